@@ -1,0 +1,77 @@
+"""Checks of parameters and weights that every estimator shares."""
+
+from collections.abc import Callable, Collection
+from functools import wraps
+from numbers import Integral, Real
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+
+from skstructest._typing import Array
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def all_or_nothing(fit: Method) -> Method:
+    """Make a method that raises leave the estimator's attributes as they were."""
+
+    @wraps(fit)
+    def guarded(estimator: Any, *args: Any, **kwargs: Any) -> Any:
+        before = vars(estimator).copy()
+        try:
+            return fit(estimator, *args, **kwargs)
+        except BaseException:
+            estimator.__dict__ = before
+            raise
+
+    return cast(Method, guarded)
+
+
+def forget_fit(estimator: Any) -> None:
+    """Drop the fitted attributes, so that none outlives a change of method."""
+    for name in [name for name in vars(estimator) if name.endswith("_")]:
+        delattr(estimator, name)
+
+
+def check_option(name: str, value: object, options: Collection[str]) -> None:
+    """Refuse a parameter that is not one of the named options."""
+    if not (isinstance(value, str) and value in options):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
+
+
+def check_positive(name: str, value: Any) -> None:
+    """Refuse a parameter that is not a finite number above zero."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a positive number; got {value!r}.")
+    if not 0 < float(value) < np.inf:
+        raise ValueError(f"{name} must be positive and finite; got {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse a parameter that is not a whole number of at least ``least``."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number; got {value!r}.")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}; got {value!r}.")
+
+
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array | None:
+    """Return one finite, non-negative weight per row, or None where all rows count alike."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}; pass one weight per row, ({n_rows},)."
+        )
+    if weights.min() < 0:
+        raise ValueError("Negative values in sample_weight; use zero to leave a row out.")
+    if weights.max() == 0:
+        raise ValueError("Every sample_weight is zero; give some row a weight above zero.")
+    return weights

@@ -1,0 +1,1 @@
+"""Density estimation by Stein's blockwise rule."""

@@ -1,0 +1,179 @@
+"""A fitted univariate density: straight lines between knots, and a polynomial tail at each end."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
+
+from skstructest._typing import Array
+
+# The mass beyond a distance falls as this power of it: the heaviest whole power that leaves
+# samples a variance. Saved curves depend on it.
+TAIL_POWER = 3
+# Queries are scored in runs whose temporaries fit in the processor's cache.
+CHUNK = 2**15
+# Buckets of the lookup table: enough that few of them hold a knot.
+BUCKETS = 2**17
+# Probability left outside the lookup table at each end, so that outliers do not stretch it.
+UNTABLED = 1e-3
+TINY = np.finfo(float).tiny
+
+Bounds = tuple[float, float]
+UNBOUNDED: Bounds = (-np.inf, np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """An exactly normalised density.
+
+    At a distance t beyond an end knot of height h, the density is
+    ``h * (1 + t / scale) ** -(TAIL_POWER + 1)``, up to the bound on that side.
+    """
+
+    knots: Array
+    heights: Array
+    tail_scales: tuple[float, float]
+    bounds: Bounds
+
+    @classmethod
+    def through(
+        cls, knots: Array, heights: Array, tail_mass: float, bounds: Bounds = UNBOUNDED
+    ) -> Self:
+        """Join positive heights at increasing knots, with about ``tail_mass`` past each end."""
+        heights = heights / np.trapezoid(heights, knots)
+        # Under a very low end, that mass would otherwise reach absurdly far.
+        lowest = TAIL_POWER * tail_mass / (knots[-1] - knots[0])
+        left, right = TAIL_POWER * tail_mass / np.maximum(heights[[0, -1]], lowest)
+        scales = float(left), float(right)
+        draft = cls(knots, heights, scales, bounds)
+        total = draft._cumulative()[-1] + draft._mirror()._cumulative()[0]
+        return cls(knots, heights / total, scales, bounds)
+
+    def log_pdf(self, x: Array) -> Array:
+        """Return the log density, which is finite everywhere within the bounds."""
+        if len(x) < BUCKETS:
+            return self._searched_log_pdf(x)
+        # A table of equal buckets finds the segment in constant time. Buckets that hold a
+        # knot, and the two that catch all far queries, are marked for a binary search.
+        low, high = self.ppf(np.array([UNTABLED, 1 - UNTABLED]))
+        step = (high - low) / BUCKETS
+        if step < 1e3 * np.spacing(max(abs(low), abs(high))):
+            return self._searched_log_pdf(x)
+        fences = low + step * np.arange(-1, BUCKETS + 2)
+        starts = np.interp(fences, self.knots, self.heights, left=np.nan, right=np.nan)
+        rises = np.diff(starts)
+        rises[np.searchsorted(fences[1:-1], self.knots)] = np.nan
+        rises[[0, -1]] = np.nan
+        scores = np.empty(len(x))
+        for start in range(0, len(x), CHUNK):
+            queries = np.asarray(x[start : start + CHUNK], dtype=float)
+            position = (queries.clip(fences[0], high + step / 2) - fences[0]) / step
+            bucket = position.astype(np.intp)
+            found = np.log(starts[bucket] + (position - bucket) * rises[bucket])
+            marked = np.flatnonzero(np.isnan(found))
+            found[marked] = self._searched_log_pdf(queries[marked])
+            scores[start : start + CHUNK] = found
+        return scores
+
+    def cdf(self, x: Array) -> Array:
+        """Return the probability of a value at most ``x``."""
+        below, above = self._log_mass_below(x), self._mirror()._log_mass_below(-x)
+        return np.where(below < above, np.exp(below), 0.0 - np.expm1(above))
+
+    def ppf(self, q: Array) -> Array:
+        """Return the value below which lies probability ``q``."""
+        with np.errstate(divide="ignore"):
+            return self._quantile(np.log(np.minimum(q, 1 - q)), q > 0.5)
+
+    def to_normal(self, x: Array) -> Array:
+        """Map values to standard normal ones of the same rank, finitely even at a bound."""
+        below, above = self._log_mass_below(x), self._mirror()._log_mass_below(-x)
+        nearer = np.minimum(below, above)
+        depth = ndtri_exp(np.where(np.isneginf(nearer), np.log(TINY), nearer))
+        return np.where(below < above, depth, -depth)
+
+    def from_normal(self, z: Array) -> Array:
+        """Invert `to_normal`."""
+        return self._quantile(log_ndtr(-np.abs(z)), z > 0)
+
+    def _mirror(self) -> "Curve":
+        """Reflect about zero, so that the left tail's formulas serve the right tail too."""
+        low, high = self.bounds
+        return Curve(-self.knots[::-1], self.heights[::-1], self.tail_scales[::-1], (-high, -low))
+
+    def _log_decay(self, x: Array | float) -> Array:
+        """Return ``-log(1 + t / scale)`` for values at a distance t left of the first knot."""
+        scale = self.tail_scales[0]
+        return np.log(scale) - np.log(self.knots[0] - x + scale)
+
+    def _tail_mass(self) -> tuple[float, float]:
+        """Return the log mass of the left tail without a bound, and the log share past it."""
+        whole = np.log(self.heights[0] * self.tail_scales[0] / TAIL_POWER)
+        return whole, float(TAIL_POWER * self._log_decay(self.bounds[0]))
+
+    def _cumulative(self) -> Array:
+        whole, lost = self._tail_mass()
+        areas = np.diff(self.knots) * (self.heights[:-1] + self.heights[1:]) / 2
+        return np.cumsum(np.r_[-np.exp(whole) * np.expm1(lost), areas])
+
+    def _height(self, x: Array) -> tuple[Array, Array]:
+        """Return each value's segment and height; np.interp's slopes overflow in odd units."""
+        segment = np.searchsorted(self.knots[1:-1], x, side="right")
+        start, end = self.knots[segment], self.knots[segment + 1]
+        share = (x.clip(start, end) - start) / (end - start)
+        return segment, self.heights[segment] * (1 - share) + self.heights[segment + 1] * share
+
+    def _searched_log_pdf(self, x: Array) -> Array:
+        x = np.asarray(x, dtype=float)
+        scores = np.log(self._height(x)[1])
+        left, right = x < self.knots[0], x > self.knots[-1]
+        scores[left] += (TAIL_POWER + 1) * self._log_decay(x[left])
+        scores[right] += (TAIL_POWER + 1) * self._mirror()._log_decay(-x[right])
+        scores[(x < self.bounds[0]) | (x > self.bounds[1])] = -np.inf
+        return scores
+
+    def _log_mass_below(self, x: Array) -> Array:
+        """Return the log of the distribution function, accurately left of the last knot."""
+        segment, height = self._height(x)
+        run = x.clip(self.knots[0], self.knots[-1]) - self.knots[segment]
+        mass = self._cumulative()[segment] + run * (self.heights[segment] + height) / 2
+        left = x < self.knots[0]
+        whole, lost = self._tail_mass()
+        share = TAIL_POWER * self._log_decay(np.maximum(x[left], self.bounds[0]))
+        with np.errstate(divide="ignore"):
+            result = np.log(mass)
+            result[left] = whole + share + np.log(-np.expm1(np.minimum(lost - share, 0)))
+        return result
+
+    def _quantile(self, log_mass: Array, from_right: Array) -> Array:
+        x = np.empty(log_mass.shape)
+        x[~from_right] = self._left_quantile(log_mass[~from_right])
+        x[from_right] = -self._mirror()._left_quantile(log_mass[from_right])
+        return x.clip(*self.bounds)
+
+    def _left_quantile(self, log_mass: Array) -> Array:
+        cumulative, mass = self._cumulative(), np.exp(log_mass)
+        segment = np.searchsorted(cumulative[1:-1], mass)
+        width = self.knots[segment + 1] - self.knots[segment]
+        first, last = self.heights[segment] * width, self.heights[segment + 1] * width
+        rest = np.maximum(mass - cumulative[segment], 0)
+        # The root of the segment's quadratic, in the form that survives a flat segment.
+        root = np.sqrt(np.maximum(first**2 + 2 * (last - first) * rest, 0))
+        x = self.knots[segment] + width * 2 * rest / (first + root)
+        left = mass <= cumulative[0]
+        whole, lost = self._tail_mass()
+        share = np.logaddexp(log_mass[left] - whole, lost)
+        with np.errstate(over="ignore"):
+            x[left] = self.knots[0] - self.tail_scales[0] * np.expm1(-share / TAIL_POWER)
+        return x
+
+
+def project(signed: Array, widths: Array) -> Array:
+    """Return ``max(0, signed - level)``, with the level set for unit mass over the cells.
+
+    This is the density nearest to ``signed`` in squared error (Glad, Hjort and Ushakov, 2003).
+    """
+    order = np.argsort(-signed)
+    levels = (np.cumsum((signed * widths)[order]) - 1) / np.cumsum(widths[order])
+    return np.maximum(signed - levels.max(), 0)

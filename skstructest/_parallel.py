@@ -1,8 +1,11 @@
 """The one place where work is handed to joblib."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
+from joblib import effective_n_jobs, parallel_config
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 Result = TypeVar("Result")
@@ -17,8 +20,27 @@ def map_chunks(
 ) -> list[Result]:
     """Return ``function(chunk, *shared)`` for each chunk, in order.
 
-    Pass large arrays in ``shared`` and not inside a closure or a chunk: backends recognise
-    them there, and map or send them once per worker.
+    Pass large arrays in ``shared`` and not inside a closure or a chunk: processes then map them,
+    and a Dask cluster sends them to each worker once. Inside another joblib loop, whose workers
+    already fill the machine, the chunks run one after another.
     """
-    run = Parallel(n_jobs=n_jobs, verbose=verbose)
-    return run(delayed(function)(chunk, *shared) for chunk in chunks)
+    chunks = list(chunks)
+    backend, _ = get_active_backend()
+    serial = len(chunks) < 2 or backend.nesting_level or effective_n_jobs(n_jobs) == 1
+    if serial and not verbose:
+        return [function(chunk, *shared) for chunk in chunks]
+    run = Parallel(n_jobs=n_jobs, backend="sequential" if serial else None, verbose=verbose)
+    if serial or not hasattr(backend, "client"):
+        return run(delayed(function)(chunk, *shared) for chunk in chunks)
+
+    # joblib would scatter every array argument, and scattered data is lost with its worker. Inside
+    # a partial it belongs to a task, which the scheduler keeps and can run again elsewhere.
+    held = backend.client.submit(partial(tuple, shared), pure=False)
+    return run(delayed(partial(_run_on_cluster, function, chunk))(held) for chunk in chunks)
+
+
+def _run_on_cluster(function: Callable[..., Result], chunk: Any, shared: Any) -> Result:
+    # If the cluster has just shrunk to one thread, joblib calls this at home, with the future.
+    shared = shared if isinstance(shared, tuple) else shared.result()
+    with parallel_config(backend="sequential"):
+        return function(chunk, *shared)

@@ -1,0 +1,72 @@
+"""What the single-index and multi-index estimators have in common."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skstructest._typing import Array, Seed
+from skstructest._validation import check_count, check_weights
+
+# Whitening and each Gauss-Newton step cost the cube of the smaller of rows and columns.
+MAX_RANK = 2_000
+# Sparse input is made dense for the fit: this many entries take 2 GB.
+MAX_SPARSE_ENTRIES = 250_000_000
+
+
+class IndexRegressor(
+    ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, BaseEstimator
+):
+    """Input checks and tags for a regression on a few linear combinations of the columns."""
+
+    n_jobs: int | None
+    verbose: int
+    random_state: Seed
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _training_data(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Array, Array, Array | None]:
+        """Check the shared parameters, and return dense float64 rows, responses and weights."""
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise ValueError(
+                f"n_jobs must be None or a whole number other than 0; got {self.n_jobs!r}."
+            )
+        if not isinstance(self.verbose, bool):
+            check_count("verbose", self.verbose, least=0)
+        rows, response = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+        response = check_array(response, ensure_2d=False, dtype=np.float64, input_name="y")
+        if min(rows.shape) > MAX_RANK:
+            raise ValueError(
+                f"X has shape {rows.shape}, and the limit is {MAX_RANK:,} columns, or any number "
+                f"on at most {MAX_RANK:,} rows. Reduce the columns first, as with TruncatedSVD."
+            )
+        if sparse.issparse(rows):
+            if rows.shape[0] * rows.shape[1] > MAX_SPARSE_ENTRIES:
+                raise ValueError(
+                    f"Sparse X of shape {rows.shape} would be made dense, and the limit is "
+                    f"{MAX_SPARSE_ENTRIES:,} entries. Use fewer rows, or TruncatedSVD first."
+                )
+            rows = rows.toarray()
+        return rows, response, check_weights(sample_weight, len(response))
+
+    def _queries(self, X: ArrayLike) -> Any:
+        check_is_fitted(self)
+        return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))

@@ -1,0 +1,73 @@
+"""The grid of nodes on which links are fitted, and smoothing along its axes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import toeplitz
+
+from skstructest._typing import Array
+from skstructest.regression._sample import spaced_rows
+
+# The most nodes along each axis, for one, two and three indices.
+MAX_NODES = (512, 64, 18)
+MIN_NODES = 8
+# Rows enough to place the bulk of an index.
+QUANTILE_ROWS = 2_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Nodes along each index, and the node nearest to each row."""
+
+    knots: Array  # (indices, nodes along one axis)
+    cells: Array  # flat node number of each row
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Nodes along each axis."""
+        return (self.knots.shape[1],) * len(self.knots)
+
+    @property
+    def nodes(self) -> Array:
+        """Coordinates of every node, of shape (indices, nodes)."""
+        return np.reshape(np.meshgrid(*self.knots, indexing="ij"), (len(self.knots), -1))
+
+    def total(self, values: Array) -> Array:
+        """Add up one value per row at the nodes."""
+        return np.bincount(self.cells, values, minlength=int(np.prod(self.shape)))
+
+    def smooth(self, fields: Array, widths: Sequence[float] | Array) -> Array:
+        """Take Gaussian-weighted sums of fields over nodes, with widths counted in nodes."""
+        size = self.knots.shape[1]
+        smoothed = fields
+        for axis, width in enumerate(widths):
+            # The floor keeps products clear of denormal numbers, which are slow.
+            kernel = toeplitz(np.exp(-np.minimum((np.arange(size) / width) ** 2 / 2, 60)))
+            after = size ** (len(widths) - 1 - axis)
+            if after == 1:
+                smoothed = smoothed.reshape(-1, size) @ kernel
+            else:
+                smoothed = kernel @ smoothed.reshape(-1, size, after)
+        return smoothed.reshape(fields.shape)
+
+
+def lay_grid(index: Array) -> Grid:
+    """Cover index values with nodes: evenly in the bulk, logarithmically in long tails."""
+    n_rows, n_indices = index.shape
+    size = int(
+        np.clip(
+            (12 * n_rows**0.4, 2 * n_rows**0.42, 2 * n_rows**0.3)[n_indices - 1],
+            MIN_NODES,
+            MAX_NODES[n_indices - 1],
+        )
+    )
+    knots, cells = [], np.zeros(n_rows, dtype=np.intp)
+    for values in index.T:
+        low, centre, high = np.quantile(values[spaced_rows(n_rows, QUANTILE_ROWS)], [0.1, 0.5, 0.9])
+        bulk = max(0.7 * (high - low), 0.05)  # an index has unit variance, unless constant
+        warped = np.arcsinh((values - centre) / bulk)
+        start, step = warped.min(), max(np.ptp(warped), 1e-3) / (size - 1)
+        knots.append(centre + bulk * np.sinh(start + step * np.arange(size)))
+        cells = cells * size + np.rint((warped - start) / step).astype(np.intp)
+    return Grid(np.array(knots), cells)

@@ -1,0 +1,53 @@
+"""The noise: its variance along the indices, and how far to trust large residuals."""
+
+import numpy as np
+
+from skstructest._typing import Array
+from skstructest.regression._grid import Grid
+
+# Each window's variance leans on that of the next wider one as if it were this many rows.
+PRIOR_ROWS = 12.0
+# A narrower window must improve the likelihood by this many standard errors.
+EVIDENCE = 1.0
+# The least variance, for a response of unit variance; it keeps noiseless fits finite.
+FLOOR = 1e-20
+# Huber's limits to try, in median absolute deviations, and the variance that one must save.
+CLIPS = (4.0, 2.5, 1.5)
+CLIP_SAVING = 0.1
+
+
+def noise_variance(grid: Grid, residuals: Array, weights: Array) -> Array:
+    """Smooth squared residuals over the nodes, as widely as their likelihood allows."""
+    sums = np.array([grid.total(weights * (residuals**2 + FLOOR)), grid.total(weights)])
+    squares, mass = sums
+    best = wider = left_out = np.full(len(mass), squares.sum() / mass.sum())
+    best_loss = squares / best + mass * np.log(best)
+    n_indices, size = grid.knots.shape
+    for width in size / 2.0 ** np.arange(2, min(np.log2(size), 6.5)):
+        local = grid.smooth(sums, [width] * n_indices)
+        others = np.maximum(local - sums, 0)
+        wider = (local[0] + PRIOR_ROWS * wider) / (local[1] + PRIOR_ROWS)
+        left_out = (others[0] + PRIOR_ROWS * left_out) / (others[1] + PRIOR_ROWS)
+        loss = squares / left_out + mass * np.log(left_out)
+        gain = best_loss - loss
+        if gain.sum() > EVIDENCE * np.sqrt(gain @ gain):
+            best, best_loss = wider, loss
+    return best
+
+
+def tame(residuals: Array, weights: Array) -> Array:
+    """Return Huber's pseudo-residuals if they vary less than these standardised ones.
+
+    They are centred, so skewed noise shifts nothing, and scaled so that a least-squares step
+    on them is a Newton step on Huber's loss.
+    """
+    shares = weights / weights.sum()
+    centred = residuals - np.median(residuals)
+    deviation = np.median(np.abs(centred))
+    best, least = residuals, (1 - CLIP_SAVING) * (shares @ residuals**2)
+    for limit in deviation * np.array(CLIPS):
+        clipped = np.clip(centred, -limit, limit)
+        pseudo = (clipped - shares @ clipped) / max(shares @ (clipped == centred), 0.5)
+        if 0 < (variance := shares @ pseudo**2) < least:
+            best, least = pseudo, variance
+    return best

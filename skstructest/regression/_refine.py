@@ -1,0 +1,156 @@
+"""Refine directions on the Lepski link itself, and measure how well they are known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from skstructest._typing import Array
+from skstructest.regression._lepski import LinkFit, fit_link, precisions
+from skstructest.regression._link import Link
+from skstructest.regression._noise import tame
+from skstructest.regression._sample import BATCH_ROWS, Sample, gram
+from skstructest.regression._sketch import is_spread, prior_precision, prior_pull, unit
+from skstructest.regression._smoothers import monomials
+
+# Degree of the polynomial that stands for the mean of the columns given the indices.
+NUISANCE_DEGREE = 3
+# Refinement stops when a step is worth less than this in twice the log likelihood.
+SMALL_GAIN = 0.2
+# Weighted directions may stray from the least-squares ones by this many standard deviations.
+AGREEMENT = 2.0
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """How rows count in the fit of the directions."""
+
+    by_noise: bool = False
+    huber: bool = False
+
+
+@dataclass(frozen=True)
+class Precision:
+    """What the rows say about the directions, with coordinates listed index by index."""
+
+    information: Array  # of the weighted squared error, with the link profiled out
+    covariance: Array  # sandwich estimate
+    freedom: float
+
+
+@dataclass(frozen=True)
+class Refined:
+    """Directions with their link."""
+
+    directions: Array
+    fit: LinkFit
+    precision: Precision
+
+
+def refine(
+    sample: Sample,
+    directions: Array,
+    link: Link,
+    weighting: Weighting,
+    max_rounds: int,
+    n_jobs: int | None,
+) -> Refined:
+    """Alternate a Gauss-Newton step of the directions with a new Lepski link."""
+    for _ in range(max_rounds):
+        directions, residuals, precision, gain = step(sample, directions, link, weighting)
+        # Fitted directions have already absorbed part of the noise.
+        inflation = 1 / np.sqrt(max(1 - precision.freedom / sample.size, 0.1))
+        index = sample.columns @ directions
+        fit = fit_link(index, sample.response, sample.weights, inflation * residuals, n_jobs=n_jobs)
+        link = fit.link
+        if gain < SMALL_GAIN:
+            break
+    return Refined(directions, fit, precision)
+
+
+def agree(plain: Refined, weighted: Refined) -> bool:
+    """Hausman's check: under the model, weights only take noise out of the directions.
+
+    If they move them further than noise could, no index fits all rows, and least squares
+    gives the better prediction.
+    """
+    moved = weighted.directions - plain.directions
+    moved -= plain.directions @ np.linalg.lstsq(plain.directions, moved)[0]
+    information, covariance = plain.precision.information, plain.precision.covariance
+    spread = np.sqrt(2 / max(plain.precision.freedom, 1))
+    allowed = np.sum(information * covariance) * (1 + AGREEMENT * spread)
+    return bool(moved.T.ravel() @ information @ moved.T.ravel() <= allowed)
+
+
+def step(
+    sample: Sample, directions: Array, link: Link, weighting: Weighting
+) -> tuple[Array, Array, Precision, float]:
+    """Return new directions, their residuals, the old ones' precision, and the gain."""
+    index = sample.columns @ directions
+    fitted, slopes = link.value(index), link.slope(index)
+    residuals, weights = sample.response - fitted, sample.weights
+    noise, error = link.read(np.stack([link.noise, link.errors], axis=-1), index).T
+    # A link leans towards its own rows, by about its variance over theirs.
+    optimism = 1 / np.sqrt(1 - np.minimum(error / noise, 0.8) ** 2)
+    if weighting.by_noise:
+        weights = weights * precisions(noise**2)
+    if weighting.huber:
+        residuals = noise * tame(residuals / noise, sample.weights)
+    variance = weights @ residuals**2 / sample.size + 1e-20
+    prior = prior_precision(sample, directions, weights @ slopes**2 / variance)
+
+    normal, scatter, score = 0.0, 0.0, 0.0
+    for batch in gen_batches(len(index), BATCH_ROWS):
+        levers = _levers(sample.columns[batch], index[batch])
+        design = (slopes[batch].T[:, None, :] * levers).reshape(-1, levers.shape[1]).T
+        pulls = weights[batch] * residuals[batch]
+        normal += gram(design, weights[batch])
+        scatter += gram(design, (pulls * optimism[batch]) ** 2)
+        score += pulls @ design
+    moves, precision = _solve(normal, scatter, score, directions, prior, variance)
+
+    turns = moves[-len(directions) :]
+    shifts = np.vstack(
+        [
+            _levers(sample.columns[b], index[b]).T @ moves
+            for b in gen_batches(len(index), BATCH_ROWS)
+        ]
+    )
+    before = weights @ residuals**2
+    for length in (1.0, 0.5, 0.2):
+        turned, moved = unit(directions + length * turns), link.value(index + length * shifts)
+        loss = weights @ (residuals + fitted - moved) ** 2
+        gain = (before - loss) / variance + np.sum(prior * (directions**2 - turned**2))
+        if gain > 0 and is_spread(turned):
+            worth = length**2 * turns.T.ravel() @ precision.information @ turns.T.ravel()
+            return turned, optimism * (sample.response - moved), precision, worth / variance
+    return directions, optimism * (sample.response - fitted), precision, 0.0
+
+
+def _levers(columns: Array, index: Array) -> Array:
+    """List what can move an index: smooth functions of the indices, then the columns."""
+    squashed = index.T / np.sqrt(4 + index.T**2)
+    return np.vstack([monomials(squashed, NUISANCE_DEGREE), index.T, columns.T])
+
+
+def _solve(
+    normal: Array, scatter: Array, score: Array, directions: Array, prior: Array, variance: float
+) -> tuple[Array, Precision]:
+    """Solve for the levers' moves; the functions of the indices are nuisance parameters."""
+    rank, n_indices = directions.shape
+    turning = np.arange(len(score)).reshape(n_indices, -1)[:, -rank:].ravel()
+    ridge = variance * prior.T.ravel()
+    damping = 1e-9 * (normal.diagonal() + normal.diagonal().mean()) + 1e-9 * variance
+    damping[turning] += ridge
+    score[turning] -= variance * prior_pull(directions, prior).T.ravel()
+    inverse = np.linalg.inv(normal + np.diag(damping))
+    moves = (inverse @ score).reshape(n_indices, -1).T
+
+    across = np.kron(np.eye(n_indices), np.eye(rank) - directions @ np.linalg.pinv(directions))
+    own = inverse[np.ix_(turning, turning)]
+    influence = across @ inverse[turning]
+    # The prior's share keeps the covariance honest where the rows say little.
+    scatter[turning, turning] += variance * ridge
+    information = np.linalg.inv(own) - np.diag(damping[turning])
+    freedom = float(np.sum(own * information))
+    return moves, Precision(information, influence @ scatter @ influence.T, freedom)

@@ -1,0 +1,198 @@
+"""Turn rows as users hold them into the standard form that the global method fits."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from skstructest._typing import Array
+
+# Rows handled at a time, so that temporaries stay small beside the input.
+BATCH_ROWS = 16_384
+# Values are wild beyond a gap this many times the range of all the others...
+WILD_GAP = 5.0
+# ...unless they are more than this share of the rows, which makes them a cluster.
+WILD_SHARE = 0.02
+# Below this many rows a wide gap is no surprise.
+WILD_MIN_ROWS = 20
+# Whole-number weights are expanded into at most this many rows, or as many as were given.
+MAX_EXPANDED_ROWS = 1_000_000
+# A spread this small beside the values themselves is rounding error.
+ROUNDING = 1e-13
+# Principal components with less than this share of the top variance are exact collinearity.
+COLLINEAR = 1e-11
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Whitened rows, sorted by a standardised response."""
+
+    columns: Array  # (rows, rank), uncorrelated and of unit variance
+    response: Array
+    weights: Array  # scaled to sum to the effective number of rows
+    column_cost: Array  # squared length of the standardised coefficients behind each column
+
+    @property
+    def size(self) -> float:
+        """The effective number of rows."""
+        return float(self.weights.sum())
+
+    def thin(self, most_rows: int) -> "Sample":
+        """Keep rows evenly spaced in the response, whatever order they came in."""
+        if len(self.response) <= most_rows:
+            return self
+        rows = spaced_rows(len(self.response), most_rows)
+        weights = effective(self.weights[rows])
+        return replace(
+            self, columns=self.columns[rows], response=self.response[rows], weights=weights
+        )
+
+
+@dataclass(frozen=True)
+class Units:
+    """The way back from a `Sample` to the user's rows and units."""
+
+    rows: Array  # where each row of the sample came from
+    wild: Array  # one flag for each of the user's rows
+    centre: Array
+    spread: Array  # zero for a constant column
+    whitening: Array  # (features, rank): columns = (X - centre) @ whitening
+    identified: Array  # whether a feature is free of exact collinearity
+    response_centre: float
+    response_spread: float
+    response_range: tuple[float, float]
+
+
+def spaced_rows(n_rows: int, most_rows: int) -> Array:
+    """Return the positions of at most ``most_rows`` evenly spaced rows."""
+    count = min(n_rows, most_rows)
+    return ((np.arange(count) + 0.5) * (n_rows / count)).astype(np.intp)
+
+
+def effective(weights: Array) -> Array:
+    """Scale weights so that their sum is Kish's effective number of rows."""
+    weights = weights / weights.max()
+    return weights * (weights.sum() / (weights @ weights))
+
+
+def standardise(X: Array, y: Array, weights: Array | None) -> tuple[Sample, Units]:
+    """Merge copies, set wild rows aside, whiten the columns and scale the response."""
+    rows, totals = _merge_copies(X, y, np.ones(len(y)) if weights is None else weights)
+    wild = _wild_rows(X, y, np.sort(rows))
+    rows, totals = rows[~wild[rows]], effective(totals[~wild[rows]])
+    shares = totals / totals.sum()
+    columns, response = X.take(rows, axis=0), y[rows, None]
+    centre, spread = _scale_in_place(columns, shares)
+    response_centre, response_spread = _scale_in_place(response, shares)
+
+    variances, axes = _principal_axes(columns, shares)
+    rotation = axes / np.sqrt(variances)
+    for batch in gen_batches(len(rows), BATCH_ROWS):
+        columns[batch, : len(variances)] = columns[batch] @ rotation
+    sample = Sample(columns[:, : len(variances)], response[:, 0], totals, 1 / variances)
+    return sample, Units(
+        rows=rows,
+        wild=wild,
+        centre=centre,
+        spread=spread,
+        whitening=rotation / np.where(spread > 0, spread, np.inf)[:, None],
+        identified=(spread > 0) & (np.sum(axes**2, axis=1) > 1 - 1e-6),
+        response_centre=float(response_centre[0]),
+        response_spread=float(response_spread[0]),
+        response_range=(float(y[rows[0]]), float(y[rows[-1]])),
+    )
+
+
+def _merge_copies(X: Array, y: Array, weights: Array) -> tuple[Array, Array]:
+    """Return one row for each independent observation, sorted by response, and its weight.
+
+    Equal rows are copies of one observation, as after a bootstrap, and become one heavier
+    row. But where both X and y are discrete, rows coincide by chance and each one counts.
+    """
+    rows = np.flatnonzero(weights)
+    rows = rows[np.argsort(y[rows])]
+    new_response = np.r_[True, y[rows[1:]] != y[rows[:-1]]]
+    if new_response.all():
+        return rows, weights[rows]
+
+    keys = _row_hashes(X)
+    rows = rows[np.lexsort((keys[rows], y[rows]))]
+    firsts = np.flatnonzero(new_response | np.r_[True, keys[rows[1:]] != keys[rows[:-1]]])
+    rows, totals = rows[firsts], np.add.reduceat(weights[rows], firsts)
+    n_places = 1 + np.count_nonzero(np.diff(np.sort(keys[rows])))
+    discrete = new_response.sum() <= len(rows) / 2 and n_places <= 0.9 * len(rows)
+    if not discrete or np.any(weights % 1):
+        return rows, totals
+    kept_share = min(1.0, max(MAX_EXPANDED_ROWS, len(y)) / totals.sum())
+    repeats = np.ceil(totals * kept_share).astype(np.intp)
+    return np.repeat(rows, repeats), np.repeat(totals / repeats, repeats)
+
+
+def _row_hashes(X: Array) -> Array:
+    hashes = np.zeros(len(X), dtype=np.uint64)
+    for batch in gen_batches(len(X), BATCH_ROWS):
+        mixed = hashes[batch]
+        for bits in (X[batch] + 0.0).view(np.uint64).T:  # adding zero turns -0.0 into 0.0
+            mixed ^= bits ^ (bits >> np.uint64(32))
+            mixed *= np.uint64(0x9E3779B97F4A7C15)
+            mixed ^= mixed >> np.uint64(29)
+    return hashes
+
+
+def _wild_rows(X: Array, y: Array, rows: Array) -> Array:
+    """Flag the rows that hold a slip of the finger or a missing-value code."""
+    wild = np.zeros(len(y), dtype=bool)
+    if len(rows) >= WILD_MIN_ROWS:
+        for column in (*X.T, y):
+            ordered = np.sort(column[rows])
+            low, high = _tame_range(ordered)
+            if low > ordered[0] or high < ordered[-1]:
+                wild |= (column < low) | (column > high)
+    # With many heavy-tailed columns most rows are extreme somewhere, and none stands out.
+    return wild & (wild[rows].mean() <= 10 * WILD_SHARE)
+
+
+def _tame_range(ordered: Array) -> tuple[float, float]:
+    # Rows at the median are left out of the count, or every claim among zeros would be wild.
+    varied = np.count_nonzero(ordered != ordered[len(ordered) // 2])
+    if varied < WILD_MIN_ROWS / 2:
+        return ordered[0], ordered[-1]
+    most = int(np.ceil(WILD_SHARE * varied))
+    lows, highs = ordered[most::-1] / 2, ordered[-most - 1 :] / 2  # halved against overflow
+    low_gaps = -np.diff(lows) / WILD_GAP > highs[0] - lows[:-1]
+    high_gaps = np.diff(highs) / WILD_GAP > highs[:-1] - lows[0]
+    return 2 * lows[np.r_[low_gaps, True].argmax()], 2 * highs[np.r_[high_gaps, True].argmax()]
+
+
+def _scale_in_place(columns: Array, shares: Array) -> tuple[Array, Array]:
+    """Give each column zero mean and unit variance, or zero it if constant."""
+    size = np.maximum(columns.max(axis=0), -columns.min(axis=0))
+    size[size == 0] = 1
+    origin = columns[len(columns) // 2] / size
+    columns /= size
+    columns -= origin  # makes a constant column exactly zero
+    mean = shares @ columns
+    columns -= mean
+    spread = np.sqrt(np.einsum("i,ij,ij->j", shares, columns, columns))
+    spread[spread < ROUNDING] = 0
+    columns /= np.where(spread > 0, spread, np.inf)
+    return (origin + mean) * size, spread * size
+
+
+def _principal_axes(columns: Array, shares: Array) -> tuple[Array, Array]:
+    if len(columns) < columns.shape[1]:
+        _, singular, axes = np.linalg.svd(columns * np.sqrt(shares)[:, None], full_matrices=False)
+        variances, axes = singular**2, axes.T
+    else:
+        batches = gen_batches(len(columns), BATCH_ROWS)
+        variances, axes = np.linalg.eigh(sum(gram(columns[b], shares[b]) for b in batches))
+    if variances.max() == 0:  # constant columns alone: keep one, so that an index exists
+        return np.ones(1), np.eye(columns.shape[1], 1)
+    kept = variances > COLLINEAR * variances.max()
+    return variances[kept], axes[:, kept]
+
+
+def gram(design: Array, weights: Array) -> Array:
+    """Return the weighted sums of products of a design's columns."""
+    scaled = design * np.sqrt(weights)[:, None]
+    return scaled.T @ scaled

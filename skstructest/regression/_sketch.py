@@ -1,0 +1,161 @@
+"""A cheap stand-in for the link, on which directions climb to the nearest optimum.
+
+It is a penalised series in the indices: low powers, and Chebyshev polynomials of a squashed
+axis. Link and directions then take joint Gauss-Newton steps, which converge in a few.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+
+from skstructest._typing import Array
+from skstructest.regression._sample import Sample, gram
+from skstructest.regression._smoothers import exponents, monomials
+
+# Highest order along one axis, and highest total order of a mixed term, by number of indices.
+ORDERS = ((24, 24), (18, 10), (12, 7))
+# The axis is squashed beyond this many standard deviations.
+SQUASH = 2.0
+# Prior variance of the powers of degree 0 to 3, beside 1 for the smoothest Chebyshev term.
+POWER_VARIANCES = (1e6, 1e4, 10.0, 1.0)
+PENALTIES = np.geomspace(1e-9, 1e4, 40)
+# Climbing stops when a step gains less than this in twice the log likelihood.
+SMALL_GAIN = 0.3
+# Directions this near to dependent are refused, since a grid would lose their difference.
+LEAST_SINGULAR_VALUE = 0.35
+# Past this leverage, the linear approximation to leaving a row out fails.
+MAX_LEVERAGE = 0.9
+# The step of the finite differences that give slopes.
+NUDGE = 1e-6
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """The series fitted along given directions."""
+
+    directions: Array  # (rank, indices), of unit length
+    design: Array  # (terms, rows)
+    coefficients: Array
+    penalty: float
+    residuals: Array
+    freedom: float
+    cost: float  # minus twice the log marginal likelihood
+
+
+@cache
+def _orders(n_indices: int) -> Array:
+    along, mixed = ORDERS[n_indices - 1]
+    every = np.array(list(product(range(along + 1), repeat=n_indices))[1:])
+    return every[(every.sum(axis=1) <= mixed) | (np.count_nonzero(every, axis=1) == 1)]
+
+
+def series(index: Array) -> Array:
+    """Evaluate the terms, one to a row, each scaled by its prior standard deviation."""
+    orders, axes = _orders(index.shape[1]), index.T
+    squashed = axes / np.sqrt(SQUASH**2 + axes**2)
+    waves = (1 + np.sum(orders**2, axis=1, keepdims=True) / 9) ** -1.25
+    for order, values in zip(orders.T, squashed, strict=True):
+        waves = waves * chebvander(values, order.max()).T[order]
+    degrees = np.sum(exponents(len(axes), 3), axis=1)
+    return np.vstack([monomials(axes, 3) * np.sqrt(POWER_VARIANCES)[degrees, None], waves])
+
+
+def fit_sketch(sample: Sample, directions: Array) -> Sketch:
+    """Fit the series with the penalty of greatest marginal likelihood."""
+    design = series(sample.columns @ directions)
+    strengths, axes = np.linalg.eigh(gram(design.T, sample.weights))
+    strengths = np.maximum(strengths, 0)
+    weighted = sample.weights * sample.response
+    scores = axes.T @ (design @ weighted)
+    # Smaller penalties would be lost in the rounding of the largest eigenvalue.
+    penalties = np.maximum(PENALTIES, 1e-15 * strengths[-1])
+    damped = strengths + penalties[:, None]
+    unexplained = np.maximum(weighted @ sample.response - np.sum(scores**2 / damped, axis=1), 1e-9)
+    costs = sample.size * np.log(unexplained) + np.log(damped / penalties[:, None]).sum(axis=1)
+    best = costs.argmin()
+    coefficients = axes @ (scores / damped[best])
+    residuals = sample.response - coefficients @ design
+    freedom = np.sum(strengths / damped[best])
+    return Sketch(
+        directions, design, coefficients, penalties[best], residuals, freedom, costs[best]
+    )
+
+
+def climb(sample: Sample, directions: Array, max_steps: int) -> Sketch:
+    """Turn the directions for as long as the sketch improves."""
+    sketch = fit_sketch(sample, directions)
+    for _ in range(max_steps):
+        design, normal, pull, prior = _linearise(sample, sketch)
+        step = np.linalg.solve(normal, design @ (sample.weights * sketch.residuals) - pull)
+        turns = step[len(sketch.design) :].reshape(directions.shape[::-1]).T
+        gain = 0.0
+        for length in (1.0, 0.35):
+            if is_spread(turned := unit(sketch.directions + length * turns)):
+                trial = fit_sketch(sample, turned)
+                gain = sketch.cost - trial.cost + np.sum(prior * (sketch.directions**2 - turned**2))
+                if gain > 0:
+                    sketch = trial
+                    break
+        if gain < SMALL_GAIN:
+            break
+    return sketch
+
+
+def held_out_residuals(sample: Sample, sketch: Sketch) -> Array:
+    """Approximate each row's residual had it been left out of both link and directions."""
+    design, normal, *_ = _linearise(sample, sketch)
+    leverage = sample.weights * np.sum(design * (np.linalg.inv(normal) @ design), axis=0)
+    return sketch.residuals / (1 - np.clip(leverage, 0, MAX_LEVERAGE))
+
+
+def prior_precision(sample: Sample, directions: Array, information: Array) -> Array:
+    """Return the ridge on each direction's coordinates that the data themselves support.
+
+    Standardised coefficients share one normal prior, whose width MacKay's iteration finds. It
+    steadies nearly collinear columns, and fades as the information on a direction grows.
+    """
+    cost = sample.column_cost[:, None]
+    lengths = np.sum(cost * directions**2, axis=0)
+    precision = cost / lengths
+    for _ in range(3):
+        determined = np.sum(information / (information + precision), axis=0)
+        precision = cost * np.maximum(determined, 1) / lengths
+    return precision
+
+
+def prior_pull(directions: Array, precision: Array) -> Array:
+    """Return the gradient of half that penalty along the unit sphere."""
+    return (precision - np.sum(precision * directions**2, axis=0)) * directions
+
+
+def unit(directions: Array) -> Array:
+    """Scale each column to unit length."""
+    return directions / np.linalg.norm(directions, axis=0)
+
+
+def is_spread(directions: Array) -> bool:
+    """Tell whether unit directions are far enough from linear dependence."""
+    return bool(np.linalg.eigvalsh(directions.T @ directions)[0] > LEAST_SINGULAR_VALUE**2)
+
+
+def _linearise(sample: Sample, sketch: Sketch) -> tuple[Array, Array, Array, Array]:
+    """Return the Jacobian, its normal matrix, the penalties' pull and the directions' prior."""
+    index = sample.columns @ sketch.directions
+    fitted = sample.response - sketch.residuals
+    variance = sample.weights @ sketch.residuals**2 / max(sample.size - sketch.freedom, 1) + 1e-12
+    nudges = NUDGE * np.eye(index.shape[1])
+    slopes = np.array([sketch.coefficients @ series(index + n) - fitted for n in nudges]) / NUDGE
+    turning = [
+        slope * (sample.columns.T - np.outer(direction, values))
+        for slope, direction, values in zip(slopes, sketch.directions.T, index.T, strict=True)
+    ]
+    design = np.vstack([sketch.design, *turning])
+    prior = prior_precision(sample, sketch.directions, slopes**2 @ sample.weights / variance)
+    normal = gram(design.T, sample.weights)
+    damping = np.r_[np.full(len(sketch.design), sketch.penalty), variance * prior.T.ravel()]
+    normal += np.diag(damping + 1e-13 * normal.diagonal())
+    pull = variance * prior_pull(sketch.directions, prior).T.ravel()
+    return design, normal, np.r_[sketch.penalty * sketch.coefficients, pull], prior

@@ -1,0 +1,132 @@
+"""A triangular map that removes each column's curved dependence on a few earlier columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skstructest._typing import Array
+from skstructest.density._joint_ridge import ridge_step
+from skstructest.density._joint_rows import quantiles
+
+# A link has at most this many parents; the mixture that follows takes up what is left.
+MAX_PARENTS = 3
+KNOT_LEVELS = np.linspace(0.01, 0.99, 14)
+# Pairs of columns are compared on this many rows, with every third knot.
+SCREEN_ROWS = 2000
+# A parent must gain this many nats over all the rows, about twice what chance gives.
+LEAST_GAIN = 12.0
+# Residuals are weighed as Student variables, so that wild ones cannot bend a link.
+FREEDOM = 8.0
+ROUNDS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """The centre and log spread of one column, as sums of smooth functions of its parents."""
+
+    column: int
+    parents: Array
+    knots: Array
+    centre: Array
+    log_spread: Array
+    log_spread_range: tuple[float, float]
+
+    def predict(self, rows: Array) -> tuple[Array, Array]:
+        """Return the centre and the log spread at each row."""
+        basis = _basis(rows[:, self.parents], self.knots)
+        return basis @ self.centre, np.clip(basis @ self.log_spread, *self.log_spread_range)
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Replaces columns by their standardised residuals. Parents come before their children."""
+
+    links: tuple[Link, ...]
+
+    def forward(self, rows: Array) -> tuple[Array, Array]:
+        """Return the residuals, and the log of the Jacobian determinant."""
+        residuals, log_slopes = rows.copy(), np.zeros(len(rows))
+        for link in self.links:
+            centre, log_spread = link.predict(rows)
+            residuals[:, link.column] = (rows[:, link.column] - centre) * np.exp(-log_spread)
+            log_slopes -= log_spread
+        return residuals, log_slopes
+
+    def inverse(self, rows: Array) -> Array:
+        """Return the rows that have these residuals."""
+        rows = rows.copy()
+        for link in self.links:
+            centre, log_spread = link.predict(rows)
+            rows[:, link.column] = centre + rows[:, link.column] * np.exp(log_spread)
+        return rows
+
+
+def fit_chain(rows: Array, counts: Array) -> Chain:
+    """Choose parents for the columns, strongest pair first and without cycles, and fit the links."""
+    d = rows.shape[1]
+    knots = np.array([quantiles(x, counts, KNOT_LEVELS) for x in rows.T])
+    gains = _pair_gains(rows[:SCREEN_ROWS], counts[:SCREEN_ROWS], knots)
+    parents: list[list[int]] = [[] for _ in range(d)]
+    leads_to = np.eye(d, dtype=bool)
+    strongest = np.argsort(-gains, axis=None)[: np.count_nonzero(gains > LEAST_GAIN)]
+    for parent, child in zip(*np.unravel_index(strongest, gains.shape), strict=True):
+        if len(parents[child]) < MAX_PARENTS and not leads_to[child, parent]:
+            parents[child].append(int(parent))
+            leads_to |= np.outer(leads_to[:, parent], leads_to[child])
+    order = [int(j) for j in np.argsort(leads_to.sum(axis=0)) if parents[j]]
+    return Chain(tuple(_fit_link(rows, counts, j, np.array(parents[j]), knots) for j in order))
+
+
+def _fence(rows: Array, knots: Array) -> Array:
+    """Clip each column a little beyond its knots, which bounds the leverage of wild values."""
+    margin = (knots[:, -1] - knots[:, 0]) / 2
+    return rows.clip(knots[:, 0] - margin, knots[:, -1] + margin)
+
+
+def _basis(rows: Array, knots: Array) -> Array:
+    """Return a constant, the columns, and for each column a rounded corner at each knot."""
+    rows = _fence(rows, knots)
+    corners = np.sqrt((rows[:, :, None] - knots) ** 2 + (2 * np.gradient(knots, axis=1)) ** 2)
+    return np.c_[np.ones(len(rows)), rows, corners.reshape(len(rows), knots.size)]
+
+
+def _pair_gains(rows: Array, counts: Array, knots: Array) -> Array:
+    """Return the nats that each column (row of the result) gains in predicting each other one."""
+    shares, rows = counts / counts.sum(), _fence(rows, knots)
+    spreads = shares @ np.abs(rows - shares @ rows)
+    gains = np.empty((len(knots), len(knots)))
+    for j in range(len(knots)):
+        basis = _basis(rows[:, [j]], knots[[j], ::3])
+        solver = np.linalg.pinv(basis * np.sqrt(shares)[:, None], 1e-8) * np.sqrt(shares)
+        errors = np.abs(rows - basis @ (solver @ rows)) + 1e-9 * spreads
+        log_spreads = basis @ (solver @ np.log(errors + shares @ errors / 10))
+        left = np.log(shares @ (errors * np.exp(-log_spreads))) + shares @ log_spreads
+        gains[j] = counts.sum() * (np.log(spreads) - left)
+    return gains
+
+
+def _fit_link(rows: Array, counts: Array, column: int, parents: Array, knots: Array) -> Link:
+    """Alternate Fisher scoring for the centre and for the log spread."""
+    target, basis = rows[:, column], _basis(rows[:, parents], knots[parents])
+    each = np.arange(len(parents))
+    groups = np.r_[0, 1 + each, 1 + len(parents) + each.repeat(knots.shape[1])]
+    centre_penalties = np.where(groups == 0, 1e-6, 0.1)
+    spread_penalties = np.where(groups == 0, 1e-6, 10.0)
+    spread_curvature = (basis.T * counts) @ basis * 2 * FREEDOM / (FREEDOM + 3)
+    log_spread, spreads = np.zeros(len(groups)), np.ones(len(rows))
+    residuals = target
+    for _ in range(ROUNDS):
+        weights = counts * (FREEDOM + 1) / (FREEDOM * spreads**2 + residuals**2)
+        weighted = basis.T * weights
+        centre, centre_penalties = ridge_step(
+            weighted @ basis, weighted @ target, centre_penalties, groups
+        )
+        residuals = target - basis @ centre
+        squares = (residuals / spreads) ** 2
+        slope = basis.T @ (counts * ((FREEDOM + 1) * squares / (FREEDOM + squares) - 1))
+        log_spread, spread_penalties = ridge_step(
+            spread_curvature, spread_curvature @ log_spread + slope, spread_penalties, groups
+        )
+        spreads = np.exp(basis @ log_spread)
+    low, high = np.log([spreads.min(), spreads.max()])
+    return Link(column, parents, knots[parents], centre, log_spread, (low, high))

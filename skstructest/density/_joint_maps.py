@@ -1,0 +1,79 @@
+"""Invertible maps of rows. Each ``forward`` also returns the log of its Jacobian determinant."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skstructest._typing import Array
+from skstructest.density._adaptive import fit_curve
+from skstructest.density._curve import Curve
+
+# Rows further than a few times this from a bound, in standard units, do not feel it.
+SOFTNESS = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Marginals:
+    """Sends each column to a standard normal variable, through its Stein estimate."""
+
+    curves: tuple[Curve, ...]
+
+    def forward(self, rows: Array) -> tuple[Array, Array]:
+        """Return the normal scores."""
+        pairs = list(zip(self.curves, np.ascontiguousarray(rows.T), strict=True))
+        scores = np.array([curve.to_normal(x) for curve, x in pairs])
+        heights = sum(curve.log_pdf(x) for curve, x in pairs)
+        return scores.T, heights + (scores**2 + np.log(2 * np.pi)).sum(axis=0) / 2
+
+    def inverse(self, rows: Array) -> Array:
+        """Return the rows that have these normal scores."""
+        return np.column_stack([c.from_normal(z) for c, z in zip(self.curves, rows.T, strict=True)])
+
+
+def fit_marginals(rows: Array, counts: Array, bounds: Array | None = None) -> Marginals:
+    """Fit the univariate Stein estimate to each column."""
+    if bounds is None:
+        return Marginals(tuple(fit_curve(x, counts) for x in rows.T))
+    pairs = zip(rows.T, bounds, strict=True)
+    return Marginals(tuple(fit_curve(x, counts, (low, high)) for x, (low, high) in pairs))
+
+
+@dataclass(frozen=True, eq=False)
+class Unbounding:
+    """Stretches a box over all space: a logarithm near each bound, the identity elsewhere."""
+
+    bounds: Array
+
+    def forward(self, rows: Array) -> tuple[Array, Array]:
+        """Return the stretched rows, which must lie strictly inside the box."""
+        rows, log_slopes = rows.copy(), np.zeros(len(rows))
+        for j in np.flatnonzero(np.isfinite(self.bounds).any(axis=1)):
+            low, high = self.bounds[j]
+            gaps = rows[:, j] - low, high - rows[:, j], high - low
+            left, right, whole = (np.log(-np.expm1(-gap / SOFTNESS)) for gap in gaps)
+            rows[:, j] += SOFTNESS * (left - right)
+            log_slopes += whole - left - right
+        return rows, log_slopes
+
+    def inverse(self, rows: Array) -> Array:
+        """Return the rows squeezed back into the box."""
+        low, high = self.bounds.T
+        below, above = (np.logaddexp(0, past / SOFTNESS) for past in (low - rows, rows - high))
+        return rows + SOFTNESS * (below - above)
+
+
+@dataclass(frozen=True, eq=False)
+class Unmixing:
+    """A linear change of axes."""
+
+    centre: Array
+    matrix: Array
+    log_determinant: float
+
+    def forward(self, rows: Array) -> tuple[Array, Array]:
+        """Return the coordinates along the new axes."""
+        return (rows - self.centre) @ self.matrix.T, np.full(len(rows), self.log_determinant)
+
+    def inverse(self, rows: Array) -> Array:
+        """Return the rows that have these coordinates."""
+        return np.linalg.solve(self.matrix, rows.T).T + self.centre

@@ -1,0 +1,190 @@
+"""The base of the joint density: a mixture of Student or normal distributions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+from sklearn.cluster import kmeans_plusplus
+
+from skstructest._typing import Array
+
+# Degrees of freedom on offer. Below three, samples would have no variance.
+STUDENT = (3.0, 4.0, 6.0, 9.0, 14.0, 24.0, 50.0, np.inf)
+NORMAL = (np.inf,)
+# Shares of a covariance that its target may take. The least keeps collinear columns invertible.
+SHRINKAGES = np.r_[np.geomspace(1e-10, 1e-2, 17), np.geomspace(0.02, 1, 18)]
+# A component's target counts for at least this many rows, since EM seeks out thin subsets.
+PRIOR_ROWS = 0.3
+# A component with fewer rows has no spread to estimate, and is dropped.
+LEAST_ROWS = 2.0
+# EM stops when a round gains fewer nats a row than this.
+TOLERANCE = 5e-4
+MAX_ROUNDS = 40
+# Rounds of k-means before EM, on values clipped so that wild rows cannot claim every centre.
+START_ROUNDS = 5
+START_CLIP = 6.0
+# Factors by which the fitted variances may grow to suit rows that they have not seen.
+INFLATIONS = np.geomspace(1, 4, 15)
+# This many rows settle the tails and the inflation.
+TAIL_ROWS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Student components with shared degrees of freedom, which are infinite for normal ones.
+
+    ``whiteners[k] @ (x - means[k])`` has the identity as its scale matrix under component k.
+    """
+
+    shares: Array
+    means: Array
+    whiteners: Array
+    log_determinants: Array
+    freedom: float
+
+    def log_pdf(self, rows: Array) -> Array:
+        """Return the log density of each row."""
+        return normalise(self.log_terms(self.distances(np.ascontiguousarray(rows.T))))[1]
+
+    def sample(self, n: int, rng: np.random.RandomState) -> Array:
+        """Draw ``n`` rows."""
+        labels = rng.choice(len(self.shares), n, p=self.shares)
+        rows = rng.standard_normal((n, self.means.shape[1]))
+        if self.freedom < np.inf:
+            rows /= np.sqrt(rng.chisquare(self.freedom, (n, 1)) / self.freedom)
+        for k in np.unique(labels):
+            chosen = labels == k
+            rows[chosen] = self.means[k] + np.linalg.solve(self.whiteners[k], rows[chosen].T).T
+        return rows
+
+    def distances(self, columns: Array) -> Array:
+        """Return squared Mahalanobis distances, with one row per component."""
+        distances = np.empty((len(self.shares), columns.shape[1]))
+        for mean, whitener, out in zip(self.means, self.whiteners, distances, strict=True):
+            white = whitener @ (columns - mean[:, None])
+            np.einsum("jn,jn->n", white, white, out=out)
+        return distances
+
+    def log_terms(self, distances: Array) -> Array:
+        """Return the log of each component's share times its density."""
+        offsets = np.log(self.shares) + self.log_determinants
+        return offsets[:, None] + _log_kernel(distances, self.freedom, self.means.shape[1])
+
+
+def normalise(log_terms: Array) -> tuple[Array, Array]:
+    """Return the softmax and the log-sum-exp down the first axis, for the price of one."""
+    top = log_terms.max(axis=0)
+    # The floor avoids subnormal numbers, on which arithmetic is very slow.
+    terms = np.exp(np.maximum(log_terms - top, -200))
+    totals = terms.sum(axis=0)
+    return terms / totals, top + np.log(totals)
+
+
+def fit_mixture(
+    rows: Array, counts: Array, size: int, freedoms: tuple[float, ...], rng: np.random.RandomState
+) -> Mixture:
+    """Fit at most ``size`` components by weighted EM, to columns of about unit scale."""
+    columns, d = np.ascontiguousarray(rows.T), rows.shape[1]
+    clipped = rows.clip(-START_CLIP, START_CLIP)
+    members = _start(clipped, counts, size, rng)
+    # A Student component discounts a far row by its squared distance; the start must too.
+    pulls = 1 / np.maximum(np.abs(rows).max(axis=1) / START_CLIP, 1)[None, :] ** 2
+    freedom, reached = freedoms[0], -np.inf
+    for _ in range(MAX_ROUNDS):
+        sizes = members @ counts
+        alive = sizes >= min(LEAST_ROWS, sizes.max())
+        weights = (members * pulls * counts)[alive]
+        mixture, trusts = _maximise(columns, weights, sizes[alive], freedom)
+        distances = mixture.distances(columns)
+        members, scores = normalise(mixture.log_terms(distances))
+        nearest = members[:, :TAIL_ROWS].argmax(axis=0)
+        own = nearest, np.arange(len(nearest))
+        freedom, _ = _choose_tails(distances[own], counts[:TAIL_ROWS], d, freedoms, np.ones(1))
+        pulls = (1 + d / freedom) / (1 + distances / freedom)
+        previous, reached = reached, np.average(scores, weights=counts)
+        if abs(reached - previous) < TOLERANCE and freedom == mixture.freedom:
+            break
+    # Sherman and Morrison's formula gives each row's distance had it been left out.
+    leverages = np.minimum(weights[own] * trusts[nearest] * distances[own], 0.9)
+    unseen = distances[own] / (1 - leverages)
+    freedom, inflation = _choose_tails(unseen, counts[:TAIL_ROWS], d, freedoms, INFLATIONS)
+    return Mixture(
+        mixture.shares,
+        mixture.means,
+        mixture.whiteners / np.sqrt(inflation),
+        mixture.log_determinants - d * np.log(inflation) / 2,
+        freedom,
+    )
+
+
+def _log_kernel(distances: Array, freedom: float, d: int) -> Array:
+    if freedom == np.inf:
+        return -(distances + d * np.log(2 * np.pi)) / 2
+    power = (freedom + d) / 2
+    constant = gammaln(power) - gammaln(freedom / 2) - d * np.log(freedom * np.pi) / 2
+    return constant - power * np.log1p(distances / freedom)
+
+
+def _start(rows: Array, counts: Array, size: int, rng: np.random.RandomState) -> Array:
+    """Return k-means memberships, with one row per component."""
+    if size == 1:
+        return np.ones((1, len(rows)))
+    centres, _ = kmeans_plusplus(rows, size, sample_weight=counts, random_state=rng)
+    for _ in range(START_ROUNDS):
+        labels = (rows @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
+        members = np.unique(labels)[:, None] == labels
+        centres = (members * counts) @ rows / (members @ counts)[:, None]
+    return members.astype(float)
+
+
+def _maximise(
+    columns: Array, weights: Array, sizes: Array, freedom: float
+) -> tuple[Mixture, Array]:
+    """Do EM's M-step. Also return the factor of a row's own scatter in each covariance."""
+    d, totals = len(columns), weights.sum(axis=1)
+    means = weights @ columns.T / totals[:, None]
+    scatters = np.empty((len(sizes), d, d))
+    for k, mean in enumerate(means):
+        centred = (columns - mean[:, None]) * np.sqrt(weights[k] / totals[k])
+        scatters[k] = centred @ centred.T
+
+    # The pooled covariance shrinks towards its diagonal, and each component towards the pool.
+    pooled = np.average(scatters, axis=0, weights=sizes)
+    scales = np.sqrt(np.diag(pooled) + SHRINKAGES[0] ** 2)
+    spectra, axes = np.linalg.eigh((pooled / np.outer(scales, scales))[None])
+    spare = np.array([sizes.sum() - len(sizes)])
+    variances, shrinkages = _shrink(spectra, np.ones(1), spare, least=np.zeros(1))
+    whiteners = axes.mT / np.sqrt(variances)[:, :, None] / scales
+    log_determinants = -np.log(variances).sum(axis=1) / 2 - np.log(scales).sum()
+    if len(sizes) > 1:
+        spectra, axes = np.linalg.eigh(whiteners @ scatters @ whiteners.mT)
+        # The target takes a component's own size once that has rows enough to show it.
+        targets = np.maximum(spectra.mean(axis=1), SHRINKAGES[0]) ** (sizes / (sizes + LEAST_ROWS))
+        variances, shrinkages = _shrink(spectra, targets, sizes - 1, least=PRIOR_ROWS / sizes)
+        whiteners = axes.mT / np.sqrt(variances)[:, :, None] @ whiteners
+        log_determinants = log_determinants - np.log(variances).sum(axis=1) / 2
+    mixture = Mixture(sizes / sizes.sum(), means, whiteners, log_determinants, freedom)
+    return mixture, (1 - shrinkages) / totals
+
+
+def _shrink(spectra: Array, targets: Array, spare_rows: Array, least: Array) -> tuple[Array, Array]:
+    """Pull each row of eigenvalues towards its target, as far as generalised cross-validation says."""
+    spectra = np.maximum(spectra, 0)
+    shrinkages = np.maximum(SHRINKAGES[:, None], least)
+    variances = (1 - shrinkages)[..., None] * spectra + (shrinkages * targets)[..., None]
+    distances = (spectra / variances).sum(axis=2)
+    leverages = (1 - shrinkages) * distances / np.maximum(spare_rows, 1)
+    losses = np.log(variances).sum(axis=2) + distances / np.maximum(1 - leverages, 1e-12)
+    best = losses.argmin(axis=0), np.arange(len(spectra))
+    return variances[best], shrinkages[best]
+
+
+def _choose_tails(
+    distances: Array, counts: Array, d: int, freedoms: tuple[float, ...], inflations: Array
+) -> tuple[float, float]:
+    """Return the degrees of freedom and the factor on the variances that fit the distances best."""
+    scaled = distances / inflations[:, None]
+    fits = np.array([_log_kernel(scaled, freedom, d) @ counts for freedom in freedoms])
+    fits -= counts.sum() * d * np.log(inflations) / 2
+    tail, inflation = np.unravel_index(fits.argmax(), fits.shape)
+    return freedoms[tail], float(inflations[inflation])

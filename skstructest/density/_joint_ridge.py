@@ -1,0 +1,26 @@
+"""Ridge regression that sets its own penalties, by MacKay's rule for the evidence."""
+
+import numpy as np
+
+from skstructest._typing import Array
+
+# Penalties stay in this range, which keeps every system solvable.
+PENALTY_RANGE = (1e-8, 1e8)
+
+
+def ridge_step(
+    curvature: Array, target: Array, penalties: Array, groups: Array, independence: float = 0.0
+) -> tuple[Array, Array]:
+    """Solve one penalised Newton system; return the coefficients and better penalties.
+
+    The coefficients of a group share a penalty, and those of group 0 keep theirs. A positive
+    ``independence`` lets a large coefficient escape its group's penalty, as under a Student prior.
+    """
+    # The relative term keeps the system regular when a fit is exact.
+    covariance = np.linalg.inv(curvature + np.diag(penalties + 1e-12 * np.diag(curvature)))
+    coefficients = covariance @ target
+    used = np.clip(1 - penalties * np.diag(covariance), 1e-12, 1)
+    variances = np.bincount(groups, coefficients**2)[groups] / np.bincount(groups, used)[groups]
+    variances = (variances + independence * coefficients**2) / (1 + independence * used)
+    updated = 1 / variances.clip(*PENALTY_RANGE)
+    return coefficients, np.where(groups == 0, penalties, updated)

@@ -1,0 +1,219 @@
+"""The density of the continuous columns: several flows, weighted by cross-validation."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import TypeAlias
+
+import numpy as np
+
+from skstructest._typing import Array
+from skstructest.density._adaptive import fit_curve
+from skstructest.density._joint_chain import Chain, fit_chain
+from skstructest.density._joint_directions import fit_directions
+from skstructest.density._joint_maps import Marginals, Unbounding, Unmixing, fit_marginals
+from skstructest.density._joint_mixture import NORMAL, STUDENT, Mixture, fit_mixture, normalise
+from skstructest.density._joint_rows import quantiles
+
+Map: TypeAlias = Marginals | Unbounding | Unmixing | Chain
+
+PARTS = ("mixture", "marginals", "directions", "chain")
+# The last two parts search over pairs of columns, which needs rows and takes time.
+SEARCH_LEAST_ROWS = 40
+SEARCH_MAX_COLUMNS = 50
+SIZES = (1, 2, 3, 4, 6, 9, 13, 20, 30, 45)
+# A mixture grows only while it has this many rows for each component.
+ROWS_TO_GROW = 15
+# Mixtures grow until this many sizes in a row fail to gain this many nats a held-out row.
+PATIENCE = 2
+LEAST_GAIN = 2e-3
+FOLDS = 5
+MAX_FOLD_ROWS = 4000
+# No further fold is fitted once this many rows have been held out.
+ENOUGH_HELD_OUT = 2000
+# Once this many rows have been held out, a part with next to no weight is given up.
+ENOUGH_TO_GIVE_UP = 60
+LEAST_WEIGHT = 0.005
+STACKING_ROUNDS = 200
+# Every value is spread over at least this width, in standard units, so that a column
+# which others determine has a density that does not hang on rounding error.
+LEAST_WIDTH = 1e-5
+# Standard values are clipped here, so that their squares stay finite.
+FARTHEST = 1e100
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """Invertible maps, and a weighted set of mixtures for the rows that come out of them."""
+
+    part: str
+    maps: tuple[Map, ...]
+    mixtures: tuple[Mixture, ...]
+    weights: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """A weighted sum of flows, on columns in standard units. All the weights add up to one.
+
+    The maps are singular on a bound, so a value there is scored at ``inner_bounds``.
+    """
+
+    centres: Array
+    scales: Array
+    bounds: Array
+    inner_bounds: Array
+    flows: tuple[Flow, ...]
+
+    def log_pdf(self, rows: Array) -> Array:
+        """Return the log density of rows within the bounds."""
+        with np.errstate(over="ignore"):
+            rows = ((rows - self.centres) / self.scales).clip(-FARTHEST, FARTHEST)
+        rows = np.where(rows <= self.bounds[:, 0], self.inner_bounds[:, 0], rows)
+        rows = np.where(rows >= self.bounds[:, 1], self.inner_bounds[:, 1], rows)
+        terms = []
+        for flow in self.flows:
+            mapped, log_slopes = _apply(flow.maps, rows)
+            for mixture, weight in zip(flow.mixtures, flow.weights, strict=True):
+                terms.append(np.log(weight) + log_slopes + mixture.log_pdf(mapped))
+        return normalise(np.array(terms))[1] - np.log(self.scales).sum()
+
+    def sample(self, n: int, rng: np.random.RandomState) -> Array:
+        """Draw ``n`` rows."""
+        sources = [(flow.maps, mixture) for flow in self.flows for mixture in flow.mixtures]
+        labels = rng.choice(len(sources), n, p=np.concatenate([f.weights for f in self.flows]))
+        rows = np.empty((n, len(self.centres)))
+        for label, size in zip(*np.unique(labels, return_counts=True), strict=True):
+            maps, mixture = sources[label]
+            drawn = mixture.sample(size, rng)
+            for step in reversed(maps):
+                drawn = step.inverse(drawn)
+            rows[labels == label] = drawn
+        return rows * self.scales + self.centres
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One part on one fold: mixtures of growing size, with their held-out scores."""
+
+    maps: tuple[Map, ...]
+    mixtures: list[Mixture]
+    scores: Array
+
+    def stand_ins(self, depth: int) -> Array:
+        """Index a mixture for each of ``depth`` sizes; the largest stands in for those beyond."""
+        return np.minimum(np.arange(depth), len(self.mixtures) - 1)
+
+
+def fit_stack(rows: Array, counts: Array, bounds: Array, rng: np.random.RandomState) -> Stack:
+    """Fit rows in random order, each of whose columns has three or more distinct values."""
+    even = np.ones(len(rows))
+    low, centres, high = np.array([quantiles(x, even, [0.1, 0.5, 0.9]) for x in rows.T]).T
+    scales = (high - low) / 2.56  # the standard deviation, for a normal column
+    bounds = (bounds - centres[:, None]) / scales[:, None]
+    rows = ((rows - centres) / scales).clip(-FARTHEST, FARTHEST)
+    rows = np.column_stack([_spread(x, box, rng) for x, box in zip(rows.T, bounds, strict=True)])
+    inner_bounds = np.array([quantiles(x, even, [1 / len(x), 1 - 1 / len(x)]) for x in rows.T])
+    return Stack(centres, scales, bounds, inner_bounds, _fit_flows(rows, counts, bounds, rng))
+
+
+def stacking_weights(scores: Array, counts: Array) -> Array:
+    """Return the weights of the candidates (rows of log densities) that predict best together."""
+    likelihoods, weights = normalise(scores)[0], np.full(len(scores), 1 / len(scores))
+    for _ in range(STACKING_ROUNDS):
+        weights *= likelihoods @ (counts / (weights @ likelihoods)) / counts.sum()
+        weights = np.maximum(weights, 1e-12)
+    return weights
+
+
+def _apply(maps: tuple[Map, ...], rows: Array) -> tuple[Array, Array]:
+    total = np.zeros(len(rows))
+    for step in maps:
+        rows, log_slopes = step.forward(rows)
+        total += log_slopes
+    return rows, total
+
+
+def _spread(x: Array, bounds: Array, rng: np.random.RandomState) -> Array:
+    """Move each rounded value to a random place in its cell, strictly inside the bounds."""
+    values, inverse, ties = np.unique(x, return_inverse=True, return_counts=True)
+    widths = np.zeros(len(x))
+    if len(values) < len(x):
+        # A value's cell is the width that its share of the rows takes up under the Stein estimate.
+        log_widths = (np.log(ties / len(x)) - fit_curve(x).log_pdf(values))[inverse]
+        widths = np.exp(np.minimum(log_widths, np.median(log_widths)))
+    half = np.maximum(widths, LEAST_WIDTH) / 2
+    low, high = np.maximum(x - half, bounds[0]), np.minimum(x + half, bounds[1])
+    return rng.uniform(low, high)
+
+
+def _fit_maps(part: str, rows: Array, counts: Array, bounds: Array) -> tuple[Map, ...]:
+    if part == "marginals":
+        return (fit_marginals(rows, counts, bounds),)
+    unbounding = Unbounding(bounds)
+    if part == "mixture":
+        return (unbounding,)
+    rows = unbounding.forward(rows)[0]
+    untangling = (fit_directions if part == "directions" else fit_chain)(rows, counts)
+    return unbounding, untangling, fit_marginals(untangling.forward(rows)[0], counts)
+
+
+def _try_part(
+    part: str, rows: Array, counts: Array, held: Array, bounds: Array, rng: np.random.RandomState
+) -> _Trial:
+    """Fit a part's maps, then ever larger mixtures while the held-out rows reward them."""
+    maps = _fit_maps(part, rows[~held], counts[~held], bounds)
+    mapped, log_slopes = _apply(maps, rows)
+    # A Stein map brings its own heavy tails; Student tails on top would give absurd samples.
+    freedoms = STUDENT if part == "mixture" else NORMAL
+    mixtures, scores = [], []
+    best, failures = -np.inf, 0
+    for size in SIZES:
+        mixtures.append(fit_mixture(mapped[~held], counts[~held], size, freedoms, rng))
+        scores.append(mixtures[-1].log_pdf(mapped[held]) + log_slopes[held])
+        score = np.average(scores[-1], weights=counts[held])
+        best, failures = (score, 0) if score > best + LEAST_GAIN else (best, failures + 1)
+        if failures == PATIENCE or size * ROWS_TO_GROW > np.count_nonzero(~held):
+            break
+    return _Trial(maps, mixtures, np.array(scores))
+
+
+def _weigh(trials: dict[str, list[_Trial]], counts: Array) -> dict[str, Array]:
+    """Return each part's weights, one for each size of mixture."""
+    tables = []
+    for folds in trials.values():
+        depth = max(len(trial.mixtures) for trial in folds)
+        tables.append(np.hstack([trial.scores[trial.stand_ins(depth)] for trial in folds]))
+    weights = stacking_weights(np.vstack(tables), counts)
+    ends = np.cumsum([len(table) for table in tables])
+    return dict(zip(trials, np.split(weights, ends[:-1]), strict=True))
+
+
+def _fit_flows(
+    rows: Array, counts: Array, bounds: Array, rng: np.random.RandomState
+) -> tuple[Flow, ...]:
+    """Fit the parts on each fold, weigh them on the held-out rows, and average over the folds."""
+    n, d = rows.shape
+    search = n >= max(SEARCH_LEAST_ROWS, 3 * d) and d <= SEARCH_MAX_COLUMNS
+    trials: dict[str, list[_Trial]] = {part: [] for part in (PARTS if search else PARTS[:2])}
+    ends = np.unique(np.arange(FOLDS + 1) * min(n, FOLDS * MAX_FOLD_ROWS) // FOLDS)
+    for start, end in pairwise(ends):
+        held = np.isin(np.arange(n), np.arange(start, end))
+        for part, folds in trials.items():
+            folds.append(_try_part(part, rows, counts, held, bounds, rng))
+        weights = _weigh(trials, counts[:end])
+        # One Student distribution always stays, so that scores fall slowly in every direction.
+        weights["mixture"][0] += LEAST_WEIGHT
+        if end >= ENOUGH_TO_GIVE_UP:
+            trials = {part: trials[part] for part in trials if weights[part].sum() >= LEAST_WEIGHT}
+        if end >= ENOUGH_HELD_OUT:
+            break
+
+    flows = []
+    for part, folds in trials.items():
+        for trial in folds:
+            shares = np.bincount(trial.stand_ins(len(weights[part])), weights[part])
+            if len(kept := np.flatnonzero(shares >= LEAST_WEIGHT)):
+                mixtures = tuple(trial.mixtures[index] for index in kept)
+                flows.append(Flow(part, trial.maps, mixtures, shares[kept]))
+    total = sum(flow.weights.sum() for flow in flows)
+    return tuple(replace(flow, weights=flow.weights / total) for flow in flows)

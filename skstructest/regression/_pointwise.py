@@ -1,39 +1,52 @@
-"""Fit and apply the rule that chooses a direction and a bandwidth at each query."""
+"""Check the options of the pointwise method, fit one of its two rules, and apply it to queries."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import check_random_state, gen_batches
 
 from skstructest._parallel import map_chunks
 from skstructest._typing import Array, Seed
 from skstructest._validation import check_count, check_positive
-from skstructest.regression._pointwise_note import Estimates, minimise, note_estimates
+from skstructest.regression._pointwise_field import FieldFit, fit_field
+from skstructest.regression._pointwise_note import NoteFit, fit_note
+
+PointwiseFit: TypeAlias = NoteFit | FieldFit
+DesignDensity: TypeAlias = Callable[[Array], ArrayLike] | float
+
+# Higher orders oscillate so much that they only add variance.
+KERNEL_ORDERS = (2, 4, 6, 8)
+# Directions one degree apart. The note's rule costs the square of their number.
+MOST_DIRECTIONS = 180
+# The note's windows have unit length, which rounding would swallow at larger coordinates.
+LARGEST_COORDINATE = 1e12
+# Thresholds outside this range, in standard errors, choose no differently but would overflow.
+THRESHOLD_RANGE = (1e-9, 1e9)
+# The defaults of the note's rule and of the practical one, which can afford more.
+NOTE_ORDER, NOTE_DIRECTIONS = 2, 12
+FIELD_ORDER, FIELD_DIRECTIONS, FIELD_THRESHOLD = 4, 16, 1.5
 
 
 class Selection(NamedTuple):
-    """The prediction, unit direction and bandwidth chosen at each query."""
+    """What the pointwise method chose at each query.
+
+    Attributes
+    ----------
+    prediction : ndarray of shape (n_queries,)
+        The estimate of the mean response.
+    direction : ndarray of shape (n_queries, n_features)
+        A unit vector in the units of X, along which the response varies. Its sign is arbitrary.
+    bandwidth : ndarray of shape (n_queries,)
+        The full width of the window along that direction, in the units of X.
+    """
 
     prediction: Array
     direction: Array
     bandwidth: Array
-
-
-@dataclass(frozen=True)
-class PointwiseFit:
-    """The training rows in the plane where the rule works, and the rule's settings."""
-
-    centre: Array
-    basis: Array
-    points: Array
-    response: Array
-    weights: Array
-    normalised: bool
-    bandwidths: Array
-    n_directions: int
-    kernel_order: int
-    threshold: float
 
 
 def fit_pointwise(
@@ -41,7 +54,7 @@ def fit_pointwise(
     y: Array,
     weights: Array | None,
     *,
-    design_density: Callable[[Array], Array] | float | None,
+    design_density: DesignDensity | None,
     threshold: float | None,
     kernel_order: int | None,
     n_directions: int | None,
@@ -49,54 +62,70 @@ def fit_pointwise(
     n_jobs: int | None,
     verbose: int,
 ) -> PointwiseFit:
-    """Check the options and prepare the rows."""
-    if threshold is not None:
-        check_positive("threshold", threshold)
-    for name, count in ("kernel_order", kernel_order), ("n_directions", n_directions):
-        if count is not None:
-            check_count(name, count)
-    weights = np.ones(len(y)) if weights is None else weights
-    rows, which = np.unique(np.c_[X, y][weights > 0], axis=0, return_inverse=True)
-    shares = np.bincount(which.ravel(), weights[weights > 0]) / weights.sum()
-    X, y, size = rows[:, :-1], rows[:, -1], 1 / (shares @ shares)
-    spread = np.sqrt(shares @ (y - shares @ y) ** 2)
+    """Fit the note's rule if the design density is known, and the practical rule if not."""
+    _check_options(threshold, kernel_order, n_directions)
+    seed = check_random_state(0 if random_state is None else random_state).randint(2**31)
     if design_density is None:
-        centre = shares @ X
-        scale = np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1)
-        root = np.sqrt(shares)
-        slope = np.linalg.lstsq(root[:, None] * (X - centre) / scale, root * y)[0]
-        basis = np.linalg.qr(np.c_[slope, np.eye(len(slope))])[0]
-        basis = np.c_[basis, 0 * slope][:, :2] / scale[:, None]
-    else:
-        centre, basis = np.zeros(2), np.eye(2)
-        shares = shares / (design_density(X) if callable(design_density) else design_density)
-    levels = 1 + max(0, int(np.log2(2 * size / max(1, np.log(size)) ** 2)))
-    return PointwiseFit(
-        centre, basis, (X - centre) @ basis, y, shares, design_density is None,
-        0.5 ** np.arange(levels), n_directions or 12, kernel_order or 2,
-        (threshold or spread) / np.sqrt(size),
-    )  # fmt: skip
+        threshold = float(np.clip(threshold or FIELD_THRESHOLD, *THRESHOLD_RANGE))
+        settings = threshold, kernel_order or FIELD_ORDER, int(n_directions or FIELD_DIRECTIONS)
+        return fit_field(X, y, weights, *settings, np.random.default_rng(seed), n_jobs, verbose)
 
-
-def _select_chunk(queries: Array, fit: PointwiseFit) -> Array:
-    grid = queries, fit.n_directions, fit.bandwidths, fit.kernel_order
-    estimates = note_estimates(fit.points, fit.weights * fit.response, *grid)
-    if fit.normalised:
-        masses, mean = note_estimates(fit.points, fit.weights, *grid), fit.weights @ fit.response
-        estimates = Estimates(
-            *((a + 1e-6 * mean) / (b + 1e-6) for a, b in zip(estimates, masses, strict=True))
+    if X.shape[1] != 2 or np.abs(X).max() > LARGEST_COORDINATE:
+        raise ValueError(
+            "design_density selects the published rule, which needs two columns on a scale near "
+            f"one; X has n_features = {X.shape[1]} and values up to {np.abs(X).max():.3g}. "
+            "Leave design_density as None."
         )
-    direction, level = minimise(estimates, fit.threshold / np.sqrt(fit.bandwidths))
-    prediction = estimates.single[direction, level, np.arange(len(queries))]
-    return np.array([prediction, direction * np.pi / fit.n_directions, fit.bandwidths[level]])
+    weights = np.ones(len(y)) if weights is None else weights
+    density = partial(_evaluate_density, design_density)
+    grid = kernel_order or NOTE_ORDER, int(n_directions or NOTE_DIRECTIONS)
+    return fit_note(X, y, weights, density, threshold, *grid, n_jobs, verbose)
 
 
 def select_pointwise(
     fit: PointwiseFit, queries: Array, *, n_jobs: int | None, verbose: int
 ) -> Selection:
-    """Choose a direction and a bandwidth at each query, and predict with them."""
-    chunks = np.split((queries - fit.centre) @ fit.basis, range(256, len(queries), 256))
-    parts = map_chunks(_select_chunk, chunks, fit, n_jobs=n_jobs, verbose=verbose)
-    prediction, angle, bandwidth = np.hstack(parts)
-    direction = np.c_[np.cos(angle), np.sin(angle)] @ fit.basis.T
-    return Selection(prediction, direction / np.linalg.norm(direction, axis=1)[:, None], bandwidth)
+    """Choose a direction and a bandwidth at each dense or sparse query, and predict with them."""
+    n_queries, n_features = queries.shape
+    # Wide queries come in smaller batches, since a sparse batch is made dense.
+    size = min(fit.task_size, 1 + 64 * fit.task_size // n_features)
+    chunks = [queries[batch] for batch in gen_batches(n_queries, size)]
+    parts = map_chunks(_choose, chunks, fit, n_jobs=n_jobs, verbose=verbose)
+    return Selection(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _choose(queries: Array | sparse.csr_array, fit: PointwiseFit) -> tuple[Array, Array, Array]:
+    return fit.choose(queries if isinstance(queries, np.ndarray) else queries.toarray())
+
+
+def _check_options(
+    threshold: float | None, kernel_order: int | None, n_directions: int | None
+) -> None:
+    if threshold is not None:
+        check_positive("threshold", threshold)
+    if kernel_order is not None:
+        check_count("kernel_order", kernel_order, least=2)
+        if kernel_order not in KERNEL_ORDERS:
+            raise ValueError(f"kernel_order must be one of {KERNEL_ORDERS}; got {kernel_order}.")
+    if n_directions is not None:
+        check_count("n_directions", n_directions)
+        if n_directions > MOST_DIRECTIONS:
+            raise ValueError(f"n_directions must be at most {MOST_DIRECTIONS}; got {n_directions}.")
+
+
+def _evaluate_density(design_density: DesignDensity, points: Array) -> Array:
+    if not callable(design_density):
+        check_positive("design_density, unless a function of X,", design_density)
+        return np.full(len(points), float(design_density))
+    values = np.asarray(design_density(points.copy()), dtype=np.float64)
+    if values.shape != (len(points),):
+        raise ValueError(
+            f"design_density returned shape {values.shape}; return one value per row, "
+            f"({len(points)},)."
+        )
+    if not np.all((values > 0) & (values < np.inf)):
+        raise ValueError(
+            "design_density must be positive and finite at every training row; "
+            "return the density and not its logarithm."
+        )
+    return values

@@ -5,16 +5,56 @@ apart is that of their bisector, stretched by ``2 cos(δ/2)``. So all windows li
 and within a frame they are nested runs of the rows sorted along it.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polymul, polyval
 
+from skstructest._parallel import map_chunks
 from skstructest._typing import Array
 from skstructest.regression._kernels import kernel_factor
+from skstructest.regression._pointwise_frames import rotation
 
 # Query-row pairs handled at once: the three working arrays then stay in the processor's cache.
 BLOCK_SIZE = 32_768
+# Queries in one task: enough to repay its sorting, unless their estimates exceed this many values.
+TASK_QUERIES, TASK_ESTIMATES = 128, 2_000_000
+# No window reaches this far from its query.
+REACH = 2.0
+# A threshold is calibrated on this many rows, among these multiples of the size of Y / sqrt(g).
+CALIBRATION_ROWS = 256
+CALIBRATION_FACTORS = np.geomspace(1 / 16, 16, 17)
+
+
+@dataclass(frozen=True)
+class NoteFit:
+    """The training rows, and the settings of the note's rule."""
+
+    points: Array
+    values: Array  # Y / (n g(X))
+    size: float  # n
+    n_directions: int
+    bandwidths: Array  # widest first
+    kernel_order: int
+    threshold: float  # TH(h) = threshold / sqrt(n h)
+
+    @property
+    def task_size(self) -> int:
+        """How many queries to take at a time."""
+        per_query = self.n_directions**2 * len(self.bandwidths)
+        return min(TASK_QUERIES, 1 + TASK_ESTIMATES // per_query)
+
+    def choose(self, queries: Array) -> tuple[Array, Array, Array]:
+        """Return the prediction, direction and bandwidth at each query."""
+        nearby = queries.clip(self.points.min(axis=0) - REACH, self.points.max(axis=0) + REACH)
+        estimates = note_estimates(self, nearby)
+        thresholds = self.threshold / np.sqrt(self.size * self.bandwidths)
+        direction, level = minimise(estimates, thresholds)
+        angle = direction * np.pi / self.n_directions
+        prediction = estimates.single[direction, level, np.arange(len(queries))]
+        return prediction, np.c_[np.cos(angle), np.sin(angle)], self.bandwidths[level]
 
 
 class Estimates(NamedTuple):
@@ -22,11 +62,6 @@ class Estimates(NamedTuple):
 
     single: Array  # (direction, bandwidth, query)
     paired: Array  # (bisector, steps between the two directions, bandwidth, query)
-
-
-def frame(angle: float) -> Array:
-    """Return the rotation whose rows point along and across a direction."""
-    return np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
 
 
 def window_sums(
@@ -77,23 +112,26 @@ def window_sums(
     return np.asarray(np.einsum("psh,psqh->shq", scales, nested))
 
 
-def note_estimates(
-    points: Array, values: Array, queries: Array, n_directions: int, bandwidths: Array, order: int
-) -> Estimates:
-    """Return the note's estimators, where ``values`` holds ``Y / (n g(X))``."""
+def note_estimates(fit: NoteFit, queries: Array, own_values: Array | float = 0.0) -> Estimates:
+    """Return the note's estimators, without a row of ``own_values`` lying at each query."""
+    n_directions, bandwidths, order = fit.n_directions, fit.bandwidths, fit.kernel_order
     shape = len(bandwidths), len(queries)
     single = np.empty((n_directions, *shape))
     paired = np.zeros((2 * n_directions, n_directions // 2 + 1, *shape))
+    own = kernel_factor(order)[0] ** 2 * own_values / bandwidths[:, None]
+    half_step = np.pi / (2 * n_directions)
     for bisector in range(2 * n_directions):
         steps = np.arange(bisector % 2, n_directions // 2 + 1, 2)
-        stretches = np.r_[2 * np.cos(steps * np.pi / (2 * n_directions)), [1] * (1 - bisector % 2)]
+        stretches = 2 * np.cos(steps * half_step)
+        if is_direction := bisector % 2 == 0:
+            stretches = np.append(stretches, 1)
         if len(stretches):
-            turn = frame(bisector * np.pi / (2 * n_directions))
-            sums = window_sums(
-                turn @ points.T, values, turn @ queries.T, stretches, bandwidths, order
-            )
+            turn = rotation(bisector * half_step)
+            rows, places = turn @ fit.points.T, turn @ queries.T
+            sums = window_sums(rows, fit.values, places, stretches, bandwidths, order)
+            sums -= own / stretches[:, None, None] ** 2
             paired[bisector, steps] = sums[: len(steps)]
-            if bisector % 2 == 0:
+            if is_direction:
                 single[bisector // 2] = sums[-1]
     return Estimates(single, paired)
 
@@ -123,3 +161,45 @@ def minimise(estimates: Estimates, thresholds: Array) -> tuple[Array, Array]:
     objective = direction_excess.min(axis=0).clip(0) + bandwidth_excess.clip(0) + thresholds
     level = objective.argmin(axis=0)
     return direction_excess[:, level, np.arange(n_queries)].argmin(axis=0), level
+
+
+def fit_note(
+    X: Array,
+    y: Array,
+    weights: Array,
+    density: Callable[[Array], Array],
+    threshold: float | None,
+    kernel_order: int,
+    n_directions: int,
+    n_jobs: int | None,
+    verbose: int,
+) -> NoteFit:
+    """Weight the rows by the design density, and calibrate the threshold if there is none."""
+    rows, copy_of = np.unique(np.c_[X, y][weights > 0], axis=0, return_inverse=True)
+    shares = np.bincount(copy_of.ravel(), weights[weights > 0] / weights.max())
+    shares /= shares.sum()
+    points, y, size = rows[:, :2], rows[:, 2], float(1 / (shares @ shares))
+    densities = density(points)
+    narrowest = max(np.log(size), 1) ** 2 / size / 2
+    bandwidths = 0.5 ** np.arange(1 + int(-np.log2(narrowest)))
+    values = shares * y / densities
+    fit = NoteFit(points, values, size, n_directions, bandwidths, kernel_order, threshold or 0.0)
+    if threshold is not None:
+        return fit
+
+    # The note's windows ignore the edge of the design, so the outer rows would mislead.
+    inner = np.argsort(np.hypot(*(points - shares @ points).T))[: (len(y) + 1) // 2]
+    probes = inner[:: -(-len(inner) // CALIBRATION_ROWS)]
+    scale = np.abs(y).max() or 1.0
+    trials = CALIBRATION_FACTORS * scale * np.sqrt(shares @ ((y / scale) ** 2 / densities))
+    chunks = np.split(probes, range(fit.task_size, len(probes), fit.task_size))
+    held_out = np.hstack(map_chunks(_held_out, chunks, fit, trials, n_jobs=n_jobs, verbose=verbose))
+    losses = ((held_out - y[probes]) / scale) ** 2 @ shares[probes]
+    return replace(fit, threshold=float(trials[losses.argmin()]))
+
+
+def _held_out(rows: Array, fit: NoteFit, trials: Array) -> Array:
+    """Predict some training rows from all the others, once for each trial threshold."""
+    estimates = note_estimates(fit, fit.points[rows], fit.values[rows])
+    choices = [minimise(estimates, trial / np.sqrt(fit.size * fit.bandwidths)) for trial in trials]
+    return np.array([estimates.single[*choice, np.arange(len(rows))] for choice in choices])

@@ -1,0 +1,160 @@
+"""The practical pointwise rule: ridges in every direction, compared around each query."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+from scipy.special import softmax
+
+from skstructest._parallel import map_chunks
+from skstructest._typing import Array
+from skstructest.regression._directions import fit_directions
+from skstructest.regression._pointwise_frames import Frame
+from skstructest.regression._pointwise_ridges import Ridge, fit_ridge
+from skstructest.regression._sample import Sample, standardise
+
+# Nodes across a direction. A window spans four, so the first is endless and the last is short.
+NODES_ACROSS = (1, 7, 19, 49)
+# Each of those nodes adds this to a ridge's risk: of two fits alike, the longer windows win.
+NODE_COST = 0.3
+# Nodes along a direction grow as the root of the rows, which resolves links of smoothness 1/2.
+NODES_PER_ROOT_ROW, LEAST_NODES_ALONG, MOST_NODES_ALONG, MOST_NODES = 4, 8, 512, 4096
+# Ridges are compared on one grid, so that the noise that they share cancels.
+COMPARISON_SHAPE = (32, 32)
+# Residuals are pooled over this share of the grid's side, times rows to this power...
+POOLING, POOLING_POWER = 0.8, -0.3
+# ...and over the whole plane with this weight, which decides where nearby rows cannot.
+DISTANT_WEIGHT = 0.1
+# The price of a degree of freedom: Mallows's 2, and more because the bandwidths were chosen.
+FREEDOM_COST = 3.0
+# A ridge's weight falls by a factor e for each this many noise variances of risk.
+TEMPERATURE = 3.5
+# Queries in one task: its arrays, one value for each query and ridge, then take a few megabytes.
+TASK_QUERIES = 16_384
+# Coordinates are cut here, in standard deviations, long after every fit has levelled off.
+FAR = 1e100
+
+
+@dataclass(frozen=True)
+class FieldFit:
+    """Ridges over the plane ``(x - centre) @ basis``, and each one's risk around each node."""
+
+    centre: Array
+    basis: Array
+    offset: float
+    scale: float
+    ridges: tuple[Ridge, ...]
+    frame: Frame
+    risks: Array  # (nodes, ridges); a ridge's weight is proportional to exp(-risk)
+
+    @property
+    def task_size(self) -> int:
+        """How many queries to take at a time."""
+        return TASK_QUERIES
+
+    def choose(self, queries: Array) -> tuple[Array, Array, Array]:
+        """Return the prediction at each query, and the best ridge's direction and bandwidth."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            points = np.nan_to_num(((queries - self.centre) @ self.basis).clip(-FAR, FAR))
+        shares = softmax(-(self.frame.interpolator(points) @ self.risks), axis=1)
+        best = shares.argmax(axis=1)
+        mean, width = np.zeros((2, len(points)))
+        for number, ridge in enumerate(self.ridges):
+            values, widths = (ridge.frame.interpolator(points) @ ridge.table).T
+            mean += shares[:, number] * values
+            np.copyto(width, widths, where=best == number)
+        angles = np.array([ridge.frame.angle for ridge in self.ridges])
+        directions = np.c_[np.cos(angles), np.sin(angles)] @ self.basis.T
+        lengths = np.hypot.reduce(np.abs(directions), axis=1)  # squares overflow in extreme units
+        directions /= lengths[:, None]
+        return self.offset + self.scale * mean, directions[best], width / lengths[best]
+
+
+def fit_field(
+    X: Array,
+    y: Array,
+    weights: Array | None,
+    threshold: float,
+    kernel_order: int,
+    n_directions: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    verbose: int,
+) -> FieldFit:
+    """Fit a ridge for each direction and length of window, and compare them around each node."""
+    sample, units = standardise(X, y, weights)
+    plane = find_plane(sample, rng, n_jobs)
+    points, basis = sample.columns @ plane, units.whitening @ plane
+    if not basis.any():  # constant columns alone: any direction will do
+        basis[0, 0] = 1
+    angles, nodes_across = np.zeros(1), [1]
+    if plane[:, 1].any():
+        angles = np.arange(n_directions) * np.pi / n_directions
+        nodes_across += [nodes for nodes in NODES_ACROSS[1:] if nodes**2 <= 1.5 * sample.size]
+    shapes = [(_nodes_along(sample.size, nodes), nodes) for nodes in nodes_across]
+    # Local polynomials of degree 1, 2, 4, ... act as kernels of order 2, 4, 6, ...
+    settings = shapes, max(1, kernel_order - 2), threshold
+    rows = points, sample.response, sample.weights
+    parts = map_chunks(_fit_direction, angles, *rows, *settings, n_jobs=n_jobs, verbose=verbose)
+    ridges, losses = zip(*(candidate for part in parts for candidate in part), strict=True)
+
+    frame = Frame.around(points, 0.0, COMPARISON_SHAPE)
+    risks = local_risks(np.array(losses), sample.size)
+    risks += NODE_COST * np.array([ridge.frame.shape[1] for ridge in ridges])
+    offset, scale = units.response_centre, units.response_spread
+    return FieldFit(units.centre, basis, offset, scale, ridges, frame, risks / TEMPERATURE)
+
+
+def find_plane(sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> Array:
+    """Return two orthonormal axes that matter most, the second zero if there is only one."""
+    rank = sample.columns.shape[1]
+    if rank == 1:
+        return np.eye(1, 2)
+    # In the plane the search only turns the fan, so that it includes the best single index.
+    count = min(rank - 1, 2)
+    found = fit_directions(sample, range(count, count + 1), False, rng, n_jobs, 0).directions
+    axes, lengths = np.linalg.qr(np.c_[found, np.eye(rank, 1)])
+    return axes[:, :2] * np.where(lengths.diagonal()[:2] < 0, -1, 1)
+
+
+def local_risks(losses: Array, size: float) -> Array:
+    """Turn each ridge's binned weights, squared residuals and leverages into a risk by node."""
+    losses = losses.reshape(-1, *COMPARISON_SHAPE, 3)
+    spread = POOLING * size**POOLING_POWER * np.array(COMPARISON_SHAPE)
+    pooled = gaussian_filter(losses, spread, mode="constant", axes=(1, 2))
+    pooled += DISTANT_WEIGHT * losses.mean(axis=(1, 2), keepdims=True)
+    mass, squares, freedom = 2 * np.pi * spread.prod() * pooled.reshape(len(losses), -1, 3).T
+    # A smoother's residuals lose about 1.5 degrees of freedom for each that it spends.
+    noise = np.min(squares / np.maximum(mass - 1.5 * freedom, 0.05 * mass), axis=1, keepdims=True)
+    return np.asarray(squares / (noise + 1e-12) + FREEDOM_COST * freedom)
+
+
+def _nodes_along(size: float, nodes_across: int) -> int:
+    rows_in_strip = size / max(1, nodes_across / 3)
+    most = min(MOST_NODES_ALONG, MOST_NODES // nodes_across)
+    return int(np.clip(NODES_PER_ROOT_ROW * np.sqrt(rows_in_strip), LEAST_NODES_ALONG, most))
+
+
+def _fit_direction(
+    angle: float,
+    points: Array,
+    response: Array,
+    weights: Array,
+    shapes: list[tuple[int, int]],
+    degree: int,
+    threshold: float,
+) -> list[tuple[Ridge, Array]]:
+    """Return each ridge of one direction, with its losses binned on the common grid."""
+    powers = weights[:, None] * np.c_[np.ones(len(response)), response, response**2]
+    common = Frame.around(points, 0.0, COMPARISON_SHAPE).interpolator(points).T
+    candidates = []
+    for shape in shapes:
+        frame = Frame.around(points, angle, shape)
+        reader = frame.interpolator(points)
+        ridge, leverage = fit_ridge(frame, reader.T @ powers, degree, threshold)
+        values = ridge.table[:, 0]
+        values.clip(response.min(), response.max(), out=values)
+        squares = weights * (response - reader @ values) ** 2
+        freedom = np.minimum(weights * (reader @ leverage), 1)
+        candidates.append((ridge, common @ np.c_[weights, squares, freedom]))
+    return candidates

@@ -165,7 +165,7 @@ class StandardDensity:
 
 
 # (relative weight, mean, standard deviation) of each component, after Marron and Wand (1992).
-_MIXTURES: dict[str, list[tuple[float, float, float]]] = {
+_MIXTURES: dict[str, list[Any]] = {
     "gaussian": [(1, 0, 1)],
     "skewed": [(1, 0, 1), (1, 1 / 2, 2 / 3), (3, 13 / 12, 5 / 9)],
     "strongly_skewed": [(1, 3 * (2 / 3) ** i - 3, (2 / 3) ** i) for i in range(8)],

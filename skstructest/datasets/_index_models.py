@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from skstructest._validation import check_count, check_option
 Link = Callable[..., Array]
 
 # Every link takes one array per index. The last three take any number of them.
-LINKS: dict[str, Link] = {
+LINKS: dict[str, Callable[..., Any]] = {
     "linear": lambda u: u,
     "sine": lambda u: np.sin(2 * u),
     "square": lambda u: u**2,

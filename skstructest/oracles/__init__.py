@@ -1,0 +1,40 @@
+"""Kernel estimators that know the truth, exact risks, and fair ways to compare estimators."""
+
+from skstructest.oracles._kernel_density import CrossValidatedKernelDensity, KernelOracleDensity
+from skstructest.oracles._kernel_regression import (
+    CrossValidatedKernelRegressor,
+    KernelOracleRegressor,
+)
+from skstructest.oracles._rates import index_rate, pinsker_risk
+from skstructest.oracles._risks import (
+    block_oracle_risk,
+    kernel_oracle_bandwidth,
+    kernel_oracle_risk,
+    kernel_risk,
+    linear_oracle_risk,
+    linear_risk,
+    monotone_oracle_risk,
+    sobolev_radius,
+)
+from skstructest.oracles._scorers import mean_log_density, neg_integrated_squared_error
+from skstructest.oracles._simulation import compare_with_oracle
+
+__all__ = [
+    "CrossValidatedKernelDensity",
+    "CrossValidatedKernelRegressor",
+    "KernelOracleDensity",
+    "KernelOracleRegressor",
+    "block_oracle_risk",
+    "compare_with_oracle",
+    "index_rate",
+    "kernel_oracle_bandwidth",
+    "kernel_oracle_risk",
+    "kernel_risk",
+    "linear_oracle_risk",
+    "linear_risk",
+    "mean_log_density",
+    "monotone_oracle_risk",
+    "neg_integrated_squared_error",
+    "pinsker_risk",
+    "sobolev_radius",
+]

@@ -1,0 +1,181 @@
+"""Exact mean integrated squared errors of linear estimators: equation 3 of Rigollet (2005)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import isotonic_regression, minimize_scalar
+
+from skstructest._typing import Array
+from skstructest._validation import check_option, check_positive
+from skstructest.datasets import DENSITIES, KnownDensity
+from skstructest.oracles._kernels import named_kernel
+
+# Quadrature cells, in units of the density's typical height. They are narrow where a spectrum
+# may oscillate, and go on far enough for the slow spectra of unbounded densities.
+CELLS = np.r_[0, np.geomspace(1e-6, 1e6, 6000), np.geomspace(1.1e6, 1e30, 300)]
+NODES, SHARES = np.polynomial.legendre.leggauss(4)
+# The share of the squared norm that the quadrature may miss.
+TOLERANCE = 1e-3
+
+
+class _Spectrum(NamedTuple):
+    """The squared modulus of a characteristic function, at quadrature nodes above zero."""
+
+    frequencies: Array
+    widths: Array
+    power: Array
+
+    def risk(self, weights: Array, n: float) -> float:
+        errors = (1 - weights) ** 2 * self.power + weights**2 * (1 - self.power) / n
+        return float(errors @ self.widths / np.pi)
+
+    def curvature(self, n: float) -> Array:
+        """Return the cost per squared distance from the best weight at each node."""
+        return (self.power + (1 - self.power) / n) * self.widths
+
+
+def known_density(truth: KnownDensity | str | None) -> KnownDensity:
+    """Resolve a name, and refuse what is not a density with a known spectrum."""
+    if isinstance(truth, str):
+        check_option("truth", truth, DENSITIES)
+        return DENSITIES[truth]
+    if not isinstance(truth, KnownDensity):
+        raise TypeError(
+            "truth must be a name in datasets.DENSITIES, a datasets.NormalMixture, or an object "
+            f"with the members of datasets.KnownDensity; got {truth!r}."
+        )
+    return truth
+
+
+def _spectrum(truth: KnownDensity | str, n: float, breaks: ArrayLike = ()) -> _Spectrum:
+    density, breaks = known_density(truth), np.asarray(breaks, dtype=float)
+    check_positive("n", n)
+    if not (np.isfinite(breaks) & (breaks >= 0)).all():
+        raise ValueError("Block edges and breaks must be finite frequencies, 0 or more.")
+    edges = np.union1d(CELLS * density.squared_norm, breaks)
+    halves = np.diff(edges)[:, None] / 2
+    frequencies = (edges[:-1, None] + halves * (1 + NODES)).ravel()
+    widths = (halves * SHARES).ravel()
+    power = np.abs(density.characteristic_function(frequencies)) ** 2
+    if not abs(power @ widths / np.pi / density.squared_norm - 1) < TOLERANCE:
+        raise ValueError(
+            "The characteristic function does not integrate to the density's squared_norm. "
+            "Check both; or, if the modes are thousands of widths apart, bring them closer."
+        )
+    return _Spectrum(frequencies, widths, power)
+
+
+def linear_risk(
+    truth: KnownDensity | str,
+    n: int,
+    weight_function: Callable[[Array], Array],
+    *,
+    breaks: ArrayLike = (),
+) -> float:
+    """Return the mean integrated squared error of a filtered empirical characteristic function.
+
+    Parameters
+    ----------
+    truth : KnownDensity or str
+        The density, or its name in ``datasets.DENSITIES``.
+    n : int
+        The sample size.
+    weight_function : callable
+        Maps an array of positive frequencies to real weights. It is taken to be even.
+    breaks : array-like, default=()
+        Frequencies at which the weights jump. An unlisted jump is placed to within 0.1%.
+
+    Returns
+    -------
+    float
+        The risk.
+
+    Examples
+    --------
+    >>> round(linear_risk("laplace", 100, lambda frequency: frequency < 2, breaks=[2]), 4)
+    0.0141
+    """
+    spectrum = _spectrum(truth, n, breaks)
+    return spectrum.risk(np.asarray(weight_function(spectrum.frequencies), dtype=float), n)
+
+
+def kernel_risk(
+    truth: KnownDensity | str, n: int, bandwidth: float, kernel: str = "gaussian"
+) -> float:
+    """Return the mean integrated squared error of a kernel estimate from ``n`` values.
+
+    The kernels are those of :class:`KernelOracleDensity`.
+    """
+    transform = named_kernel(kernel).transform
+    check_positive("bandwidth", bandwidth)
+    return linear_risk(truth, n, lambda t: transform(bandwidth * t), breaks=[1 / bandwidth])
+
+
+def kernel_oracle_bandwidth(truth: KnownDensity | str, n: int, kernel: str = "gaussian") -> float:
+    """Return the bandwidth that minimises :func:`kernel_risk`.
+
+    Examples
+    --------
+    >>> round(kernel_oracle_bandwidth("gaussian", 100), 3)
+    0.445
+    """
+    shape, spectrum, density = named_kernel(kernel), _spectrum(truth, n), known_density(truth)
+
+    def risk(log_bandwidth: float) -> float:
+        return spectrum.risk(shape.transform(np.exp(log_bandwidth) * spectrum.frequencies), n)
+
+    # The risk may have several minima. Below this range its variance term alone is too large.
+    widest = np.log(shape.squared_norm / density.squared_norm)
+    grid = np.arange(widest - np.log(n + 1), widest + 3, 0.1)
+    best = grid[np.argmin([risk(point) for point in grid])]
+    return float(np.exp(minimize_scalar(risk, bounds=(best - 0.1, best + 0.1)).x))
+
+
+def kernel_oracle_risk(truth: KnownDensity | str, n: int, kernel: str = "gaussian") -> float:
+    """Return :func:`kernel_risk` at the best bandwidth."""
+    return kernel_risk(truth, n, kernel_oracle_bandwidth(truth, n, kernel), kernel)
+
+
+def block_oracle_risk(truth: KnownDensity | str, n: int, block_edges: ArrayLike) -> float:
+    """Return the least risk of weights that are constant on each block and zero beyond.
+
+    ``block_edges`` are increasing frequencies, such as the classic estimator's ``block_edges_``.
+    The first block starts at zero.
+    """
+    edges = np.asarray(block_edges, dtype=float)
+    if edges.ndim != 1 or not len(edges) or (np.diff(edges) <= 0).any():
+        raise ValueError("block_edges must be a list of increasing frequencies.")
+    spectrum = _spectrum(truth, n, edges)
+    blocks = np.searchsorted(edges, spectrum.frequencies)
+    signal = np.bincount(blocks, spectrum.power * spectrum.widths)[blocks]
+    weights = signal / np.bincount(blocks, spectrum.curvature(n))[blocks]
+    return spectrum.risk(weights * (blocks < len(edges)), n)
+
+
+def monotone_oracle_risk(truth: KnownDensity | str, n: int) -> float:
+    """Return the least risk of weights that never rise with the frequency."""
+    spectrum = _spectrum(truth, n)
+    curvature = spectrum.curvature(n)
+    free = spectrum.power * spectrum.widths / curvature
+    return spectrum.risk(isotonic_regression(free, weights=curvature, increasing=False).x, n)
+
+
+def linear_oracle_risk(truth: KnownDensity | str, n: int) -> float:
+    """Return the least risk of any weights, which no kernel estimate can beat."""
+    spectrum = _spectrum(truth, n)
+    return spectrum.risk(spectrum.power * spectrum.widths / spectrum.curvature(n), n)
+
+
+def sobolev_radius(truth: KnownDensity | str, smoothness: float) -> float:
+    """Return the least ``radius`` of :func:`pinsker_risk` whose class holds the density.
+
+    That is infinite for a density that is not so smooth.
+    """
+    check_positive("smoothness", smoothness)
+    frequencies, widths, power = _spectrum(truth, 1)
+    with np.errstate(divide="ignore", over="ignore"):
+        terms = 2 * widths * np.exp(np.log(power) + 2 * smoothness * np.log(frequencies))
+    converged = terms[frequencies > frequencies[-1] / 10].sum() <= TOLERANCE * terms.sum()
+    return float(terms.sum()) if converged else np.inf

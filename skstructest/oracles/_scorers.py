@@ -1,0 +1,151 @@
+"""Scorers that put different density estimators on one scale."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from skstructest._typing import Array
+from skstructest.oracles._rounding import FEW_LEVELS, rounding_cells
+from skstructest.oracles._units import log_density
+
+# Points in a rounding cell. Even, so that none sits on the rounded value itself.
+CELL_POINTS = 16
+# The integral of a squared density starts from this many cells of each of two kinds, which
+# are halved until each is exact to this share of the total or the evaluations run out.
+FIRST_CELLS, CELL_ERROR, MAX_EVALUATIONS = 100, 1e-8, 2**17
+NODES, SHARES = np.polynomial.legendre.leggauss(3)
+# Cells keep being halved everywhere while this much mass is missing: it may sit in spikes.
+MISSING_MASS = 0.02
+# A density behind a transformer can lose mass outside the transformer's range, but not half.
+LEAST_MASS = 0.5
+
+
+def mean_log_density(estimator: Any, X: Any, y: None = None) -> float:
+    """Score a density estimator by its mean log density per held-out row.
+
+    Pass it as ``scoring=``. A pipeline's Jacobian is included, so the score is in the units of
+    ``X``. A rounded value is scored by the mean over its rounding cell, so spikes gain nothing.
+
+    Parameters
+    ----------
+    estimator : fitted estimator or pipeline
+        Its ``score_samples`` must return log densities.
+    X : array-like of shape (n_samples, n_features)
+        Held-out rows. Rounding is read from these rows, so use at least 10 a fold.
+    y : None
+        Ignored.
+
+    Returns
+    -------
+    float
+        Higher is better.
+
+    Examples
+    --------
+    >>> from sklearn.neighbors import KernelDensity
+    >>> X = np.random.RandomState(0).normal(size=(200, 1)).round(1)
+    >>> wide, narrow = (KernelDensity(bandwidth=h).fit(X[:100]) for h in (0.4, 0.001))
+    >>> mean_log_density(wide, X[100:]) > mean_log_density(narrow, X[100:])
+    True
+    """
+    points, shares = _unrounded(check_array(X, dtype=np.float64))
+    return float(shares @ log_density(estimator, X)(points))
+
+
+def neg_integrated_squared_error(estimator: Any, X: Any, y: None = None) -> float:
+    """Score a density estimator of one column by its held-out integrated squared error.
+
+    The score is twice the mean density at the rows, less the integral of the squared density.
+    Its expectation is the true density's squared norm, which is the same for all candidates,
+    less the integrated squared error. Pipelines and rounding are handled as in
+    :func:`mean_log_density`.
+
+    Parameters
+    ----------
+    estimator : fitted estimator or pipeline
+        Its ``score_samples`` must return log densities.
+    X : array-like of shape (n_samples, 1)
+        Held-out rows.
+    y : None
+        Ignored.
+
+    Returns
+    -------
+    float
+        Higher is better.
+    """
+    rows = check_array(X, dtype=np.float64)
+    if rows.shape[1] != 1:
+        raise ValueError(
+            f"The integrated squared error takes one column; got {rows.shape[1]}. "
+            "Use mean_log_density for a joint density."
+        )
+    (points, shares), scores = _unrounded(rows), log_density(estimator, X)
+
+    def density(x: Array) -> Array:
+        return np.exp(scores(x.reshape(-1, 1))).reshape(x.shape)
+
+    return float(2 * shares @ density(points[:, 0]) - _squared_norm(density, rows[:, 0]))
+
+
+def _unrounded(rows: Array) -> tuple[Array, Array]:
+    """Return points that fill each row's rounding cell, and their shares of the score."""
+    if len(rows) < FEW_LEVELS:
+        warnings.warn(
+            f"Rounding cannot be recognised in {len(rows)} held-out rows. If the data are "
+            f"rounded, use folds of at least {FEW_LEVELS} rows.",
+            stacklevel=3,
+        )
+    rows, counts = np.unique(rows, axis=0, return_counts=True)
+    columns = [rounding_cells(np.repeat(column, counts)) for column in rows.T]
+    if any(cells.point_masses.any() for cells in columns):
+        warnings.warn(
+            "Many held-out rows share one value. A point mass has no density, so it is spread "
+            "over a nominal cell, and the ranking may depend on that. Model those rows apart.",
+            stacklevel=3,
+        )
+    firsts = np.cumsum(counts) - counts
+    halves = np.column_stack([cells.widths[cells.places[firsts]] / 2 for cells in columns])
+    if not halves.any():
+        return rows, counts / counts.sum()
+    # Cells stop at the extreme values, which may be an estimator's declared bounds.
+    lows, highs = np.maximum(rows - halves, rows.min(0)), np.minimum(rows + halves, rows.max(0))
+    # A Latin hypercube, so that the cost does not grow with the number of rounded columns.
+    levels = np.tile(np.arange(0.5, CELL_POINTS) / CELL_POINTS, (rows.shape[1], 1))
+    levels = np.random.default_rng(0).permuted(levels, axis=1).T
+    points = lows[:, None] + (highs - lows)[:, None] * levels
+    shares = np.repeat(counts / counts.sum() / CELL_POINTS, CELL_POINTS)
+    return points.reshape(-1, rows.shape[1]), shares
+
+
+def _squared_norm(density: Callable[[Array], Array], x: Array) -> float:
+    """Integrate the squared density by halving cells, which start narrow near the values ``x``."""
+    inner = np.unique(np.quantile(np.unique(x), np.linspace(0, 1, FIRST_CELLS)))
+    spread = np.subtract(*np.quantile(inner, [0.75, 0.25])) or abs(x[0]) or 1
+    outer = spread * np.geomspace(1e-3, 1e6, FIRST_CELLS // 2)
+    edges = np.unique(np.r_[inner[0] - outer, inner, inner[-1] + outer])
+
+    def integrate(cells: Array) -> Array:
+        """Append the mass and the squared norm to each row of start and width."""
+        heights = density(cells[:, :1] + cells[:, 1:] * (1 + NODES) / 2)
+        return np.c_[cells, np.c_[heights @ SHARES, heights**2 @ SHARES] * cells[:, 1:] / 2]
+
+    cells = integrate(np.c_[edges[:-1], np.diff(edges)])
+    rough, evaluations = np.ones(len(cells), dtype=bool), 0
+    while rough.any() and evaluations < MAX_EVALUATIONS:
+        starts, halves = cells[rough, 0], cells[rough, 1] / 2
+        parts = integrate(np.c_[np.r_[starts, starts + halves], np.tile(halves, 2)])
+        errors = np.abs(parts[:, 3].reshape(2, -1).sum(axis=0) - cells[rough, 3])
+        cells, evaluations = np.r_[parts, cells[~rough]], evaluations + len(NODES) * len(parts)
+        mass, squared_norm = cells[:, 2:].sum(axis=0)
+        rough = np.full(len(cells), mass < 1 - MISSING_MASS)
+        rough[: len(parts)] |= np.tile(errors > CELL_ERROR * squared_norm, 2)
+    if not LEAST_MASS < mass < 1 / (1 - 2 * MISSING_MASS):
+        raise ValueError(
+            f"exp(score_samples) integrates to {mass:.3g}, not 1. Either the scores are not log "
+            "densities, or the estimate has spikes too narrow to find; widen its bandwidth."
+        )
+    return float(squared_norm)

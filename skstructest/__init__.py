@@ -1,3 +1,7 @@
 """Estimators that adapt to unknown smoothness and structure, with nothing to tune."""
 
+from skstructest.density import BlockSteinDensity
+from skstructest.regression import MultiIndexLepskiRegressor, SingleIndexLepskiRegressor
+
+__all__ = ["BlockSteinDensity", "MultiIndexLepskiRegressor", "SingleIndexLepskiRegressor"]
 __version__ = "0.1.0"

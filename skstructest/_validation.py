@@ -75,3 +75,13 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array | None:
     if weights.max() == 0:
         raise ValueError("Every sample_weight is zero; give some row a weight above zero.")
     return weights
+
+
+def refuse_dates(X: Any) -> None:
+    """Refuse dates and durations, which would silently become counts of an unstated unit."""
+    dtypes = np.ravel(getattr(X, "dtypes", getattr(X, "dtype", ())))
+    if any(getattr(dtype, "kind", None) in ("m", "M") for dtype in dtypes):
+        raise TypeError(
+            "X holds dates or durations. Convert them to numbers in a unit of your choice, "
+            "such as (dates - start) / numpy.timedelta64(1, 'D')."
+        )

@@ -1,6 +1,6 @@
 """A fitted univariate density: straight lines between knots, and a polynomial tail at each end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,8 @@ CHUNK = 2**15
 BUCKETS = 2**17
 # Probability left outside the lookup table at each end, so that outliers do not stretch it.
 UNTABLED = 1e-3
+# Knots that trace a tail move out by this factor, over which it is nearly straight.
+TAIL_STEP = 1.1
 TINY = np.finfo(float).tiny
 
 Bounds = tuple[float, float]
@@ -45,10 +47,12 @@ class Curve:
         # Under a very low end, that mass would otherwise reach absurdly far.
         lowest = TAIL_POWER * tail_mass / (knots[-1] - knots[0])
         left, right = TAIL_POWER * tail_mass / np.maximum(heights[[0, -1]], lowest)
-        scales = float(left), float(right)
-        draft = cls(knots, heights, scales, bounds)
-        total = draft._cumulative()[-1] + draft._mirror()._cumulative()[0]
-        return cls(knots, heights / total, scales, bounds)
+        return cls(knots, heights, (float(left), float(right)), bounds).normalised()
+
+    def normalised(self) -> Self:
+        """Rescale the heights to unit mass."""
+        total = self._cumulative()[-1] + self._mirror()._cumulative()[0]
+        return replace(self, heights=self.heights / total)
 
     def log_pdf(self, x: Array) -> Array:
         """Return the log density, which is finite everywhere within the bounds."""
@@ -167,6 +171,25 @@ class Curve:
         with np.errstate(over="ignore"):
             x[left] = self.knots[0] - self.tail_scales[0] * np.expm1(-share / TAIL_POWER)
         return x
+
+
+def mix(curves: list[Curve], weights: Array, bounds: Bounds) -> Curve:
+    """Return the weighted mixture of curves as one curve."""
+    parts = [(curve, weight) for curve, weight in zip(curves, weights, strict=True) if weight > 0]
+    if len(parts) == 1:
+        return parts[0][0]
+    pieces = [curve.knots for curve, _ in parts]
+    low, high = min(knots[0] for knots in pieces), max(knots[-1] for knots in pieces)
+    # Each tail is traced until one tail can stand for them all.
+    span = high - low
+    for curve, _ in parts:
+        for end, scale, side in zip(curve.knots[[0, -1]], curve.tail_scales, (-1, 1), strict=True):
+            growth = np.arange(np.log(scale), np.log(2 * span + scale), np.log(TAIL_STEP))
+            pieces.append(end + side * (np.exp(growth[1:]) - scale))
+    ends = np.clip([low - span, high + span], *bounds)
+    knots = np.unique(np.concatenate([*pieces, ends]).clip(*ends))
+    heights = sum(weight * np.exp(curve.log_pdf(knots)) for curve, weight in parts)
+    return Curve(knots, np.maximum(heights, TINY), (span, span), bounds).normalised()
 
 
 def project(signed: Array, widths: Array) -> Array:

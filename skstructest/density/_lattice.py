@@ -1,0 +1,86 @@
+"""Rounded values: how to recognise them, how noisy their masses are, and the cells they fill."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.interpolate import PchipInterpolator
+
+from skstructest._typing import Array
+from skstructest.density._curve import Bounds
+from skstructest.density._histogram import Histogram, running_total
+
+# Neighbouring gaps count as one step up to this ratio: above the 1.71 of logged counts, and
+# below the 2 of a skipped value. A third of continuous values pass by chance.
+SAME_STEP = 1.8
+# A longer gap is a skip if it is this near a whole number of steps, which allows for float32.
+WHOLE_STEPS = 0.02
+# The share of the mass that must have regular gaps.
+REGULAR_SHARE = 0.8
+# Up to this many values, the shape of the masses cannot be told from their noise.
+FEW_VALUES = 8
+# Such a column is read as if its rarest value had this many rows, which keeps its proportions.
+TRUSTED_ROWS = 100
+# Fourth differences cancel a smooth shape and leave the noise.
+ROUGHNESS = np.array([1, -4, 6, -4, 1]) / np.sqrt(70)
+# Long lattices are judged from about this many evenly spaced places.
+PROBES = 2**14
+# Pieces into which all cells together are cut: finer than any grid they are smoothed on.
+PIECES = 2**12
+
+
+def is_lattice(values: Array, masses: Array, *, skips: bool = True) -> bool:
+    """Tell whether most of the mass lies on regularly spaced values, some perhaps skipped."""
+    if len(values) < 3:
+        return len(values) == 2
+    gaps, centres = np.diff(_probe(values, 3).astype(float)), _probe(masses, 3)[:, 1]
+    step, longer = gaps.min(axis=1), gaps.max(axis=1)
+    regular = longer < SAME_STEP * step
+    if skips:
+        regular |= np.abs((longer + step / 2) % step - step / 2) < WHOLE_STEPS * step
+    return bool(centres[regular].sum() > REGULAR_SHARE * centres.sum())
+
+
+def dispersion(masses: Array) -> float:
+    """Estimate the variance of a lattice's masses per unit of mass: 1 / n for n plain rows.
+
+    It is read from the masses alone, so repeating or reweighting all rows does not change it.
+    """
+    smallest = masses.min(where=masses > 0, initial=1)
+    # Where several values share the smallest mass, they are single rows.
+    lone_rows = np.count_nonzero((masses > 0) & (masses < smallest * (1 + 1e-9))) > 1
+    least = smallest if lone_rows else smallest / TRUSTED_ROWS
+    if len(masses) <= FEW_VALUES:
+        return least
+    windows = _probe(masses, len(ROUGHNESS))
+    return max(least, np.sum((windows @ ROUGHNESS) ** 2) / windows.mean(axis=1).sum())
+
+
+def cells(values: Array, bounds: Bounds) -> tuple[Array, Array]:
+    """Return the ends of each value's cell: halfway to its neighbours, but not across a skip."""
+    gaps = np.diff(values)
+    below, above = np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]
+    step = np.minimum(below, above)
+    # An end value has one gap, which is a skip if the next value's other gap says so.
+    step[[0, -1]] = step[[1, -2]]
+    below, above = (np.where(gap < SAME_STEP * step, gap, step) for gap in (below, above))
+    return (values - below / 2).clip(*bounds), (values + above / 2).clip(*bounds)
+
+
+def spread(values: Array, masses: Array, least_dispersion: float, bounds: Bounds) -> Histogram:
+    """Spread each mass over its cell, along a smooth curve that keeps every cell's total."""
+    lows, highs = cells(values, bounds)
+    # Cells that meet share one edge, whatever rounding did to their two ends.
+    apart = np.r_[lows[1:] - highs[:-1] > (highs - lows)[1:] / 100, True]
+    kept = np.c_[np.ones_like(apart), apart].ravel()
+    edges, first = np.unique(np.c_[lows, highs].ravel()[kept], return_index=True)
+    totals = np.repeat(running_total(masses), 2)[1:-1][kept][first]
+    # The cubic's coefficients would overflow in extreme units.
+    unit = np.median(highs - lows)
+    pieces = max(PIECES // len(edges), 1)
+    fine = np.interp(np.arange(pieces * (len(edges) - 1) + 1) / pieces, range(len(edges)), edges)
+    curve = PchipInterpolator((edges - lows[0]) / unit, totals)
+    shares = np.maximum(np.diff(curve((fine - lows[0]) / unit)), 0)
+    return Histogram(fine, shares, shares * max(dispersion(masses), least_dispersion))
+
+
+def _probe(array: Array, width: int) -> Array:
+    return sliding_window_view(array, width)[:: len(array) // PROBES + 1]

@@ -1,0 +1,116 @@
+"""Sort tied values into heaps, rounding and plain repetition, so that none draws a false spike.
+
+Only proportions are used: a row repeated five times is one row with five times the weight.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from skstructest._typing import Array
+from skstructest.density._curve import Bounds
+from skstructest.density._histogram import Histogram, add
+from skstructest.density._lattice import FEW_VALUES, cells, is_lattice, spread
+from skstructest.density._summary import Summary
+
+# Values this close, relative both to their size and to the gaps around them, differ only by
+# arithmetic or by a passage through float32.
+ARITHMETIC_ERROR = 1e-6
+# Floats in the whole range of a column that is constant up to rounding.
+CONSTANT_FLOATS = 32
+# Heaps are few: zero, a cap, a missing-value code or two.
+MOST_HEAPS = 4
+# A heap outweighs the next value this many times more than that one outweighs its runners-up.
+# Very uneven weights fall steadily, and so make no heap.
+HEAP_RATIO = 4
+RUNNERS_UP = 8
+# Coarser roundings peeled off one after another, such as tens, fives and units.
+MOST_ROUNDINGS = 3
+# A coarser rounding has at least this many values, and other values in this share of its gaps.
+LEAST_ROUNDED = 4
+INTERLEAVED = 0.1
+
+
+class Heap(NamedTuple):
+    """Mass at one value. Its width is that of its cell, or zero where it has none."""
+
+    value: float
+    mass: float
+    width: float
+
+
+def untie(summary: Summary, bounds: Bounds) -> tuple[Histogram, list[Heap]]:
+    """Return the part of the sample that is to be smoothed, and the heaps."""
+    pooled = [] if summary.pooled is None else [summary.pooled]
+    if not len(summary.values):
+        return add(pooled), []
+    values, masses = _join_near_ties(summary.values, summary.masses)
+    if not pooled and len(values) <= FEW_VALUES and is_lattice(values, masses):
+        return spread(values, masses, 0, bounds), []
+
+    heaped = _find_heaps(masses, pooled)
+    rest = _background(masses, heaped) if not pooled else np.where(heaped, 0, masses)
+    widths = np.zeros(len(values))
+    if len(values) > FEW_VALUES and is_lattice(values, rest):
+        widths = np.ptp(cells(values, bounds), axis=0)
+    heaps = [Heap(values[i], masses[i] - rest[i], widths[i]) for i in np.flatnonzero(heaped)]
+    values, masses = values[rest > 0], rest[rest > 0]
+
+    layers = pooled
+    for _ in range(MOST_ROUNDINGS):
+        rounded = _find_coarser_rounding(values, masses)
+        if not rounded.any():
+            break
+        rest = _background(masses, rounded)
+        layers.append(spread(values[rounded], (masses - rest)[rounded], masses.min(), bounds))
+        masses = rest
+    if len(values) >= LEAST_ROUNDED and is_lattice(values, masses):
+        layers.append(spread(values, masses, 0, bounds))
+    elif len(values):
+        layers.append(Histogram.of_runs(values, values, masses, masses**2))
+    return add(layers), heaps
+
+
+def _join_near_ties(values: Array, masses: Array) -> tuple[Array, Array]:
+    sizes, gaps = np.abs(values), np.diff(values)
+    if np.ptp(values) <= CONSTANT_FLOATS * np.spacing(sizes.max()):
+        return values[:1], masses.sum(keepdims=True)
+    scale = np.minimum(np.maximum(sizes[1:], np.median(sizes)), maximum_filter1d(gaps, 9))
+    starts = np.flatnonzero(np.r_[True, gaps > ARITHMETIC_ERROR * scale])
+    return values[starts], np.add.reduceat(masses, starts)
+
+
+def _find_heaps(masses: Array, pooled: list[Histogram]) -> Array:
+    """Mark the few values, if any, that dwarf the rest and would swamp the noise floor."""
+    # Pooled rows stand behind the exact values, at their typical mass.
+    behind = [np.full(RUNNERS_UP, h.variances.sum() / h.masses.sum()) for h in pooled]
+    ranked = -np.sort(-np.concatenate([masses, *behind]))
+    pooled_noise = sum(h.variances.sum() for h in pooled)
+    for count in range(min(MOST_HEAPS, len(masses), len(ranked) - 1), 0, -1):
+        lightest, others = ranked[count - 1], ranked[count:]
+        fall = others[0] / others[:RUNNERS_UP][-1]
+        # The margin keeps whole counts from landing on a rounding decision.
+        needed = max(HEAP_RATIO * fall * others[0], np.sqrt(others @ others + pooled_noise))
+        if lightest > needed * (1 + 1e-9):
+            return masses >= lightest
+    return np.zeros(len(masses), dtype=bool)
+
+
+def _find_coarser_rounding(values: Array, masses: Array) -> Array:
+    """Mark the largest set of heavy values that is regular and has lighter ones in between."""
+    if len(values) > LEAST_ROUNDED:
+        # Thresholds rise by an irrational factor, so that no whole count lies on one.
+        threshold = masses.min() * np.e
+        while np.count_nonzero(heavy := masses > threshold) >= LEAST_ROUNDED:
+            interleaved = np.mean(np.diff(np.flatnonzero(heavy)) > 1) > INTERLEAVED
+            if interleaved and is_lattice(values[heavy], masses[heavy], skips=False):
+                return heavy
+            threshold = max(threshold * np.sqrt(np.e), masses.max() / 1e4)
+    return np.zeros(len(values), dtype=bool)
+
+
+def _background(masses: Array, marked: Array) -> Array:
+    """Lower the marked masses to those of the unmarked values around them."""
+    around = np.interp(np.arange(len(masses)), np.flatnonzero(~marked), masses[~marked])
+    return np.minimum(masses, around)

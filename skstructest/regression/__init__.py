@@ -1,5 +1,8 @@
 """Regression on a few linear combinations of the columns, smoothed by Lepski's rule."""
 
+from skstructest.regression._multi_index import MultiIndexLepskiRegressor
+from skstructest.regression._pointwise import Selection
 from skstructest.regression._single_index import SingleIndexLepskiRegressor
+from skstructest.regression._summary import IndexSummary
 
-__all__ = ["SingleIndexLepskiRegressor"]
+__all__ = ["IndexSummary", "MultiIndexLepskiRegressor", "Selection", "SingleIndexLepskiRegressor"]

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skstructest._typing import Array, Seed
 from skstructest._validation import check_count, check_weights
+from skstructest.regression._model import IndexModel
 
 # Whitening and each Gauss-Newton step cost the cube of the smaller of rows and columns.
 MAX_RANK = 2_000
@@ -32,11 +33,20 @@ class IndexRegressor(
     n_jobs: int | None
     verbose: int
     random_state: Seed
+    model_: IndexModel
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Return the index values of each row of X, with one column for each index."""
+        return self._queries(X) @ self.model_.unit_directions.T
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.model_.directions.shape[1]
 
     def _training_data(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
@@ -64,9 +74,23 @@ class IndexRegressor(
             rows = rows.toarray()
         return rows, response, check_weights(sample_weight, len(response))
 
-    def _queries(self, X: ArrayLike) -> Any:
-        check_is_fitted(self)
+    def _queries(self, X: ArrayLike, state: str = "model_") -> Any:
+        check_is_fitted(self, state)
         return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+
+    def _standardised(self, index_values: ArrayLike) -> Array:
+        """Check index values in the user's units, and return them in the model's."""
+        check_is_fitted(self, "model_")
+        values = check_array(
+            np.atleast_1d(index_values), ensure_2d=False, dtype=float, input_name="index_values"
+        )
+        columns = values.reshape(len(values), -1)
+        if columns.shape[1] != self._n_features_out:
+            raise ValueError(
+                f"index_values has shape {values.shape}; pass (n, {self._n_features_out}), "
+                "as transform returns."
+            )
+        return self.model_.standardised(columns)
 
     def _generator(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31))

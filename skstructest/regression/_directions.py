@@ -1,6 +1,7 @@
 """Choose the directions: shortlist the first, add more while they pay, then refine them."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,15 @@ RIVAL_EVIDENCE, INDEX_EVIDENCE = 1.0, 2.0
 ROUNDS = (6, 2, 1)
 
 
+class Contestant(NamedTuple):
+    """A shortlisted direction at its optimum, with its Lepski link."""
+
+    directions: Array
+    fit: LinkFit
+    held_out: Array  # residuals that allow for the direction as well as the link
+    cost: float  # of its sketch
+
+
 def fit_directions(
     sample: Sample,
     n_indices: range,
@@ -49,14 +59,14 @@ def fit_directions(
     rows = max(SEARCH_ROWS, ROWS_PER_COLUMN * rank)
     while True:
         part = sample.thin(rows)
-        directions, fit, held_out = _first_direction(part, slopes, rng, n_jobs, verbose)
+        directions, fit, held_out, _ = _first_direction(part, slopes, rng, n_jobs, verbose)
         signal = part.size / max(_loss(part, held_out), 1e-12) - part.size
         if signal > CLEAR_SIGNAL * rank or rows >= min(len(sample.response), MOST_SEARCH_ROWS):
             break
         rows *= GROWTH
-    if sample.size < SCARCE_ROWS * (rank + 1) and n_indices[0] == 1:
-        if sample.size < rank + 5 or not _beats(sample, held_out, linear_residuals, 1.0):
-            return _line(sample, slopes, linear_residuals)
+    scarce = part is sample and sample.size < SCARCE_ROWS * (rank + 1) and n_indices[0] == 1
+    if scarce and not (_can_search(sample) and _beats(sample, held_out, linear_residuals, 1.0)):
+        return _line(sample, slopes, linear_residuals)
 
     for count in range(2, n_indices[-1] + 1):
         wider = _one_more_direction(part, directions, held_out, rng, n_jobs, verbose)
@@ -72,10 +82,10 @@ def fit_directions(
 
 def _first_direction(
     sample: Sample, slopes: Array, rng: np.random.Generator, n_jobs: int | None, verbose: int
-) -> tuple[Array, LinkFit, Array]:
+) -> Contestant:
     """Give each shortlisted direction its Lepski link, and keep the one that predicts best."""
     starts = [unit(slopes)]
-    if 1 < len(slopes) < sample.size - 5:
+    if len(slopes) > 1 and _can_search(sample):
         starts += list(_starts(sample, sample.response - sample.columns @ slopes, rng))
     chunks = [start[:, None] for start in starts]
     linear, *others = map_chunks(_first_climb, chunks, sample, n_jobs=n_jobs, verbose=verbose)
@@ -87,8 +97,9 @@ def _first_direction(
     default, *contest = map_chunks(
         _contestant, [linear.directions, *rivals], sample, n_jobs=n_jobs, verbose=verbose
     )
-    best = min(contest, key=lambda entry: _loss(sample, entry[2]), default=default)
-    return best if _beats(sample, best[2], default[2], RIVAL_EVIDENCE) else default
+    plausible = [entry for entry in contest if entry.cost < default.cost]
+    best = min(plausible, key=lambda entry: _loss(sample, entry.held_out), default=default)
+    return best if _beats(sample, best.held_out, default.held_out, RIVAL_EVIDENCE) else default
 
 
 def _starts(sample: Sample, residuals: Array, rng: np.random.Generator) -> Array:
@@ -101,12 +112,12 @@ def _first_climb(directions: Array, sample: Sample) -> Sketch:
     return climb(sample, directions, FIRST_STEPS)
 
 
-def _contestant(directions: Array, sample: Sample) -> tuple[Array, LinkFit, Array]:
-    """Return a direction at its optimum, its Lepski link, and the held-out residuals of both."""
+def _contestant(directions: Array, sample: Sample) -> Contestant:
     sketch = climb(sample, directions, FURTHER_STEPS)
     held_out = held_out_residuals(sample, sketch)
     fit = fit_link(sample.columns @ sketch.directions, sample.response, sample.weights, held_out)
-    return sketch.directions, fit, fit.held_out / max(1 - (len(directions) - 1) / sample.size, 0.1)
+    unspent = max(1 - (len(directions) - 1) / sample.size, 0.1)
+    return Contestant(sketch.directions, fit, fit.held_out / unspent, sketch.cost)
 
 
 def _one_more_direction(
@@ -161,6 +172,11 @@ def _line(sample: Sample, slopes: Array, held_out: Array) -> Refined:
     fit = replace(fit, link=link, fitted=sample.columns @ slopes, held_out=held_out)
     precision = step(sample, directions, link, Weighting())[2]
     return Refined(directions, fit, replace(precision, freedom=0.0))
+
+
+def _can_search(sample: Sample) -> bool:
+    """With about as many columns as rows, any link fits along some direction."""
+    return sample.size > sample.columns.shape[1] + 5
 
 
 def _loss(sample: Sample, residuals: Array) -> float:

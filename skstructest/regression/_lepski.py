@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from skstructest._typing import Array
 from skstructest.regression._grid import Grid, lay_grid
@@ -12,17 +11,19 @@ from skstructest.regression._noise import noise_variance
 from skstructest.regression._smoothers import Ladder, fit_ladder
 
 # A squared difference is too large beyond this many times the variance that it saves...
-THRESHOLD = 1.5
+THRESHOLD = 1.2
 # ...plus this much for each factor e in the number of places where it could occur by chance.
 MULTIPLICITY = 0.5
 # Squared differences are pooled over this many of the flexible fit's bandwidths.
 POOLING = 1.5
-# How sharply acceptance falls as the statistic passes the threshold.
-SHARPNESS = 4.0
 # Two fits of like variance still differ by chance: the least share of variance deemed saved.
 LEAST_SAVING = 0.15
-# In a gap or a corner a fit noisier than this many single rows overrules nothing.
-USABLE = 6.0
+# In a gap or a corner, a fit that amplifies one row's noise this many times overrules nothing.
+MAX_LEVERAGE = 6.0
+# A row further out than this many standard deviations is taken to be that much noisier.
+SURPRISE = 2.0
+# No row counts as if its variance were below this share of the mean variance.
+QUIETEST = 0.03
 
 
 @dataclass(frozen=True)
@@ -36,21 +37,31 @@ class LinkFit:
     freedom: float
 
 
-def rung_shares(ladder: Ladder, grid: Grid, mass: Array, noise: Array) -> Array:
-    """Share each node among the rungs, by comparing every rung with each more flexible one."""
-    excess = np.zeros_like(ladder.values)
-    for rung in range(1, len(excess)):
+def rung_shares(ladder: Ladder, grid: Grid, mass: Array, row_weight: Array) -> Array:
+    """Share each node among the rungs, by comparing every rung with each more flexible one.
+
+    ``mass`` is the total weight of each node's rows, and ``row_weight`` that of a typical one.
+    """
+    rejected = np.zeros_like(ladder.values)
+    for rung in range(1, len(rejected)):
         width, variance = ladder.widths[rung], ladder.variances[rung]
         stiffer = np.flatnonzero((ladder.widths[:rung] >= width).all(axis=1))
         saved = np.maximum(variance - ladder.variances[stiffer], LEAST_SAVING * variance)
         squares = (ladder.values[stiffer] - ladder.values[rung]) ** 2
         pooled = grid.smooth(np.array([squares, saved]) * (mass / variance), POOLING * width)
         threshold = THRESHOLD + MULTIPLICITY * np.log(ladder.freedom[rung])
-        statistic = pooled[0] / (threshold * pooled[1])
-        excess[stiffer] = np.maximum(excess[stiffer], statistic * (variance < USABLE * noise))
-    accepted = expit(-SHARPNESS * np.log(excess + 1e-30))
-    accepted[1:] *= np.cumprod(1 - accepted[:-1], axis=0)
-    return accepted
+        supported = 1 - _soft_step(ladder.leverages[rung] * row_weight / MAX_LEVERAGE)
+        verdict = supported * _soft_step(pooled[0] / (threshold * pooled[1]))
+        rejected[stiffer] = np.maximum(rejected[stiffer], verdict)
+    shares = 1 - rejected
+    shares[1:] *= np.cumprod(rejected[:-1], axis=0)
+    return shares
+
+
+def _soft_step(ratio: Array) -> Array:
+    """Rise from 0 to 1 as a ratio passes 1, so that the link never jumps between rungs."""
+    power = np.square(np.square(np.minimum(ratio, 1e4)))
+    return power / (1 + power)
 
 
 def fit_link(
@@ -65,10 +76,11 @@ def fit_link(
     grid = lay_grid(index)
     node_noise = noise_variance(grid, residuals, weights)
     noise = node_noise[grid.cells]
-    precision = weights * precisions(noise)
-    ladder = fit_ladder(grid, index, response, precision, noise, n_jobs)
-    mass = grid.total(precision)
-    shares = rung_shares(ladder, grid, mass, node_noise)
+    row_weight = precisions(node_noise, noise.mean())
+    precision = weights * row_weight[grid.cells]
+    own_noise = np.maximum(noise, (residuals / SURPRISE) ** 2)
+    ladder = fit_ladder(grid, index, response, precision, own_noise, n_jobs)
+    shares = rung_shares(ladder, grid, grid.total(precision), row_weight)
 
     def blend(field: Array) -> Array:
         return np.sum(shares * field, axis=0).reshape(grid.shape)
@@ -93,7 +105,6 @@ def fit_link(
     return LinkFit(link, fitted, (response - fitted) / (1 - leverage), noise, leverage.sum())
 
 
-def precisions(noise: Array) -> Array:
-    """Weigh rows by their inverse variance, but let no quiet stretch silence the rest."""
-    typical = noise.mean()
-    return 1.03 * typical / (noise + 0.03 * typical)
+def precisions(noise: Array, mean_noise: float) -> Array:
+    """Weigh by inverse variance, but let no quiet stretch silence the rest."""
+    return (1 + QUIETEST) / (noise / mean_noise + QUIETEST)

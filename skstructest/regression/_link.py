@@ -7,6 +7,8 @@ from scipy.interpolate import NdBSpline, PPoly, RegularGridInterpolator, make_in
 
 from skstructest._typing import Array
 
+# The slope at the very edge is noisy, so the trend is taken over this share of the range.
+TREND_SHARE = 0.07
 # Beyond the data the link levels off within this many local bandwidths...
 REACH_BANDWIDTHS = 2.0
 # ...and within this share of the range of the index.
@@ -24,22 +26,24 @@ class Link:
     noise: Array  # standard deviation of the response
 
     def value(self, points: Array) -> Array:
-        """Interpolate by a cubic spline, and continue along a tangent that levels off."""
+        """Interpolate by a cubic spline; beyond the grid, follow a trend that levels off."""
         inside = self.clip(points)
         values = self._spline(inside)
         if (beyond := np.flatnonzero((inside != points).any(axis=1))).size:
-            edge, reach = inside[beyond], self._reach(inside[beyond])
-            steps = reach * np.tanh((points[beyond] - edge) / reach)
-            values[beyond] += np.sum(self._gradient(edge) * steps, axis=1)
+            trends, reach = self._continuation(inside[beyond])
+            steps = reach * np.tanh((points - inside)[beyond] / reach)
+            values[beyond] += np.sum(trends * steps, axis=1)
         return values
 
     def slope(self, points: Array) -> Array:
         """Return the derivative along each index."""
         inside = self.clip(points)
-        slopes = self._gradient(inside)
+        slopes = np.column_stack([self._spline(inside, axis) for axis in range(len(self.knots))])
         if (beyond := np.flatnonzero((inside != points).any(axis=1))).size:
-            edge = inside[beyond]
-            slopes[beyond] *= 1 - np.tanh((points[beyond] - edge) / self._reach(edge)) ** 2
+            trends, reach = self._continuation(inside[beyond])
+            excess = (points - inside)[beyond]
+            fading = trends * (1 - np.tanh(excess / reach) ** 2)
+            slopes[beyond] = np.where(excess != 0, fading, slopes[beyond])
         return slopes
 
     def read(self, field: Array, points: Array) -> Array:
@@ -57,12 +61,14 @@ class Link:
         fields = self.values, self.bandwidths, self.errors, self.noise
         return Link(knots, *(np.flip(field, axis).copy() for field in fields))
 
-    def _reach(self, points: Array) -> Array:
-        bandwidths = self.read(self.bandwidths, points)
-        return np.minimum(REACH_BANDWIDTHS * bandwidths, REACH_SHARE * np.ptp(self.knots, axis=1))
-
-    def _gradient(self, points: Array) -> Array:
-        return np.column_stack([self._spline(points, axis) for axis in range(len(self.knots))])
+    def _continuation(self, edge: Array) -> tuple[Array, Array]:
+        """Return the trend along each index at points on the edge, and how far it carries."""
+        span = np.ptp(self.knots, axis=1)
+        inward = TREND_SHARE * span * np.where(edge > self.knots[:, 0] + span / 2, -1, 1)
+        probes = [edge, *(edge + inward * axis for axis in np.eye(len(span)))]
+        values = self._spline(np.vstack(probes)).reshape(len(probes), -1)
+        reach = np.minimum(REACH_BANDWIDTHS * self.read(self.bandwidths, edge), REACH_SHARE * span)
+        return (values[1:] - values[0]).T / inward, reach
 
     def _spline(self, points: Array, derivative_axis: int | None = None) -> Array:
         # On the unit box, the splines' arithmetic cannot overflow in any units.

@@ -64,6 +64,10 @@ class IndexModel:
         free = ~np.isin(self.mean(index), self.bounds)
         return free[:, None] * self.link.slope(index) * (self.scale * self.lengths)
 
+    def bandwidth(self, index: Array) -> Array:
+        """Return the local bandwidths in the units of ``x @ unit_directions.T``."""
+        return self.link.read(self.link.bandwidths, index) / self.lengths
+
 
 def fit_model(
     sample: Sample,

@@ -93,7 +93,7 @@ def step(
     # A link leans towards its own rows, by about its variance over theirs.
     optimism = 1 / np.sqrt(1 - np.minimum(error / noise, 0.8) ** 2)
     if weighting.by_noise:
-        weights = weights * precisions(noise**2)
+        weights = weights * precisions(noise**2, np.mean(noise**2))
     if weighting.huber:
         residuals = noise * tame(residuals / noise, sample.weights)
     variance = weights @ residuals**2 / sample.size + 1e-20

@@ -9,16 +9,19 @@ from scipy.special import softmax
 from skstructest._parallel import map_chunks
 from skstructest._typing import Array
 from skstructest.regression._directions import fit_directions
-from skstructest.regression._pointwise_frames import Frame
+from skstructest.regression._pointwise_frames import Frame, rotation
 from skstructest.regression._pointwise_ridges import Ridge, fit_ridge
 from skstructest.regression._sample import Sample, standardise
 
 # Nodes across a direction. A window spans four, so the first is endless and the last is short.
-NODES_ACROSS = (1, 7, 19, 49)
+NODES_ACROSS = (1, 6, 13, 28, 60)
+# Each needs this many rows for the cube of its nodes. Used sooner, a short window would do the
+# narrow one's work, and the chosen direction would come out turned by a right angle.
+ROWS_PER_CUBE = 1 / 15
 # Each of those nodes adds this to a ridge's risk: of two fits alike, the longer windows win.
-NODE_COST = 0.3
+NODE_COST = 0.6
 # Nodes along a direction grow as the root of the rows, which resolves links of smoothness 1/2.
-NODES_PER_ROOT_ROW, LEAST_NODES_ALONG, MOST_NODES_ALONG, MOST_NODES = 4, 8, 512, 4096
+NODES_PER_ROOT_ROW, LEAST_NODES_ALONG, MOST_NODES_ALONG, MOST_NODES = 4, 8, 512, 8192
 # Ridges are compared on one grid, so that the noise that they share cancels.
 COMPARISON_SHAPE = (32, 32)
 # Residuals are pooled over this share of the grid's side, times rows to this power...
@@ -26,9 +29,12 @@ POOLING, POOLING_POWER = 0.8, -0.3
 # ...and over the whole plane with this weight, which decides where nearby rows cannot.
 DISTANT_WEIGHT = 0.1
 # The price of a degree of freedom: Mallows's 2, and more because the bandwidths were chosen.
-FREEDOM_COST = 3.0
+FREEDOM_COST = 3.5
 # A ridge's weight falls by a factor e for each this many noise variances of risk.
-TEMPERATURE = 3.5
+TEMPERATURE = 3.0
+# Rows beyond this many standard deviations lose weight in the whitening, in each of a few rounds.
+# The floor on the variance stops a heap of equal rows from shrinking the bulk to nothing.
+BULK_RADIUS, BULK_ROUNDS, BULK_FLOOR = 3.0, 4, 0.02
 # Queries in one task: its arrays, one value for each query and ridge, then take a few megabytes.
 TASK_QUERIES = 16_384
 # Coordinates are cut here, in standard deviations, long after every fit has levelled off.
@@ -37,10 +43,11 @@ FAR = 1e100
 
 @dataclass(frozen=True)
 class FieldFit:
-    """Ridges over the plane ``(x - centre) @ basis``, and each one's risk around each node."""
+    """Ridges over the plane ``(x - centre) @ basis - shift``, and each one's local risk."""
 
     centre: Array
     basis: Array
+    shift: Array
     offset: float
     scale: float
     ridges: tuple[Ridge, ...]
@@ -55,7 +62,8 @@ class FieldFit:
     def choose(self, queries: Array) -> tuple[Array, Array, Array]:
         """Return the prediction at each query, and the best ridge's direction and bandwidth."""
         with np.errstate(over="ignore", invalid="ignore"):
-            points = np.nan_to_num(((queries - self.centre) @ self.basis).clip(-FAR, FAR))
+            points = (queries - self.centre) @ self.basis - self.shift
+        points = np.nan_to_num(points.clip(-FAR, FAR))
         shares = softmax(-(self.frame.interpolator(points) @ self.risks), axis=1)
         best = shares.argmax(axis=1)
         mean, width = np.zeros((2, len(points)))
@@ -84,13 +92,17 @@ def fit_field(
     """Fit a ridge for each direction and length of window, and compare them around each node."""
     sample, units = standardise(X, y, weights)
     plane = find_plane(sample, rng, n_jobs)
-    points, basis = sample.columns @ plane, units.whitening @ plane
+    shift, whitening = whiten_bulk(sample.columns @ plane, sample.weights)
+    points = (sample.columns @ plane - shift) @ whitening
+    basis = units.whitening @ plane @ whitening
     if not basis.any():  # constant columns alone: any direction will do
         basis[0, 0] = 1
     angles, nodes_across = np.zeros(1), [1]
     if plane[:, 1].any():
         angles = np.arange(n_directions) * np.pi / n_directions
-        nodes_across += [nodes for nodes in NODES_ACROSS[1:] if nodes**2 <= 1.5 * sample.size]
+        nodes_across += [
+            nodes for nodes in NODES_ACROSS[1:] if ROWS_PER_CUBE * nodes**3 <= sample.size
+        ]
     shapes = [(_nodes_along(sample.size, nodes), nodes) for nodes in nodes_across]
     # Local polynomials of degree 1, 2, 4, ... act as kernels of order 2, 4, 6, ...
     settings = shapes, max(1, kernel_order - 2), threshold
@@ -102,19 +114,35 @@ def fit_field(
     risks = local_risks(np.array(losses), sample.size)
     risks += NODE_COST * np.array([ridge.frame.shape[1] for ridge in ridges])
     offset, scale = units.response_centre, units.response_spread
-    return FieldFit(units.centre, basis, offset, scale, ridges, frame, risks / TEMPERATURE)
+    risks /= TEMPERATURE
+    return FieldFit(units.centre, basis, shift @ whitening, offset, scale, ridges, frame, risks)
 
 
 def find_plane(sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> Array:
-    """Return two orthonormal axes that matter most, the second zero if there is only one."""
+    """Return the two orthonormal axes that matter, the second zero if only one does."""
     rank = sample.columns.shape[1]
     if rank == 1:
         return np.eye(1, 2)
-    # In the plane the search only turns the fan, so that it includes the best single index.
-    count = min(rank - 1, 2)
-    found = fit_directions(sample, range(count, count + 1), False, rng, n_jobs, 0).directions
-    axes, lengths = np.linalg.qr(np.c_[found, np.eye(rank, 1)])
-    return axes[:, :2] * np.where(lengths.diagonal()[:2] < 0, -1, 1)
+    found = fit_directions(sample, range(1, min(rank, 3)), False, rng, n_jobs, 0).directions
+    if rank == 2:  # the search only turns the fan, so that it includes the best single index
+        return rotation(np.arctan2(found[1, 0], found[0, 0])).T
+    return np.linalg.qr(found)[0] @ np.eye(found.shape[1], 2)
+
+
+def whiten_bulk(points: Array, weights: Array) -> tuple[Array, Array]:
+    """Return a centre and a map that whiten the bulk of the points and keep their first axis.
+
+    A heavy tail would otherwise set the scale, and leave most rows between two nodes.
+    """
+    centre, whitening = np.zeros(2), np.eye(2)
+    for _ in range(BULK_ROUNDS):
+        distances = np.sum(((points - centre) @ whitening) ** 2, axis=1)
+        trust = weights / np.maximum(distances / BULK_RADIUS**2, 1)
+        centre = trust @ points / trust.sum()
+        white = (points - centre) @ whitening
+        scatter = (white.T * trust) @ white / trust.sum() + BULK_FLOOR * np.eye(2)
+        whitening = whitening @ np.linalg.inv(np.linalg.cholesky(scatter)).T
+    return centre, whitening
 
 
 def local_risks(losses: Array, size: float) -> Array:

@@ -13,6 +13,8 @@ from skstructest.regression._pointwise_frames import Frame
 
 # The narrowest window, in nodes. Any narrower would hold too few for a quadratic.
 NARROWEST = 4
+# The ladder starts with polynomials of these degrees, for links that are nearly flat or straight.
+STIFF_DEGREES = (0, 1)
 # The sum of squared weights of Epanechnikov's kernel, over its weight at the centre.
 ROUGHNESS = 0.6
 # A window's noise level leans on the overall level as much as on this many rows of its own.
@@ -80,9 +82,9 @@ def noise_levels(fits: LocalFits, mass: Array, degree: int) -> Array:
     freedom = np.maximum(fits.mass - ROUGHNESS * (degree + 1), 0)
     share = mass / (fits.mass + TINY)
     squares, counts = (fits.residual * share).sum(axis=(1, 2)), (freedom * share).sum(axis=(1, 2))
-    # One row at the widest window's level keeps an interpolating fit from claiming no noise.
-    widest = (squares[0] + 0.1) / (counts[0] + 0.1)
-    overall = np.min((squares + widest) / (counts + 1))
+    # One row at the level of the wide windows keeps an interpolating fit from claiming no noise.
+    wide = np.min(((squares + 0.1) / (counts + 0.1))[: len(STIFF_DEGREES) + 1])
+    overall = np.min((squares + wide) / (counts + 1))
     return np.asarray((fits.residual + NOISE_PRIOR * overall) / (freedom + NOISE_PRIOR))
 
 
@@ -107,7 +109,10 @@ def fit_ridge(frame: Frame, binned: Array, degree: int, threshold: float) -> tup
     offsets = frame.offsets_along()
     # The widest window covers the whole frame, even from one end.
     widths = NARROWEST * 2.0 ** np.arange(int(np.log2(4 * n_along / NARROWEST)), -1, -1)
-    ladder = [local_polynomial(sums, offsets, width, degree) for width in widths]
+    rungs = [(widths[0], lower) for lower in range(degree) if lower in STIFF_DEGREES]
+    rungs += [(width, degree) for width in widths]
+    widths = np.array(rungs)[:, 0]
+    ladder = [local_polynomial(sums, offsets, *rung) for rung in rungs]
     fits = LocalFits(*map(np.array, zip(*ladder, strict=True)))
     shares = bandwidth_shares(fits, noise_levels(fits, sums[0], degree), widths, threshold)
     width = np.exp(np.tensordot(np.log(widths), shares, 1)) * np.gradient(offsets)[:, None]

@@ -105,6 +105,7 @@ def fit_cells(x: Array, counts: Array, bounds: tuple[float, float]) -> Cells:
         widths = np.minimum(np.minimum(apart[:-1], apart[1:]), limit)
     else:
         widths = np.full(len(centres), step)
+    widths = np.maximum(widths, 4 * np.spacing(np.abs(centres)))
     lows, highs = (centres - widths / 2).clip(*bounds), (centres + widths / 2).clip(*bounds)
 
     rest = fit_curve(x[loose], counts[loose], bounds) if np.count_nonzero(~own_cell) > 1 else None

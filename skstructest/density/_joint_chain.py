@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import differential_entropy, rankdata
 
 from skstructest._typing import Array
 from skstructest.density._joint_ridge import ridge_step
@@ -11,8 +12,9 @@ from skstructest.density._joint_rows import quantiles
 # A link has at most this many parents; the mixture that follows takes up what is left.
 MAX_PARENTS = 3
 KNOT_LEVELS = np.linspace(0.01, 0.99, 14)
-# Pairs of columns are compared on this many rows, with every third knot.
+# Pairs of columns are compared on this many rows, with this many waves.
 SCREEN_ROWS = 2000
+SCREEN_WAVES = 7
 # A parent must gain this many nats over all the rows, about twice what chance gives.
 LEAST_GAIN = 12.0
 # Residuals are weighed as Student variables, so that wild ones cannot bend a link.
@@ -65,7 +67,7 @@ def fit_chain(rows: Array, counts: Array) -> Chain:
     """Choose parents for the columns, strongest pair first and without cycles, and fit the links."""
     d = rows.shape[1]
     knots = np.array([quantiles(x, counts, KNOT_LEVELS) for x in rows.T])
-    gains = _pair_gains(rows[:SCREEN_ROWS], counts[:SCREEN_ROWS], knots)
+    gains = _pair_gains(rows[:SCREEN_ROWS], knots)
     parents: list[list[int]] = [[] for _ in range(d)]
     leads_to = np.eye(d, dtype=bool)
     strongest = np.argsort(-gains, axis=None)[: np.count_nonzero(gains > LEAST_GAIN)]
@@ -90,19 +92,28 @@ def _basis(rows: Array, knots: Array) -> Array:
     return np.c_[np.ones(len(rows)), rows, corners.reshape(len(rows), knots.size)]
 
 
-def _pair_gains(rows: Array, counts: Array, knots: Array) -> Array:
+def _pair_gains(rows: Array, knots: Array) -> Array:
     """Return the nats that each column (row of the result) gains in predicting each other one."""
-    shares, rows = counts / counts.sum(), _fence(rows, knots)
-    spreads = shares @ np.abs(rows - shares @ rows)
-    gains = np.empty((len(knots), len(knots)))
-    for j in range(len(knots)):
-        basis = _basis(rows[:, [j]], knots[[j], ::3])
-        solver = np.linalg.pinv(basis * np.sqrt(shares)[:, None], 1e-8) * np.sqrt(shares)
-        errors = np.abs(rows - basis @ (solver @ rows)) + 1e-9 * spreads
-        log_spreads = basis @ (solver @ np.log(errors + shares @ errors / 10))
-        left = np.log(shares @ (errors * np.exp(-log_spreads))) + shares @ log_spreads
-        gains[j] = counts.sum() * (np.log(spreads) - left)
-    return gains
+    deviations = rows - np.median(rows, axis=0)
+    fenced = _fence(rows, knots)
+    entropies = np.empty((len(knots), len(knots)))
+    for j, x in enumerate(fenced.T):
+        # Waves in the rank have no leverage, however heavy the column's tails.
+        waves = np.cos(np.pi * np.outer(rankdata(x) / len(x), np.arange(SCREEN_WAVES)))
+        basis = np.linalg.qr(np.c_[x, waves])[0]
+        # Where only the spread depends on the parent, a fitted centre adds noise.
+        options = deviations, rows - basis @ (basis.T @ fenced)
+        entropies[j] = np.min([_entropy_given(basis, residuals) for residuals in options], axis=0)
+    return len(rows) * (differential_entropy(rows, method="ebrahimi") - entropies)
+
+
+def _entropy_given(basis: Array, residuals: Array) -> Array:
+    """Return each column's entropy, given a log spread fitted in the orthonormal basis."""
+    sizes = np.abs(residuals) + np.finfo(float).eps
+    log_spreads = basis @ (basis.T @ np.log(sizes + np.median(sizes, axis=0) / 5))
+    with np.errstate(divide="ignore"):
+        entropies = differential_entropy(residuals * np.exp(-log_spreads), method="ebrahimi")
+    return entropies + log_spreads.mean(axis=0)
 
 
 def _fit_link(rows: Array, counts: Array, column: int, parents: Array, knots: Array) -> Link:

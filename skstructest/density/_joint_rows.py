@@ -87,5 +87,8 @@ def _resample(masses: Array, size: int) -> Array:
 
 def _merge_near_ties(x: Array) -> Array:
     values, inverse = np.unique(x, return_inverse=True)
-    new = np.r_[True, np.diff(values) > ROUNDING_STEPS * np.abs(np.spacing(values[1:]))]
+    # A value that should be zero carries the rounding error of the column's typical size.
+    typical = np.median(np.abs(x[x != 0])) if x.any() else 0.0
+    errors = ROUNDING_STEPS * np.spacing(np.maximum(np.abs(values[1:]), typical))
+    new = np.r_[True, np.diff(values) > errors]
     return values[new][np.cumsum(new) - 1][inverse]

@@ -20,12 +20,14 @@ PARTS = ("mixture", "marginals", "directions", "chain")
 # The last two parts search over pairs of columns, which needs rows and takes time.
 SEARCH_LEAST_ROWS = 40
 SEARCH_MAX_COLUMNS = 50
-SIZES = (1, 2, 3, 4, 6, 9, 13, 20, 30, 45)
+SIZES = (1, 2, 3, 4, 5, 7, 10, 14, 20, 30, 45)
 # A mixture grows only while it has this many rows for each component.
 ROWS_TO_GROW = 15
 # Mixtures grow until this many sizes in a row fail to gain this many nats a held-out row.
 PATIENCE = 2
 LEAST_GAIN = 2e-3
+# No row counts for more nats than this in that comparison, so that a wild one cannot decide it.
+MAX_ROW_GAIN = 5.0
 FOLDS = 5
 MAX_FOLD_ROWS = 4000
 # No further fold is fitted once this many rows have been held out.
@@ -34,9 +36,9 @@ ENOUGH_HELD_OUT = 2000
 ENOUGH_TO_GIVE_UP = 60
 LEAST_WEIGHT = 0.005
 STACKING_ROUNDS = 200
-# Every value is spread over at least this width, in standard units, so that a column
-# which others determine has a density that does not hang on rounding error.
-LEAST_WIDTH = 1e-5
+# Even unrounded values are spread, so that the density of a column which others determine does
+# not hang on rounding error: over the gap to their neighbours, kept between these standard widths.
+FINEST_WIDTH, LEAST_WIDTH = 1e-12, 1e-5
 # Standard values are clipped here, so that their squares stay finite.
 FARTHEST = 1e100
 
@@ -136,14 +138,12 @@ def _apply(maps: tuple[Map, ...], rows: Array) -> tuple[Array, Array]:
 def _spread(x: Array, bounds: Array, rng: np.random.RandomState) -> Array:
     """Move each rounded value to a random place in its cell, strictly inside the bounds."""
     values, inverse, ties = np.unique(x, return_inverse=True, return_counts=True)
-    widths = np.zeros(len(x))
+    widths = np.gradient(values).clip(FINEST_WIDTH, LEAST_WIDTH)[inverse]
     if len(values) < len(x):
         # A value's cell is the width that its share of the rows takes up under the Stein estimate.
         log_widths = (np.log(ties / len(x)) - fit_curve(x).log_pdf(values))[inverse]
-        widths = np.exp(np.minimum(log_widths, np.median(log_widths)))
-    half = np.maximum(widths, LEAST_WIDTH) / 2
-    low, high = np.maximum(x - half, bounds[0]), np.minimum(x + half, bounds[1])
-    return rng.uniform(low, high)
+        widths = np.maximum(widths, np.exp(np.minimum(log_widths, np.median(log_widths))))
+    return rng.uniform(np.maximum(x - widths / 2, bounds[0]), np.minimum(x + widths / 2, bounds[1]))
 
 
 def _fit_maps(part: str, rows: Array, counts: Array, bounds: Array) -> tuple[Map, ...]:
@@ -166,13 +166,14 @@ def _try_part(
     # A Stein map brings its own heavy tails; Student tails on top would give absurd samples.
     freedoms = STUDENT if part == "mixture" else NORMAL
     mixtures, scores = [], []
-    best, failures = -np.inf, 0
-    for size in SIZES:
+    best = 0
+    for index, size in enumerate(SIZES):
         mixtures.append(fit_mixture(mapped[~held], counts[~held], size, freedoms, rng))
         scores.append(mixtures[-1].log_pdf(mapped[held]) + log_slopes[held])
-        score = np.average(scores[-1], weights=counts[held])
-        best, failures = (score, 0) if score > best + LEAST_GAIN else (best, failures + 1)
-        if failures == PATIENCE or size * ROWS_TO_GROW > np.count_nonzero(~held):
+        gains = (scores[-1] - scores[best]).clip(-MAX_ROW_GAIN, MAX_ROW_GAIN)
+        if np.average(gains, weights=counts[held]) > LEAST_GAIN:
+            best = index
+        if index - best == PATIENCE or size * ROWS_TO_GROW > np.count_nonzero(~held):
             break
     return _Trial(maps, mixtures, np.array(scores))
 

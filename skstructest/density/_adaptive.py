@@ -8,6 +8,7 @@ from skstructest.density._histogram import Histogram, interpolate, running_total
 from skstructest.density._stack import FOLDS, stacked_curve
 from skstructest.density._summary import Summary, summarise
 from skstructest.density._ties import Heap, untie
+from skstructest.density._warps import AXIS_FLOATS
 
 # A gap parts two islands if it is this many times as long as the rows beside it take up. Those
 # rows are a share of the sample, and enough that chance makes no such gap.
@@ -20,7 +21,7 @@ HEAP_WIDTH = 0.02
 # The mass past each side of a heap or bump. It only has to keep the scores finite.
 SPILL = 1e-3
 # No peak is narrower than this many floats.
-LEAST_FLOATS = 2**12
+LEAST_FLOATS = 16
 
 
 def fit_curve(x: Array, weights: Array | None = None, bounds: Bounds = UNBOUNDED) -> Curve:
@@ -61,7 +62,7 @@ def split_islands(sample: Histogram) -> list[Histogram]:
 
 def _island_curve(island: Histogram, places: Array, bounds: Bounds) -> Curve:
     start, length = island.edges[0], np.ptp(island.edges)
-    if island.counts.sum() > FOLDS - 0.5 and length > _least_width(start):
+    if island.counts.sum() > FOLDS - 0.5 and length > AXIS_FLOATS * np.spacing(abs(start)):
         return stacked_curve(island, bounds)
     # Too few rows to cross-validate: a normal bump, widened as a prediction from few rows is.
     offsets = (island.edges[:-1] + np.diff(island.edges) / 2 - start) / length

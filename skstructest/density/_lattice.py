@@ -19,6 +19,8 @@ REGULAR_SHARE = 0.8
 FEW_VALUES = 8
 # Such a column is read as if its rarest value had this many rows, which keeps its proportions.
 TRUSTED_ROWS = 100
+# Up to this many, such as hours or years of schooling, rough masses are real and not noise.
+CATEGORIES = 24
 # Fourth differences cancel a smooth shape and leave the noise.
 ROUGHNESS = np.array([1, -4, 6, -4, 1]) / np.sqrt(70)
 # Long lattices are judged from about this many evenly spaced places.
@@ -51,7 +53,12 @@ def dispersion(masses: Array) -> float:
     if len(masses) <= FEW_VALUES:
         return least
     windows = _probe(masses, len(ROUGHNESS))
-    return max(least, np.sum((windows @ ROUGHNESS) ** 2) / windows.mean(axis=1).sum())
+    roughness = np.sum((windows @ ROUGHNESS) ** 2) / windows.mean(axis=1).sum()
+    if len(masses) <= CATEGORIES:
+        # Two masses differ by at least one row.
+        differences = np.diff(np.sort(masses), prepend=0)
+        roughness = min(roughness, differences[differences > smallest * 1e-9].min())
+    return max(least, roughness)
 
 
 def cells(values: Array, bounds: Bounds) -> tuple[Array, Array]:
@@ -73,12 +80,10 @@ def spread(values: Array, masses: Array, least_dispersion: float, bounds: Bounds
     kept = np.c_[np.ones_like(apart), apart].ravel()
     edges, first = np.unique(np.c_[lows, highs].ravel()[kept], return_index=True)
     totals = np.repeat(running_total(masses), 2)[1:-1][kept][first]
-    # The cubic's coefficients would overflow in extreme units.
-    unit = np.median(highs - lows)
-    pieces = max(PIECES // len(edges), 1)
-    fine = np.interp(np.arange(pieces * (len(edges) - 1) + 1) / pieces, range(len(edges)), edges)
-    curve = PchipInterpolator((edges - lows[0]) / unit, totals)
-    shares = np.maximum(np.diff(curve((fine - lows[0]) / unit)), 0)
+    pieces, numbers = max(PIECES // len(edges), 1), np.arange(len(edges))
+    positions = np.arange(pieces * numbers[-1] + 1) / pieces
+    fine = np.interp(positions, numbers, edges)
+    shares = np.maximum(np.diff(PchipInterpolator(numbers, totals)(positions)), 0)
     return Histogram(fine, shares, shares * max(dispersion(masses), least_dispersion))
 
 

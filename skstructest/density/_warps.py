@@ -8,80 +8,70 @@ from skstructest._typing import Array
 from skstructest.density._curve import Bounds
 from skstructest.density._histogram import Histogram, interpolate, running_total
 
-# Bins grow as this multiple and power of the sample size, twice as fast as a kernel's
-# resolution, in powers of two between these limits.
+# Bins multiply twice as fast as a kernel's resolution does, in powers of two between the limits.
 BINS_FACTOR, BINS_POWER = 20, 0.4
 FEWEST_BINS, MOST_BINS = 256, 4096
+# Floats that an axis, or its finest stretch, must span for its bins to be distinct and even.
+AXIS_FLOATS = 2**16
 # The spacing of rows at an end of the sample is averaged over this many.
 END_ROWS = 4
 # A bound within this many spacings of the last row is where the density ends.
 BOUND_SPACINGS = 10
-# Open axes run past the data by this share of their length, over the root of log(size).
+# An open axis runs past the data by this share of its length, over the root of log(size):
+# about to where a normal tail has fallen by a factor of the sample size.
 MARGIN = 0.5
-EXT = 0.5
-OFF = 1.0
+# An arcsinh is straight on a scale this much larger than the data, and a logarithm on one this
+# much smaller than their distance from its centre.
+EXTREME = 1e3
 
 
 class Axes(NamedTuple):
     """Bin edges, for four kinds of density."""
 
-    tight: Array  # even, ending with the data: hard edges
+    tight: Array  # even, and ending with the data: hard edges
     skewed: Array  # logarithmic from the data's near end: skew, many orders of magnitude
-    wide: Array  # even, running past the data: light tails
+    wide: Array  # even, and running past the data: light tails
     centred: Array  # widening from the median: peaks, heavy tails
 
 
 def warp_axis(sample: Histogram, bounds: Bounds) -> Axes:
-    """Lay out the four axes for a sample."""
+    """Lay out the four axes, each even in the arcsinh of a shifted and scaled value."""
     wanted = np.clip(BINS_FACTOR * sample.size**BINS_POWER, FEWEST_BINS, MOST_BINS)
     steps = np.linspace(0, 1, 2 ** int(np.ceil(np.log2(wanted))) + 1)
-    margin = MARGIN / np.sqrt(np.log(sample.size + 2))
-    low, high = _hard_ends(sample, bounds)
+    ends = _hard_ends(sample, bounds)
+    margins = MARGIN / np.sqrt(np.log(sample.size + 2)) * np.array([-1, 1])
     first, median, third = sample.quantiles(np.array([0.25, 0.5, 0.75]))
+    length = np.ptp(ends)
 
-    def cut(forward, inverse, before: float, after: float) -> Array:
-        start, end = forward(low), forward(high)
-        reach = inverse(np.array([start - before * (end - start), end + after * (end - start)]))
-        start, end = forward(reach := reach.clip(*bounds))
-        return np.r_[reach[0], inverse(start + steps[1:-1] * (end - start)), reach[1]]
+    def cut(centre: float, scale: float, margins: Array) -> Array:
+        warped = np.arcsinh((ends - centre) / scale)
+        reach = centre + scale * np.sinh(warped + margins * np.ptp(warped))
+        low, high = np.where(margins == 0, ends, reach).clip(*bounds)
+        start, stop = np.arcsinh((np.array([low, high]) - centre) / scale)
+        return np.r_[low, centre + scale * np.sinh(start + steps[1:-1] * (stop - start)), high]
 
-    scale = max((third - first) / 2, (high - low) * 1e-6)
-    centred = cut(
-        lambda x: np.arcsinh((x - median) / scale),
-        lambda u: median + scale * np.sinh(u),
-        margin / 2,
-        margin / 2,
-    )
-    near, far = sorted([median - low, high - median])
-    offset = OFF * near * (near / max(far - near, near / 100))
-    if median - low < high - median:
-        skewed = cut(
-            lambda x: np.log1p((x - low) / offset),
-            lambda u: low + offset * np.expm1(u),
-            0,
-            margin / 4,
-        )
-    else:
-        skewed = cut(
-            lambda x: -np.log1p((high - x) / offset),
-            lambda u: high - offset * np.expm1(-u),
-            margin / 4,
-            0,
-        )
+    def resolvable(scale: float, place: float) -> float:
+        return max(scale, AXIS_FLOATS * np.spacing(abs(place)), length * 1e-100)
+
+    # The logarithm's origin puts the median midway between the ends, as a lognormal's would.
+    distances = np.abs(ends - median)
+    side, (near, far) = distances.argmin(), np.sort(distances)
+    offset = resolvable(near * (near / max(far - near, far / EXTREME)), ends[side])
+    origin = ends[side] + np.sign(margins[side]) * offset
     return Axes(
-        cut(np.positive, np.positive, 0, 0),
-        skewed,
-        cut(np.positive, np.positive, margin, margin),
-        centred,
+        tight=cut(median, EXTREME * length, 0 * margins),
+        skewed=cut(origin, offset / EXTREME, np.where(np.arange(2) == side, 0, margins / 4)),
+        wide=cut(median, EXTREME * length, margins),
+        centred=cut(median, resolvable((third - first) / 2, median), margins / 2),
     )
 
 
 def _hard_ends(sample: Histogram, bounds: Bounds) -> Array:
-    """Return where the density ends, if it ends abruptly."""
-    rows = running_total(sample.counts)
-    depth = min(END_ROWS, rows[-1] / 2) + 0.5
-    ends = sample.edges[[0, -1]]
+    """Return where the density ends if it ends abruptly: half a spacing out, or at a bound."""
+    rows, ends = running_total(sample.counts), sample.edges[[0, -1]]
+    # The extra half lands within a row, and not on the gap after it.
+    depth = END_ROWS + 0.5
     inner = interpolate(np.array([depth, rows[-1] - depth]), rows, sample.edges)
-    spacings = (ends - inner) / (depth - 0.5)
+    spacings = (ends - inner) / END_ROWS
     reached = np.abs(bounds - ends) <= BOUND_SPACINGS * np.abs(spacings)
-    return np.where(reached, bounds, ends + EXT * spacings)
+    return np.where(reached, bounds, ends + spacings / 2)

@@ -5,7 +5,7 @@ import numpy as np
 from skstructest._typing import Array
 from skstructest.density._multipole import energies
 from skstructest.oracles._kernels import KERNELS, Kernel
-from skstructest.oracles._rounding import Cells, rounding_cells
+from skstructest.oracles._rounding import LEAST_HEAP, Cells, lattice_explains_ties, rounding_cells
 
 # The next three are for a Gaussian kernel. The widest bandwidth, in spreads:
 WIDEST = 3
@@ -15,8 +15,6 @@ NARROWEST = 0.05
 PER_CELL = 0.6
 # The spectrum is summed over bands of this logarithmic width, each averaged at a few points.
 BAND, POINTS_PER_BAND = 0.125, 8
-# Off a lattice, smaller heaps than this are taken for copies of one row.
-LEAST_HEAP = 8
 
 
 def cross_validated_bandwidth(sample: Array, kernel: Kernel) -> float:
@@ -28,9 +26,8 @@ def cross_validated_bandwidth(sample: Array, kernel: Kernel) -> float:
     # The bands span all frequencies at which those bandwidths' weights change.
     edges = np.exp(np.arange(np.log(0.1 / WIDEST), np.log(6 / narrowest), BAND))
     lengths, noise = np.diff(edges, prepend=0), masses @ masses
-    signal = (np.diff(energies(points, masses, edges), prepend=0) - 2 * lengths * noise) / (
-        1 - noise
-    )
+    energy = np.diff(energies(points, masses, edges), prepend=0)
+    signal = (energy - 2 * lengths * noise) / (1 - noise)
     frequencies = edges - np.outer(np.arange(0.5, POINTS_PER_BAND) / POINTS_PER_BAND, lengths)
 
     # Kernels of equal variance at a point smooth about equally.
@@ -48,9 +45,7 @@ def _untie(cells: Cells) -> tuple[Array, Array, float]:
     that they are left out together. A point mass has no best bandwidth, and counts once.
     """
     counts = np.where(cells.point_masses, 1, cells.counts // np.gcd.reduce(cells.counts))
-    # Ties from rounding come with about twice as many pairs of values one step apart.
-    adjacent = (counts[1:] * counts[:-1]) @ (np.diff(cells.values) < 1.5 * cells.step)
-    by_chance = 2 * adjacent >= counts @ (counts - 1)
+    by_chance = lattice_explains_ties(cells.values, counts, cells.step)
     rounded = (by_chance | (counts >= LEAST_HEAP)) & ~cells.point_masses
     copies = np.where(rounded, counts, 1)
     widths = np.repeat(cells.widths * rounded, copies)

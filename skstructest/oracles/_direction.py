@@ -13,11 +13,16 @@ STEPS, LEAST_GAIN = 15, 1e-4
 STEP_FRACTIONS = (1, 0.25)
 # Whitening drops directions this much flatter than the widest: collinear columns.
 FLAT = 1e-6
+# A wild value would set the whitening alone, so values are kept within this many ranges of the
+# column without its extreme shares.
+WILD_MARGIN, WILD_SHARE = 3, 0.02
 
 
 def cross_validated_direction(X: Array, y: Array, weights: Array, degree: int) -> Array:
     """Return a unit vector in the units of ``X``. The search is deterministic."""
-    X = X - np.median(X, axis=0)
+    low, centre, high = np.quantile(X, [WILD_SHARE, 0.5, 1 - WILD_SHARE], axis=0)
+    margin = np.where(high > low, WILD_MARGIN * (high - low), np.inf)
+    X = X.clip(low - margin, high + margin) - centre
     scales = np.abs(X).max(axis=0)
     scales[scales == 0] = np.inf
     X = X / scales

@@ -16,7 +16,9 @@ LATTICE_GAPS, LATTICE_ERROR, DIVISORS = 7, 0.02, 8
 # Gaps longer than this many of the shortest are left out: they magnify its error.
 LONGEST_GAP = 50
 # A heap's cell reaches to the next heap at least this share of its size, past finer values.
-COMPARABLE = 0.25
+COMPARABLE = 0.5
+# Fewer copies than this may be chance, or copies of one row.
+LEAST_HEAP = 8
 # Few copies can be chance, so a cell is at most this many mean gaps wide for each copy.
 GAPS_PER_COPY = 8
 # In interquartile ranges: a heap with no peer this near is a point mass, and gets a nominal cell.
@@ -48,11 +50,18 @@ def rounding_cells(x: Array) -> Cells:
         reach = np.minimum(_heap_spacing(values, counts), GAPS_PER_COPY * counts * spread / len(x))
         lone = reach > LONE * spread
         reach[lone] = POINT_MASS_CELL * spread
-        # On a lattice, a few copies with single neighbours are chance.
-        heaps = (counts * COMPARABLE > 1) | (step == 0)
-        widths = np.where(heaps, np.maximum(reach, step), step)
-        point_masses = lone & (counts * COMPARABLE > 1) & (widths > step)
+        heaps = counts >= LEAST_HEAP
+        explained = ~heaps & lattice_explains_ties(values[~heaps], counts[~heaps], step)
+        widths = np.where(explained, step, np.maximum(reach, step))
+        point_masses = lone & heaps & (widths > step)
     return Cells(values, counts, places, widths, point_masses, float(step))
+
+
+def lattice_explains_ties(values: Array, counts: Array, step: float) -> bool:
+    """Tell whether ties are at most twice as common as rounding to this step would make them."""
+    # Rounding alone gives two pairs one step apart for each tied pair.
+    adjacent = (counts[1:] * counts[:-1]) @ (np.diff(values) < 1.5 * step)
+    return bool(step > 0 and 2 * adjacent >= counts @ (counts - 1))
 
 
 def _nearest(values: Array, others: Array) -> Array:

@@ -1,18 +1,20 @@
 """Scorers that put different density estimators on one scale."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 from sklearn.utils import check_array
 
 from skstructest._typing import Array
 from skstructest.oracles._rounding import FEW_LEVELS, rounding_cells
-from skstructest.oracles._units import log_density
+from skstructest.oracles._units import Map, log_density
 
 # Points in a rounding cell. Even, so that none sits on the rounded value itself.
 CELL_POINTS = 16
+# Across the cell of a point mass, ever closer to its middle, for a spike of any width.
+SPIKE_EDGES = np.r_[-np.geomspace(0.5, 1e-12, 1000), np.geomspace(1e-12, 0.5, 1000)]
 # The integral of a squared density starts from this many cells of each of two kinds, which
 # are halved until each is exact to this share of the total or the evaluations run out.
 FIRST_CELLS, CELL_ERROR, MAX_EVALUATIONS = 100, 1e-8, 2**17
@@ -51,8 +53,11 @@ def mean_log_density(estimator: Any, X: Any, y: None = None) -> float:
     >>> mean_log_density(wide, X[100:]) > mean_log_density(narrow, X[100:])
     True
     """
-    points, shares = _unrounded(check_array(X, dtype=np.float64))
-    return float(shares @ log_density(estimator, X)(points))
+    rows = check_array(X, dtype=np.float64)
+    (points, shares), scores = _unrounded(rows), log_density(estimator, X)
+    if rows.shape[1] == 1:
+        scores = _levelled(scores, _point_mass_cells(rows[:, 0]))
+    return float(shares @ scores(points))
 
 
 def neg_integrated_squared_error(estimator: Any, X: Any, y: None = None) -> float:
@@ -83,12 +88,13 @@ def neg_integrated_squared_error(estimator: Any, X: Any, y: None = None) -> floa
             f"The integrated squared error takes one column; got {rows.shape[1]}. "
             "Use mean_log_density for a joint density."
         )
-    (points, shares), scores = _unrounded(rows), log_density(estimator, X)
+    (points, shares), cells = _unrounded(rows), _point_mass_cells(rows[:, 0])
+    scores = _levelled(log_density(estimator, X), cells)
 
     def density(x: Array) -> Array:
         return np.exp(scores(x.reshape(-1, 1))).reshape(x.shape)
 
-    return float(2 * shares @ density(points[:, 0]) - _squared_norm(density, rows[:, 0]))
+    return float(2 * shares @ density(points[:, 0]) - _squared_norm(density, rows[:, 0], cells))
 
 
 def _unrounded(rows: Array) -> tuple[Array, Array]:
@@ -101,10 +107,10 @@ def _unrounded(rows: Array) -> tuple[Array, Array]:
         )
     rows, counts = np.unique(rows, axis=0, return_counts=True)
     columns = [rounding_cells(np.repeat(column, counts)) for column in rows.T]
-    if any(cells.point_masses.any() for cells in columns):
+    if len(columns) > 1 and any(cells.point_masses.any() for cells in columns):
         warnings.warn(
-            "Many held-out rows share one value. A point mass has no density, so it is spread "
-            "over a nominal cell, and the ranking may depend on that. Model those rows apart.",
+            "Many held-out rows share one value in a column. Such a point mass is spread over a "
+            "nominal cell, and the ranking may depend on that. Model those rows apart.",
             stacklevel=3,
         )
     firsts = np.cumsum(counts) - counts
@@ -121,12 +127,37 @@ def _unrounded(rows: Array) -> tuple[Array, Array]:
     return points.reshape(-1, rows.shape[1]), shares
 
 
-def _squared_norm(density: Callable[[Array], Array], x: Array) -> float:
+def _point_mass_cells(x: Array) -> Array:
+    """Return a row with the two ends of each point mass's cell."""
+    cells = rounding_cells(x)
+    return (cells.values[:, None] + np.outer(cells.widths, [-0.5, 0.5]))[cells.point_masses]
+
+
+def _levelled(scores: Map, cells: Array) -> Map:
+    """Spread the estimate's mass evenly over each cell.
+
+    A spike is the right answer to a point mass, but only its mass can be judged, not its height.
+    """
+    offsets, shares = (SPIKE_EDGES[1:] + SPIKE_EDGES[:-1]) / 2, np.diff(SPIKE_EDGES)
+    levels = [
+        logsumexp(scores(cell.mean() + np.ptp(cell) * offsets[:, None]), b=shares) for cell in cells
+    ]
+
+    def levelled(points: Array) -> Array:
+        result = scores(points)
+        for (low, high), level in zip(cells, levels, strict=True):
+            result[(low <= points[:, 0]) & (points[:, 0] <= high)] = level
+        return result
+
+    return levelled
+
+
+def _squared_norm(density: Map, x: Array, jumps: Array) -> float:
     """Integrate the squared density by halving cells, which start narrow near the values ``x``."""
     inner = np.unique(np.quantile(np.unique(x), np.linspace(0, 1, FIRST_CELLS)))
     spread = np.subtract(*np.quantile(inner, [0.75, 0.25])) or abs(x[0]) or 1
     outer = spread * np.geomspace(1e-3, 1e6, FIRST_CELLS // 2)
-    edges = np.unique(np.r_[inner[0] - outer, inner, inner[-1] + outer])
+    edges = np.unique(np.r_[inner[0] - outer, inner, jumps.ravel(), inner[-1] + outer])
 
     def integrate(cells: Array) -> Array:
         """Append the mass and the squared norm to each row of start and width."""

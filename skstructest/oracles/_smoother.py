@@ -16,6 +16,8 @@ BATCH = 64
 BANDWIDTH_RATIO = 1.2
 # The risk of one overall bandwidth is averaged over this many quantiles of the index.
 RISK_POINTS = 300
+# Share of rows at each end that cross-validation ignores: leaving them out is extrapolation.
+TRIMMED = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +96,8 @@ def best_bandwidth(
     u: Array, y: Array, weights: Array, groups: Groups, bandwidths: Array, degree: int
 ) -> tuple[float, float]:
     """Return the bandwidth with the least leave-one-out error, and that error."""
-    errors = []
+    low, high = np.quantile(u, [TRIMMED, 1 - TRIMMED], method="nearest")
+    judged, errors = weights * ((low <= u) & (u <= high)), []
     for bandwidth in bandwidths:
         fits, _, leverages = groups.smooth(groups.positions, bandwidth, degree)
         residuals = y - np.interp(u, groups.positions, fits[:, 0])
@@ -102,5 +105,5 @@ def best_bandwidth(
         # A row that is alone under the kernel is predicted by the overall mean.
         alone = rest < 1e-6
         left_out = np.where(alone, y - weights @ y / weights.sum(), residuals / (rest + alone))
-        errors.append(weights @ left_out**2 / weights.sum())
+        errors.append(judged @ left_out**2 / judged.sum())
     return float(bandwidths[np.argmin(errors)]), min(errors)

@@ -103,7 +103,24 @@ def _log_jacobian(transform: Map, rows: Array) -> Map:
         return np.stack(columns, axis=1)
 
     _check_invertible(jacobians(rows))
-    return lambda points: np.linalg.slogdet(jacobians(points)).logabsdet
+    only_positive = positive & _refuses(transform, np.where(positive, -rows[:1], rows[:1]))
+
+    def log_volumes(points: Array) -> Array:
+        outside = (only_positive & (points <= 0)).any(axis=1)
+        volumes = np.linalg.slogdet(jacobians(np.where(outside[:, None], rows[0], points)))
+        return np.where(outside, -np.inf, volumes.logabsdet)
+
+    return log_volumes
+
+
+def _refuses(transform: Map, rows: Array) -> bool:
+    """Tell whether the map raises on rows outside its domain, as the Box-Cox transform does."""
+    try:
+        with np.errstate(invalid="ignore"):
+            transform(rows)
+    except ValueError:
+        return True
+    return False
 
 
 def _check_invertible(jacobians: Array) -> None:

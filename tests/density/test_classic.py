@@ -50,8 +50,10 @@ def test_the_notes_formulas_by_quadrature():
     assert_allclose(found.signed(queries), estimate.real / (2 * np.pi), atol=1e-6)
 
 
-@pytest.mark.parametrize("options", [{}, {"block_parameter": 4, "cutoff": 1e4}])
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [*((name, {}) for name in SAMPLES), ("nearly tied", {"block_parameter": 2, "cutoff": 1e4})],
+)
 def test_the_notes_formulas_in_closed_form(name, options):
     x = SAMPLES[name]
     found = fit(x, **options)

@@ -1,0 +1,152 @@
+"""Work on a real Dask cluster of worker processes equals the same work done serially."""
+
+import os
+from collections import Counter
+from functools import partial
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
+from joblib import parallel_config
+from numpy.testing import assert_allclose
+from sklearn.model_selection import cross_val_score
+
+from skstructest._parallel import map_chunks
+from skstructest.datasets import make_multi_index, make_single_index
+from skstructest.density import BlockSteinDensity
+from skstructest.oracles import compare_with_oracle
+from skstructest.regression import MultiIndexLepskiRegressor, SingleIndexLepskiRegressor
+
+X, y, truth = make_single_index(300, 2, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def cluster_client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(cluster_client):
+    cluster_client.wait_for_workers(2, timeout=60)
+    return cluster_client
+
+
+@pytest.fixture
+def crash(client, tmp_path):
+    """End the first worker to start a second task, with whatever data it holds."""
+    marker = tmp_path / "crashed"
+
+    class Crash(WorkerPlugin):
+        started = 0
+
+        def transition(self, key, start, finish, **kwargs):
+            self.started += finish == "executing"
+            if self.started == 2:
+                try:
+                    marker.touch(exist_ok=False)
+                except FileExistsError:
+                    return
+                os._exit(1)
+
+    client.register_plugin(Crash(), name="crash")
+    yield marker
+    client.unregister_worker_plugin("crash")
+
+
+def regress(**params):
+    return SingleIndexLepskiRegressor(**params).fit(X, y).predict(X)
+
+
+def two_indices():
+    rows, response, _ = make_multi_index(300, 4, link="product", random_state=0)
+    return MultiIndexLepskiRegressor(2).fit(rows, response).predict(rows)
+
+
+def simulate():
+    estimators = {"global": SingleIndexLepskiRegressor()}
+    rows = compare_with_oracle(estimators, truth, [100], n_repeats=6, verbose=0)
+    return [row["risk"] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "job",
+    [regress, partial(regress, method="pointwise"), simulate],
+    ids=["global", "pointwise", "simulation"],
+)
+def test_results_equal_the_serial_ones_when_a_worker_dies(job, crash):
+    serial = job()
+    assert not crash.exists()
+    with parallel_config(backend="dask"):
+        assert_allclose(job(), serial, rtol=1e-9, atol=1e-12)
+    assert crash.exists()
+
+
+@pytest.mark.parametrize(
+    "job",
+    [partial(regress, method="pointwise", design_density=0.25), two_indices],
+    ids=["note", "two indices"],
+)
+def test_results_equal_the_serial_ones(job, client):
+    with parallel_config(backend="dask"), get_task_stream(client) as stream:
+        results = job()
+    assert stream.data
+    assert_allclose(results, job(), rtol=1e-9, atol=1e-12)
+
+
+def test_shared_data_reaches_each_worker_once(client, tmp_path, capsys):
+    log = tmp_path / "arrivals"
+
+    def arrive():
+        with log.open("a") as file:
+            print(os.getpid(), file=file)
+        return Tracer()
+
+    class Tracer:
+        def __reduce__(self):
+            return arrive, ()
+
+    def work(row, rows, tracer):
+        return os.getpid(), np.sin(np.arange(300_000.0)).max() * rows[row, 0]
+
+    with parallel_config(backend="dask"):
+        workers, _ = zip(*map_chunks(work, range(100), X, Tracer(), verbose=1), strict=True)
+    arrivals = Counter(map(int, log.read_text().split()))
+    assert os.getpid() not in workers
+    assert {arrivals[worker] for worker in workers} == {1}
+    assert "100 out of 100" in capsys.readouterr().err
+
+
+def test_cross_validation_nests_on_the_cluster(client):
+    model = SingleIndexLepskiRegressor("pointwise", n_directions=4, n_jobs=-1)
+    with parallel_config(backend="sequential"):
+        serial = cross_val_score(model, X, y, cv=3)
+    with parallel_config(backend="dask"):
+        assert_allclose(cross_val_score(model, X, y, cv=3), serial)
+
+
+def test_a_density_is_fitted_to_a_dask_array_by_merging_its_blocks(crash):
+    values = np.random.default_rng(0).gamma(3, size=(40_000, 1))
+
+    def fit_block(block):
+        return BlockSteinDensity().partial_fit(block)
+
+    def merge_all(models):
+        total, *others = models
+        for model in others:
+            total.merge(model)
+        return total
+
+    blocks = da.from_array(values, chunks=(5_000, 1)).to_delayed().ravel()
+    merged = merge_all(dask.compute(*map(dask.delayed(fit_block), blocks)))
+    assert crash.exists()
+    serial, whole = merge_all(map(fit_block, np.split(values, 8))), BlockSteinDensity().fit(values)
+    at = np.linspace(0.5, 8, 30)[:, None]
+    assert_allclose(merged.score_samples(at), serial.score_samples(at))
+    assert_allclose(merged.score_samples(at), whole.score_samples(at), atol=0.02)

@@ -9,9 +9,11 @@ from scipy.linalg import toeplitz
 from skstructest._typing import Array
 from skstructest.regression._sample import spaced_rows
 
-# The most nodes along each axis, for one, two and three indices.
-MAX_NODES = (512, 64, 18)
-MIN_NODES = 8
+# Nodes along each axis, for one, two and three indices: factor * rows ** power, and the most.
+NODES = ((12, 0.4, 512), (2, 0.42, 64), (2, 0.3, 18))
+FEWEST_NODES = 8
+# Nodes are evenly spaced out to about this share of the range between the outer deciles.
+BULK = 0.7
 # Rows enough to place the bulk of an index.
 QUANTILE_ROWS = 2_000
 
@@ -55,17 +57,12 @@ class Grid:
 def lay_grid(index: Array) -> Grid:
     """Cover index values with nodes: evenly in the bulk, logarithmically in long tails."""
     n_rows, n_indices = index.shape
-    size = int(
-        np.clip(
-            (12 * n_rows**0.4, 2 * n_rows**0.42, 2 * n_rows**0.3)[n_indices - 1],
-            MIN_NODES,
-            MAX_NODES[n_indices - 1],
-        )
-    )
+    factor, power, most = NODES[n_indices - 1]
+    size = int(np.clip(factor * n_rows**power, FEWEST_NODES, most))
     knots, cells = [], np.zeros(n_rows, dtype=np.intp)
     for values in index.T:
         low, centre, high = np.quantile(values[spaced_rows(n_rows, QUANTILE_ROWS)], [0.1, 0.5, 0.9])
-        bulk = max(0.7 * (high - low), 0.05)  # an index has unit variance, unless constant
+        bulk = max(BULK * (high - low), 0.05)  # an index has unit variance, unless constant
         warped = np.arcsinh((values - centre) / bulk)
         start, step = warped.min(), max(np.ptp(warped), 1e-3) / (size - 1)
         knots.append(centre + bulk * np.sinh(start + step * np.arange(size)))

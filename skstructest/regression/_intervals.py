@@ -13,7 +13,7 @@ from skstructest.regression._refine import Refined
 from skstructest.regression._sample import BATCH_ROWS, Sample, Units, spaced_rows
 
 # Lepski's rule leaves a bias of up to about the noise, so the link's standard error is widened.
-BIAS_ALLOWANCE = 1.25
+BIAS_ALLOWANCE = 1.3
 # Quantiles of the noise are kept at these normal scores, which span any coverage below 1.
 SCORES = np.linspace(-9, 9, 361)
 QUANTILE_ROWS = 100_000

@@ -37,10 +37,13 @@ class LinkFit:
     freedom: float
 
 
-def rung_shares(ladder: Ladder, grid: Grid, mass: Array, row_weight: Array) -> Array:
+def rung_shares(
+    ladder: Ladder, grid: Grid, mass: Array, row_weight: Array, caution: float
+) -> Array:
     """Share each node among the rungs, by comparing every rung with each more flexible one.
 
     ``mass`` is the total weight of each node's rows, and ``row_weight`` that of a typical one.
+    ``caution`` multiplies the allowance for chance.
     """
     rejected = np.zeros_like(ladder.values)
     for rung in range(1, len(rejected)):
@@ -49,7 +52,7 @@ def rung_shares(ladder: Ladder, grid: Grid, mass: Array, row_weight: Array) -> A
         saved = np.maximum(variance - ladder.variances[stiffer], LEAST_SAVING * variance)
         squares = (ladder.values[stiffer] - ladder.values[rung]) ** 2
         pooled = grid.smooth(np.array([squares, saved]) * (mass / variance), POOLING * width)
-        threshold = THRESHOLD + MULTIPLICITY * np.log(ladder.freedom[rung])
+        threshold = THRESHOLD + caution * MULTIPLICITY * np.log(ladder.freedom[rung])
         supported = 1 - _soft_step(ladder.leverages[rung] * row_weight / MAX_LEVERAGE)
         verdict = supported * _soft_step(pooled[0] / (threshold * pooled[1]))
         rejected[stiffer] = np.maximum(rejected[stiffer], verdict)
@@ -70,6 +73,7 @@ def fit_link(
     weights: Array,
     residuals: Array,
     *,
+    caution: float = 1.0,
     n_jobs: int | None = None,
 ) -> LinkFit:
     """Fit the link with a bandwidth chosen at each node; earlier residuals give the noise."""
@@ -80,7 +84,7 @@ def fit_link(
     precision = weights * row_weight[grid.cells]
     own_noise = np.maximum(noise, (residuals / SURPRISE) ** 2)
     ladder = fit_ladder(grid, index, response, precision, own_noise, n_jobs)
-    shares = rung_shares(ladder, grid, grid.total(precision), row_weight)
+    shares = rung_shares(ladder, grid, grid.total(precision), row_weight, caution)
 
     def blend(field: Array) -> Array:
         return np.sum(shares * field, axis=0).reshape(grid.shape)

@@ -8,16 +8,21 @@ from scipy.interpolate import NdBSpline, PPoly, RegularGridInterpolator, make_in
 from skstructest._typing import Array
 
 # The slope at the very edge is noisy, so the trend is taken over this share of the range.
-TREND_SHARE = 0.07
+TREND_SHARE = 0.025
 # Beyond the data the link levels off within this many local bandwidths...
-REACH_BANDWIDTHS = 2.0
-# ...and within this share of the range of the index.
+REACH_BANDWIDTHS = 1.5
+# ...and within this share of the range of the index...
 REACH_SHARE = 0.5
+# ...and twice as soon if its standard error at the edge is this share of the spread of y.
+DOUBTFUL_EDGE = 0.4
 
 
 @dataclass(frozen=True)
 class Link:
-    """A function of one to three indices. Methods take points of shape (points, indices)."""
+    """The mean of a standardised response, as a function of one to three indices.
+
+    Methods take points of shape (points, indices).
+    """
 
     knots: Array  # (indices, nodes along one axis)
     values: Array  # one axis for each index, as in the fields below
@@ -68,6 +73,7 @@ class Link:
         probes = [edge, *(edge + inward * axis for axis in np.eye(len(span)))]
         values = self._spline(np.vstack(probes)).reshape(len(probes), -1)
         reach = np.minimum(REACH_BANDWIDTHS * self.read(self.bandwidths, edge), REACH_SHARE * span)
+        reach /= 1 + (self.read(self.errors, edge)[:, None] / DOUBTFUL_EDGE) ** 2
         return (values[1:] - values[0]).T / inward, reach
 
     def _spline(self, points: Array, derivative_axis: int | None = None) -> Array:

@@ -111,7 +111,7 @@ def _shrunk(sample: Sample, refined: Refined) -> Refined:
     fit = refined.fit
     explained = sample.weights @ fit.fitted**2
     noise = np.average(fit.noise, weights=sample.weights)
-    kept = explained / (explained + refined.precision.freedom * noise + 1e-30)
+    kept = np.exp(-refined.precision.freedom * noise / (explained + 1e-30))
     link = replace(fit.link, values=kept * fit.link.values)
     return replace(refined, fit=replace(fit, link=link, fitted=kept * fit.fitted))
 

@@ -1,6 +1,7 @@
 """Refine directions on the Lepski link itself, and measure how well they are known."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils import gen_batches
@@ -19,6 +20,8 @@ NUISANCE_DEGREE = 3
 SMALL_GAIN = 0.2
 # Weighted directions may stray from the least-squares ones by this many standard deviations.
 AGREEMENT = 2.0
+# The most that a link is taken to lean towards a single row.
+MAX_LEVERAGE = 0.8
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,15 @@ class Precision:
     freedom: float
 
 
+class Step(NamedTuple):
+    """The outcome of one Gauss-Newton step."""
+
+    directions: Array
+    residuals: Array
+    precision: Precision  # measured before the step
+    gain: float
+
+
 @dataclass(frozen=True)
 class Refined:
     """Directions with their link."""
@@ -52,6 +64,7 @@ def refine(
     directions: Array,
     link: Link,
     weighting: Weighting,
+    caution: float,
     max_rounds: int,
     n_jobs: int | None,
 ) -> Refined:
@@ -61,7 +74,14 @@ def refine(
         # Fitted directions have already absorbed part of the noise.
         inflation = 1 / np.sqrt(max(1 - precision.freedom / sample.size, 0.1))
         index = sample.columns @ directions
-        fit = fit_link(index, sample.response, sample.weights, inflation * residuals, n_jobs=n_jobs)
+        fit = fit_link(
+            index,
+            sample.response,
+            sample.weights,
+            inflation * residuals,
+            caution=caution,
+            n_jobs=n_jobs,
+        )
         link = fit.link
         if gain < SMALL_GAIN:
             break
@@ -82,16 +102,14 @@ def agree(plain: Refined, weighted: Refined) -> bool:
     return bool(moved.T.ravel() @ information @ moved.T.ravel() <= allowed)
 
 
-def step(
-    sample: Sample, directions: Array, link: Link, weighting: Weighting
-) -> tuple[Array, Array, Precision, float]:
-    """Return new directions, their residuals, the old ones' precision, and the gain."""
+def step(sample: Sample, directions: Array, link: Link, weighting: Weighting) -> Step:
+    """Turn the directions so as to lower the weighted squared error under a fixed link."""
     index = sample.columns @ directions
     fitted, slopes = link.value(index), link.slope(index)
     residuals, weights = sample.response - fitted, sample.weights
     noise, error = link.read(np.stack([link.noise, link.errors], axis=-1), index).T
     # A link leans towards its own rows, by about its variance over theirs.
-    optimism = 1 / np.sqrt(1 - np.minimum(error / noise, 0.8) ** 2)
+    optimism = 1 / np.sqrt(1 - np.minimum((error / noise) ** 2, MAX_LEVERAGE))
     if weighting.by_noise:
         weights = weights * precisions(noise**2, np.mean(noise**2))
     if weighting.huber:
@@ -123,8 +141,8 @@ def step(
         gain = (before - loss) / variance + np.sum(prior * (directions**2 - turned**2))
         if gain > 0 and is_spread(turned):
             worth = length**2 * turns.T.ravel() @ precision.information @ turns.T.ravel()
-            return turned, optimism * (sample.response - moved), precision, worth / variance
-    return directions, optimism * (sample.response - fitted), precision, 0.0
+            return Step(turned, optimism * (sample.response - moved), precision, worth / variance)
+    return Step(directions, optimism * (sample.response - fitted), precision, 0.0)
 
 
 def _levers(columns: Array, index: Array) -> Array:

@@ -6,11 +6,12 @@ from skstructest._typing import Array
 from skstructest.regression._sample import Sample
 
 RIDGES = np.geomspace(1e-9, 1e4, 80)
-# Rows, starting frequencies, and the starts kept after each step, in the search for waves.
-WAVE_ROWS = 1_500
-WAVE_WORK = 400_000
-WAVE_STEPS = 9
-WAVE_SURVIVAL = 0.6
+# The search for waves has this many starts times rows, and takes this many steps.
+WAVE_WORK, WAVE_STEPS = 400_000, 9
+# The share of the waves that go on after each step, and the fewest.
+WAVE_SURVIVAL, FEWEST_WAVES = 0.6, 30
+# A peak's width is 1, so a much longer step is noise.
+LONGEST_STEP = 1.5
 # Frequencies tried, in radians for each standard deviation of the index.
 FREQUENCIES = (1.5, 7.0)
 # Directions with a cosine above this lead to the same optimum.
@@ -43,14 +44,14 @@ def curved_directions(sample: Sample, target: Array, count: int) -> Array:
     return axes.T[np.argsort(-np.abs(curvatures))[:count]]
 
 
-def wave_directions(sample: Sample, target: Array, count: int, rng: np.random.Generator) -> Array:
-    """Return the directions of the strongest plane waves in a target.
+def wave_directions(sample: Sample, count: int, rng: np.random.Generator) -> Array:
+    """Return the directions of the strongest plane waves in the response.
 
     A link's Fourier transform lies along its index, and has Gaussian peaks under a Gaussian
     design. The gradient of its logarithm is then a Newton step, taken here from many starts.
     """
     columns = sample.columns.astype(np.float32)  # single precision has fast sines
-    signal = (sample.weights * _clipped(target, sample.weights)).astype(np.float32)
+    signal = (sample.weights * _clipped(sample.response, sample.weights)).astype(np.float32)
     moments = np.column_stack([signal, columns * signal[:, None]])
     n_starts = min(WAVE_WORK // len(columns), 12 * columns.shape[1] ** 2)
     # Starts made of rows do not depend on the order or the units of the columns.
@@ -62,8 +63,8 @@ def wave_directions(sample: Sample, target: Array, count: int, rng: np.random.Ge
         real, imaginary = np.cos(phases) @ moments, np.sin(phases) @ moments
         power = real[:, 0] ** 2 + imaginary[:, 0] ** 2 + 1e-20
         steps = (imaginary[:, :1] * real[:, 1:] - real[:, :1] * imaginary[:, 1:]) / power[:, None]
-        waves += steps / np.maximum(_lengths(steps) / 1.5, 1)[:, None]
-        waves = waves[np.argsort(-power)[: max(int(WAVE_SURVIVAL * len(waves)), 30)]]
+        waves += steps / np.maximum(_lengths(steps) / LONGEST_STEP, 1)[:, None]
+        waves = waves[np.argsort(-power)[: max(int(WAVE_SURVIVAL * len(waves)), FEWEST_WAVES)]]
     directions = waves / _lengths(waves)[:, None]
     return directions[distinct(directions, SAME_DIRECTION)[:count]]
 

@@ -84,7 +84,7 @@ def fit_sketch(sample: Sample, directions: Array) -> Sketch:
     )
 
 
-def climb(sample: Sample, directions: Array, max_steps: int) -> Sketch:
+def climb(directions: Array, sample: Sample, max_steps: int) -> Sketch:
     """Turn the directions for as long as the sketch improves."""
     sketch = fit_sketch(sample, directions)
     for _ in range(max_steps):

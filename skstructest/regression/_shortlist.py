@@ -1,0 +1,118 @@
+"""Shortlist directions from many starts, and decide among them by held-out error."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skstructest._parallel import map_chunks
+from skstructest._typing import Array
+from skstructest.regression._lepski import fit_link
+from skstructest.regression._link import Link
+from skstructest.regression._sample import Sample
+from skstructest.regression._search import curved_directions, distinct, wave_directions
+from skstructest.regression._sketch import Sketch, climb, held_out_residuals, unit
+
+# Starts from curvature and from plane waves; the waves are sought in this many rows at most.
+N_CURVED, N_WAVES, WAVE_ROWS = 2, 4, 1_500
+# Gauss-Newton steps for every start, and at most for each index of those that go on.
+FIRST_STEPS, FURTHER_STEPS = 3, 12
+# Rivals to the least-squares start on the shortlist...
+N_RIVALS = 2
+# ...which must beat it by this many standard errors, as they are the best of many.
+RIVAL_EVIDENCE = 1.0
+# Cosines above which two starts, or two directions that have climbed, count as one.
+SAME_START, SAME_OPTIMUM = 0.9, 0.99
+# Gains below this share of the variance of y do not separate two fits that are both exact.
+NEGLIGIBLE_GAIN = 1e-7
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Directions, with residuals that allow for fitting them as well as the link."""
+
+    directions: Array
+    held_out: Array
+    link: Link
+
+
+@dataclass(frozen=True)
+class Search:
+    """The rows to search, and the means to do it."""
+
+    sample: Sample
+    rng: np.random.Generator
+    n_jobs: int | None
+    verbose: int
+
+    @property
+    def is_possible(self) -> bool:
+        """With about as many columns as rows, any link fits along some direction."""
+        return self.sample.size > self.sample.columns.shape[1] + 5
+
+    def loss(self, residuals: Array) -> float:
+        """Return the mean square of residuals."""
+        return float(np.average(residuals**2, weights=self.sample.weights))
+
+    def beats(self, rival: Array, incumbent: Array, standard_errors: float) -> bool:
+        """Compare two sets of held-out residuals, row by row."""
+        gains = self.sample.weights * (incumbent**2 - rival**2)
+        margin = standard_errors * np.sqrt(gains @ gains) + NEGLIGIBLE_GAIN * self.sample.size
+        return bool(gains.sum() > margin)
+
+    def first_direction(self, slopes: Array) -> Candidate:
+        """Give each shortlisted direction its Lepski link, and keep the one that predicts best."""
+        starts = [unit(slopes)]
+        if len(slopes) > 1:
+            starts += list(self._starts(self.sample.response - self.sample.columns @ slopes))
+        linear, *others = self._climb_from([start[:, None] for start in starts])
+        ranked = [linear, *sorted(others, key=lambda sketch: sketch.cost)]
+        kept = distinct(np.array([sketch.directions[:, 0] for sketch in ranked]), SAME_OPTIMUM)
+        shortlist = [ranked[row].directions for row in kept[: 1 + N_RIVALS]]
+        (default, default_cost), *rivals = map_chunks(
+            _contest, shortlist, self.sample, n_jobs=self.n_jobs, verbose=self.verbose
+        )
+        # A dummy column can split one link into two copies, which fit as well but cost more.
+        plausible = [rival for rival, cost in rivals if cost < default_cost]
+        best = min(plausible, key=lambda rival: self.loss(rival.held_out), default=default)
+        return best if self.beats(best.held_out, default.held_out, RIVAL_EVIDENCE) else default
+
+    def one_more_direction(self, directions: Array, residuals: Array) -> tuple[Array, Array]:
+        """Try each promising addition; return the best directions and their held-out residuals."""
+        sample = self.sample
+        across = np.eye(len(directions)) - directions @ np.linalg.pinv(directions)
+        starts = (
+            across
+            @ np.vstack(
+                [
+                    self._starts(residuals),
+                    # A direction that acts through products shows in the size of the residuals.
+                    curved_directions(sample, np.abs(residuals), N_CURVED),
+                    (sample.weights * np.abs(residuals)) @ sample.columns,
+                    across[across.diagonal().argmax()],  # so that there is always one
+                ]
+            ).T
+        )
+        starts = unit(starts[:, np.linalg.norm(starts, axis=0) > 1e-6]).T
+        wider = [np.column_stack([directions, starts[row]]) for row in distinct(starts, SAME_START)]
+        best = min(self._climb_from(wider), key=lambda sketch: sketch.cost)
+        best = climb(best.directions, sample, FURTHER_STEPS * best.directions.shape[1])
+        return best.directions, held_out_residuals(sample, best)
+
+    def _starts(self, residuals: Array) -> Array:
+        few = replace(self.sample, response=residuals).thin(WAVE_ROWS)
+        waves = wave_directions(few, N_WAVES, self.rng)
+        return np.vstack([curved_directions(self.sample, residuals, N_CURVED), waves])
+
+    def _climb_from(self, starts: list[Array]) -> list[Sketch]:
+        return map_chunks(
+            climb, starts, self.sample, FIRST_STEPS, n_jobs=self.n_jobs, verbose=self.verbose
+        )
+
+
+def _contest(directions: Array, sample: Sample) -> tuple[Candidate, float]:
+    """Climb to the optimum and run Lepski's rule there; also return the sketch's cost."""
+    sketch = climb(directions, sample, FURTHER_STEPS)
+    index = sample.columns @ sketch.directions
+    fit = fit_link(index, sample.response, sample.weights, held_out_residuals(sample, sketch))
+    unspent = 1 - (len(directions) - 1) / sample.size
+    return Candidate(sketch.directions, fit.held_out / unspent, fit.link), sketch.cost

@@ -7,20 +7,23 @@ import numpy as np
 from skstructest._typing import Array
 from skstructest.density._adaptive import fit_curve
 from skstructest.density._curve import Curve
-from skstructest.density._joint_rows import common_step
+from skstructest.density._joint_rows import common_step, quantiles
 
-# A column is discrete if one value has this share of the rows...
-DISCRETE_SHARE = 0.2
+# A column is discrete if it has this few values, or one value has this share of the rows...
+FEW_VALUES = 4
+DISCRETE_SHARE = 0.3
 # ...or is a heap: it has this share, and this many times the rows of the values beside it.
 HEAP_SHARE = 0.04
 HEAP_RATIO = 8
+# Uneven rounding makes many such values. A heap also has this many times the rows of the fifth.
+FIFTH_RATIO = 3
 # Fewer equal values than this may be a coincidence of rounding.
 LEAST_TIES = 3
 MAX_CELLS = 20
 MAX_BINS = 12
 ROWS_PER_BIN = 15
-# Where no step can be read from the values, a heap's cell is this share of their spread.
-HEAP_WIDTH = 0.01
+# No cell is narrower than this share of the column's spread, so that a heap is not a spike.
+LEAST_WIDTH = 0.002
 # A table of counts may be far larger than its proportions show, so little is kept for surprises.
 LEAST_ASSUMED_ROWS = 50
 MAX_SURPRISE = 0.2
@@ -34,6 +37,7 @@ class Cells:
     With probability ``surprise`` a value ignores its category and comes from ``background``.
     """
 
+    centres: Array
     lows: Array
     highs: Array
     rest: Curve | None
@@ -45,6 +49,11 @@ class Cells:
         """Return the cell that holds each value, or -1."""
         cell = np.searchsorted(self.lows, x, side="right") - 1
         return np.where(x <= self.highs[cell], cell, -1)
+
+    def snap(self, x: Array) -> Array:
+        """Move each value that lies in a cell to the tied value of that cell."""
+        cell = self.cell_of(x)
+        return np.where(cell < 0, x, self.centres[cell])
 
     def category_of(self, x: Array) -> Array:
         """Return the cell that holds each value, or else its bin."""
@@ -80,55 +89,56 @@ class Cells:
 def is_discrete(x: Array) -> bool:
     """Tell whether a column is too heavily tied to pass for a rounded measurement."""
     ties = np.unique(x, return_counts=True)[1]
-    common = ties.max() >= max(DISCRETE_SHARE * len(x), LEAST_TIES)
-    return bool(len(ties) <= 2 or common or _heaps(ties).any())
+    few = len(ties) <= FEW_VALUES or ties.max() >= DISCRETE_SHARE * len(x)
+    return bool(len(ties) <= 2 or (few and ties.max() >= LEAST_TIES) or _has_heap(ties))
 
 
 def fit_cells(x: Array, counts: Array, bounds: tuple[float, float]) -> Cells:
     """Lay out the categories of a discrete column."""
     values, inverse, ties = np.unique(x, return_inverse=True, return_counts=True)
-    gaps = np.diff(values)
-    # A constant has no scale of its own. A unit cell is that of a dummy or a count.
-    step = common_step(gaps) if len(gaps) else max(1.0, 1e3 * abs(np.spacing(values[0])))
-    if step and len(gaps) and step < 0.75 * gaps.min() and ties.min() > 1:
-        step = None  # every value recurs, so these are uneven brackets and not a sparse lattice
+    widths = _widths(values, values[ties.argmax()])
     own_cell = (ties >= max(HEAP_SHARE * len(x), LEAST_TIES)) | (ties == ties.max())
     if len(values) <= MAX_CELLS:
-        filled = step is not None and np.ptp(values) <= 2 * MAX_CELLS * step
-        own_cell |= filled | (ties >= LEAST_TIES)
-    centres, loose = values[own_cell], ~own_cell[inverse]
-
-    if step is None:
-        spread = np.median(np.abs(x[loose] - values[ties.argmax()])) if loose.any() else np.inf
-        apart = np.diff(np.r_[-np.inf, centres, np.inf])
-        limit = spread * (HEAP_WIDTH if loose.mean() > HEAP_SHARE or len(centres) == 1 else 1)
-        widths = np.minimum(np.minimum(apart[:-1], apart[1:]), limit)
-    else:
-        widths = np.full(len(centres), step)
-    widths = np.maximum(widths, 4 * np.spacing(np.abs(centres)))
-    lows, highs = (centres - widths / 2).clip(*bounds), (centres + widths / 2).clip(*bounds)
+        dense_lattice = np.ptp(values) <= 2 * MAX_CELLS * widths.min()
+        own_cell |= dense_lattice | (ties >= LEAST_TIES)
+    centres, widths, loose = values[own_cell], widths[own_cell], ~own_cell[inverse]
+    fences = np.r_[bounds[0], centres[:-1] + np.diff(centres) / 2, bounds[1]]
+    lows = np.maximum(centres - widths / 2, fences[:-1])
+    highs = np.minimum(centres + widths / 2, fences[1:])
 
     rest = fit_curve(x[loose], counts[loose], bounds) if np.count_nonzero(~own_cell) > 1 else None
     n_bins = int(np.clip(loose.sum() // ROWS_PER_BIN, 1, MAX_BINS)) if rest else 0
     # Good and Turing's estimate of the chance of a new value: the share of values seen once.
     lone = np.count_nonzero((ties == 1) & (own_cell | (rest is None)))
     surprise = min((1 + lone) / max(counts.sum() + 1, LEAST_ASSUMED_ROWS), MAX_SURPRISE)
-    background = _background(x, counts, widths.max(), bounds)
-    return Cells(
-        lows, np.minimum(highs, np.r_[lows[1:], np.inf]), rest, n_bins, background, surprise
-    )
+    background = _background(x, counts, np.median(widths), bounds)
+    return Cells(centres, lows, highs, rest, n_bins, background, surprise)
 
 
-def _heaps(ties: Array) -> Array:
-    """Mark the sorted values that stand far above their neighbours."""
+def _widths(values: Array, commonest: float) -> Array:
+    """Return the width of a cell around each value, by rules that vary little between samples."""
+    gaps = np.diff(values)
+    if not len(gaps):
+        # A constant has no scale of its own. A unit cell is that of a dummy or a count.
+        return np.maximum(1.0, 1e3 * np.spacing(np.abs(values)))
+    step = common_step(gaps)
+    nearest = np.minimum(np.r_[np.inf, gaps], np.r_[gaps, np.inf])
+    spread = np.quantile(np.abs(values[values != commonest] - commonest), 0.5, method="lower")
+    least = np.maximum(LEAST_WIDTH * spread, 4 * np.spacing(np.abs(values)))
+    return np.maximum(step or nearest, least)
+
+
+def _has_heap(ties: Array) -> bool:
+    """Tell from the counts of the sorted values whether one stands far above the others."""
     padded = np.r_[1, ties, 1]
     beside = np.maximum(padded[:-2], padded[2:])
-    return (ties >= HEAP_SHARE * ties.sum()) & (ties >= HEAP_RATIO * beside)
+    least = max(HEAP_SHARE * ties.sum(), FIFTH_RATIO * np.sort(ties)[-5:][0])
+    return bool((ties >= np.maximum(least, HEAP_RATIO * beside)).any())
 
 
 def _background(x: Array, counts: Array, width: float, bounds: tuple[float, float]) -> Curve:
     """Return a wide Cauchy-shaped bump over the column."""
-    centre = np.average(x, weights=counts)
-    scale = width + np.average(np.abs(x - centre), weights=counts)
+    low, centre, high = quantiles(x, counts, [0.02, 0.5, 0.98])
+    scale = max(width + (high - low) / 4, 1e3 * np.spacing(abs(centre)))
     knots = np.unique((centre + scale * np.sinh(np.linspace(-3, 3, 13))).clip(*bounds))
     return Curve.through(knots, 1 / (1 + ((knots - centre) / scale) ** 2), 0.01, bounds)

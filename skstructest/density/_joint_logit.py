@@ -10,6 +10,7 @@ from skstructest.density._joint_cells import Cells
 from skstructest.density._joint_mixture import normalise
 from skstructest.density._joint_ridge import ridge_step
 from skstructest.density._joint_rows import quantiles
+from skstructest.density._summary import merge_ties
 
 # A column predicts others through its normal score, the square of that, and its commonest cell.
 FEATURES_PER_COLUMN = 3
@@ -52,19 +53,13 @@ class Logit:
 
 def fit_features(x: Array, counts: Array, cells: Cells | None) -> Features:
     """Tabulate a column's features. They are flat over each cell."""
-    points = np.unique(quantiles(x, counts, SCORE_LEVELS))
-    knots = points
+    knots = points = np.unique(quantiles(x, counts, SCORE_LEVELS))
     if cells is not None:
-        points, middles = points[cells.cell_of(points) < 0], (cells.lows + cells.highs) / 2
         inset = (cells.highs - cells.lows) / 1000
-        knots = np.r_[points, cells.lows + inset, cells.highs - inset]
-        order = np.argsort(knots)
-        knots, points = knots[order], np.r_[points, middles, middles][order]
-    values, inverse = np.unique(x, return_inverse=True)
-    shares = np.bincount(inverse, counts) / counts.sum()
-    if cells is not None:
-        held = cells.cell_of(points) >= 0
-        points[held] = values[np.searchsorted(values, cells.lows[cells.cell_of(points[held])])]
+        loose = points[cells.cell_of(points) < 0]
+        knots = np.unique(np.r_[loose, cells.lows + inset, cells.highs - inset])
+        x, points = cells.snap(x), cells.snap(knots)
+    values, shares = merge_ties(x, counts / counts.sum())
     ranks = np.interp(points, values, np.cumsum(shares) - shares / 2)
     scores = ndtri(ranks.clip(SCORE_LEVELS[0], SCORE_LEVELS[-1]))
     commonest = (points == values[shares.argmax()]) & (cells is not None)

@@ -1,6 +1,6 @@
 """The base of the joint density: a mixture of Student or normal distributions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import gammaln
@@ -17,9 +17,12 @@ SHRINKAGES = np.r_[np.geomspace(1e-10, 1e-2, 17), np.geomspace(0.02, 1, 18)]
 PRIOR_ROWS = 0.3
 # A component with fewer rows has no spread to estimate, and is dropped.
 LEAST_ROWS = 2.0
-# EM stops when a round gains fewer nats a row than this.
-TOLERANCE = 5e-4
-MAX_ROUNDS = 40
+# EM stops when a round gains fewer nats than this, for each row or in all.
+TOLERANCE, TOTAL_TOLERANCE = 1e-3, 1.5
+MAX_ROUNDS = 30
+# EM runs on this many rows, and only its last few rounds see all of a larger sample.
+PILOT_ROWS = 8000
+LAST_ROUNDS = 3
 # Rounds of k-means before EM, on values clipped so that wild rows cannot claim every centre.
 START_ROUNDS = 5
 START_CLIP = 6.0
@@ -27,6 +30,8 @@ START_CLIP = 6.0
 INFLATIONS = np.geomspace(1, 4, 15)
 # This many rows settle the tails and the inflation.
 TAIL_ROWS = 2000
+# A row that alone spans some direction counts as no more than ten times as far when left out.
+MAX_LEVERAGE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,30 +88,16 @@ def normalise(log_terms: Array) -> tuple[Array, Array]:
 def fit_mixture(
     rows: Array, counts: Array, size: int, freedoms: tuple[float, ...], rng: np.random.RandomState
 ) -> Mixture:
-    """Fit at most ``size`` components by weighted EM, to columns of about unit scale."""
-    columns, d = np.ascontiguousarray(rows.T), rows.shape[1]
-    clipped = rows.clip(-START_CLIP, START_CLIP)
-    members = _start(clipped, counts, size, rng)
+    """Fit at most ``size`` components by weighted EM, to shuffled rows of about unit scale."""
+    pilot, pilot_counts = rows[:PILOT_ROWS], counts[:PILOT_ROWS]
+    members = _start(pilot.clip(-START_CLIP, START_CLIP), pilot_counts, size, rng)
     # A Student component discounts a far row by its squared distance; the start must too.
-    pulls = 1 / np.maximum(np.abs(rows).max(axis=1) / START_CLIP, 1)[None, :] ** 2
-    freedom, reached = freedoms[0], -np.inf
-    for _ in range(MAX_ROUNDS):
-        sizes = members @ counts
-        alive = sizes >= min(LEAST_ROWS, sizes.max())
-        weights = (members * pulls * counts)[alive]
-        mixture, trusts = _maximise(columns, weights, sizes[alive], freedom)
-        distances = mixture.distances(columns)
-        members, scores = normalise(mixture.log_terms(distances))
-        nearest = members[:, :TAIL_ROWS].argmax(axis=0)
-        own = nearest, np.arange(len(nearest))
-        freedom, _ = _choose_tails(distances[own], counts[:TAIL_ROWS], d, freedoms, np.ones(1))
-        pulls = (1 + d / freedom) / (1 + distances / freedom)
-        previous, reached = reached, np.average(scores, weights=counts)
-        if abs(reached - previous) < TOLERANCE and freedom == mixture.freedom:
-            break
-    # Sherman and Morrison's formula gives each row's distance had it been left out.
-    leverages = np.minimum(weights[own] * trusts[nearest] * distances[own], 0.9)
-    unseen = distances[own] / (1 - leverages)
+    pulls = 1 / np.maximum(np.abs(pilot).max(axis=1) / START_CLIP, 1) ** 2
+    mixture, unseen = _iterate(pilot, pilot_counts, members, pulls, freedoms, MAX_ROUNDS)
+    if len(rows) > PILOT_ROWS:
+        members, pulls, _ = _expect(mixture, mixture.distances(np.ascontiguousarray(rows.T)))
+        mixture, unseen = _iterate(rows, counts, members, pulls, freedoms, LAST_ROUNDS)
+    d = rows.shape[1]
     freedom, inflation = _choose_tails(unseen, counts[:TAIL_ROWS], d, freedoms, INFLATIONS)
     return Mixture(
         mixture.shares,
@@ -114,6 +105,48 @@ def fit_mixture(
         mixture.whiteners / np.sqrt(inflation),
         mixture.log_determinants - d * np.log(inflation) / 2,
         freedom,
+    )
+
+
+def _iterate(
+    rows: Array,
+    counts: Array,
+    members: Array,
+    pulls: Array,
+    freedoms: tuple[float, ...],
+    rounds: int,
+) -> tuple[Mixture, Array]:
+    """Run EM. Also return the first rows' squared distances, had each been left out of the fit."""
+    columns, d = np.ascontiguousarray(rows.T), rows.shape[1]
+    tolerance, reached = max(TOLERANCE, TOTAL_TOLERANCE / counts.sum()), -np.inf
+    for _ in range(rounds):
+        sizes = members @ counts
+        alive = sizes >= min(LEAST_ROWS, sizes.max())
+        weights = (members * pulls * counts)[alive]
+        mixture, trusts = _maximise(columns, weights, sizes[alive])
+        distances = mixture.distances(columns)
+        nearest = mixture.log_terms(distances[:, :TAIL_ROWS]).argmax(axis=0)
+        own = nearest, np.arange(len(nearest))
+        freedom, _ = _choose_tails(distances[own], counts[:TAIL_ROWS], d, freedoms, np.ones(1))
+        mixture = replace(mixture, freedom=freedom)
+        members, pulls, scores = _expect(mixture, distances)
+        previous, reached = reached, np.average(scores, weights=counts)
+        if abs(reached - previous) < tolerance:
+            break
+    # Sherman and Morrison's formula removes a row's own scatter from its component.
+    leverages = np.minimum(weights[own] * trusts[nearest] * distances[own], MAX_LEVERAGE)
+    return mixture, distances[own] / (1 - leverages)
+
+
+def _expect(mixture: Mixture, distances: Array) -> tuple[Array, Array, Array]:
+    """Do EM's E-step: return memberships, the rows' pulls on each component, and log densities."""
+    members, scores = normalise(mixture.log_terms(distances))
+    if mixture.freedom == np.inf:
+        return members, np.ones(1), scores
+    return (
+        members,
+        (mixture.freedom + mixture.means.shape[1]) / (mixture.freedom + distances),
+        scores,
     )
 
 
@@ -137,9 +170,7 @@ def _start(rows: Array, counts: Array, size: int, rng: np.random.RandomState) ->
     return members.astype(float)
 
 
-def _maximise(
-    columns: Array, weights: Array, sizes: Array, freedom: float
-) -> tuple[Mixture, Array]:
+def _maximise(columns: Array, weights: Array, sizes: Array) -> tuple[Mixture, Array]:
     """Do EM's M-step. Also return the factor of a row's own scatter in each covariance."""
     d, totals = len(columns), weights.sum(axis=1)
     means = weights @ columns.T / totals[:, None]
@@ -163,7 +194,7 @@ def _maximise(
         variances, shrinkages = _shrink(spectra, targets, sizes - 1, least=PRIOR_ROWS / sizes)
         whiteners = axes.mT / np.sqrt(variances)[:, :, None] @ whiteners
         log_determinants = log_determinants - np.log(variances).sum(axis=1) / 2
-    mixture = Mixture(sizes / sizes.sum(), means, whiteners, log_determinants, freedom)
+    mixture = Mixture(sizes / sizes.sum(), means, whiteners, log_determinants, np.inf)
     return mixture, (1 - shrinkages) / totals
 
 

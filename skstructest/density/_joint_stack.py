@@ -1,7 +1,8 @@
 """The density of the continuous columns: several flows, weighted by cross-validation."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
+from math import ceil, sqrt
 from typing import TypeAlias
 
 import numpy as np
@@ -25,17 +26,24 @@ SIZES = (1, 2, 3, 4, 5, 7, 10, 14, 20, 30, 45)
 ROWS_TO_GROW = 15
 # Mixtures grow until this many sizes in a row fail to gain this many nats a held-out row.
 PATIENCE = 2
-LEAST_GAIN = 2e-3
-# No row counts for more nats than this in that comparison, so that a wild one cannot decide it.
+LEAST_GAIN = 4e-3
+# Rings and spirals repay only many components. So the plain mixture grows regardless until its
+# means hold this many coordinates.
+PROBE_COORDINATES = 40
+# A part that trails an earlier one by this many nats a row, at the same size, has not gained.
+MAX_LAG = 0.05
+# No row counts for more nats than this in these comparisons, so that a wild one cannot decide it.
 MAX_ROW_GAIN = 5.0
 FOLDS = 5
 MAX_FOLD_ROWS = 4000
-# No further fold is fitted once this many rows have been held out.
-ENOUGH_HELD_OUT = 2000
+# Averaging over folds matters less as rows grow: from this many on, one fold is fitted.
+ONE_FOLD_ROWS = 10_000
 # Once this many rows have been held out, a part with next to no weight is given up.
 ENOUGH_TO_GIVE_UP = 60
 LEAST_WEIGHT = 0.005
-STACKING_ROUNDS = 200
+# Stacking stops early on few rows, which keeps its weights spread out: one round for this many.
+ROWS_PER_ROUND = 8
+STACKING_ROUNDS = (10, 200)
 # Even unrounded values are spread, so that the density of a column which others determine does
 # not hang on rounding error: over the gap to their neighbours, kept between these standard widths.
 FINEST_WIDTH, LEAST_WIDTH = 1e-12, 1e-5
@@ -121,7 +129,7 @@ def fit_stack(rows: Array, counts: Array, bounds: Array, rng: np.random.RandomSt
 def stacking_weights(scores: Array, counts: Array) -> Array:
     """Return the weights of the candidates (rows of log densities) that predict best together."""
     likelihoods, weights = normalise(scores)[0], np.full(len(scores), 1 / len(scores))
-    for _ in range(STACKING_ROUNDS):
+    for _ in range(np.clip(len(counts) // ROWS_PER_ROUND, *STACKING_ROUNDS)):
         weights *= likelihoods @ (counts / (weights @ likelihoods)) / counts.sum()
         weights = np.maximum(weights, 1e-12)
     return weights
@@ -157,25 +165,39 @@ def _fit_maps(part: str, rows: Array, counts: Array, bounds: Array) -> tuple[Map
     return unbounding, untangling, fit_marginals(untangling.forward(rows)[0], counts)
 
 
-def _try_part(
-    part: str, rows: Array, counts: Array, held: Array, bounds: Array, rng: np.random.RandomState
-) -> _Trial:
-    """Fit a part's maps, then ever larger mixtures while the held-out rows reward them."""
-    maps = _fit_maps(part, rows[~held], counts[~held], bounds)
-    mapped, log_slopes = _apply(maps, rows)
-    # A Stein map brings its own heavy tails; Student tails on top would give absurd samples.
-    freedoms = STUDENT if part == "mixture" else NORMAL
-    mixtures, scores = [], []
-    best = 0
-    for index, size in enumerate(SIZES):
-        mixtures.append(fit_mixture(mapped[~held], counts[~held], size, freedoms, rng))
-        scores.append(mixtures[-1].log_pdf(mapped[held]) + log_slopes[held])
-        gains = (scores[-1] - scores[best]).clip(-MAX_ROW_GAIN, MAX_ROW_GAIN)
-        if np.average(gains, weights=counts[held]) > LEAST_GAIN:
-            best = index
-        if index - best == PATIENCE or size * ROWS_TO_GROW > np.count_nonzero(~held):
-            break
-    return _Trial(maps, mixtures, np.array(scores))
+def _try_parts(
+    parts: list[str],
+    rows: Array,
+    counts: Array,
+    held: Array,
+    bounds: Array,
+    rng: np.random.RandomState,
+) -> list[_Trial]:
+    """Fit each part's maps, then ever larger mixtures while the held-out rows reward them."""
+
+    def lead(scores: Array, others: Array) -> float:
+        return np.average((scores - others).clip(-MAX_ROW_GAIN, MAX_ROW_GAIN), weights=counts[held])
+
+    trials: list[_Trial] = []
+    for part in parts:
+        maps = _fit_maps(part, rows[~held], counts[~held], bounds)
+        mapped, log_slopes = _apply(maps, rows)
+        # A Stein map brings its own heavy tails; Student tails on top would give absurd samples.
+        freedoms = STUDENT if part == "mixture" else NORMAL
+        mixtures, scores, best = [], [], 0
+        for index, size in enumerate(SIZES):
+            mixtures.append(fit_mixture(mapped[~held], counts[~held], size, freedoms, rng))
+            scores.append(mixtures[-1].log_pdf(mapped[held]) + log_slopes[held])
+            rivals = (trial.scores[trial.stand_ins(index + 1)[-1]] for trial in trials)
+            keeps_up = all(lead(scores[-1], rival) > -MAX_LAG for rival in rivals)
+            if keeps_up and lead(scores[-1], scores[best]) > LEAST_GAIN:
+                best = index
+            probing = part == "mixture" and size * rows.shape[1] < PROBE_COORDINATES
+            stalled = index - best >= PATIENCE and not probing
+            if stalled or size * ROWS_TO_GROW > np.count_nonzero(~held):
+                break
+        trials.append(_Trial(maps, mixtures, np.array(scores)))
+    return trials
 
 
 def _weigh(trials: dict[str, list[_Trial]], counts: Array) -> dict[str, Array]:
@@ -197,17 +219,15 @@ def _fit_flows(
     search = n >= max(SEARCH_LEAST_ROWS, 3 * d) and d <= SEARCH_MAX_COLUMNS
     trials: dict[str, list[_Trial]] = {part: [] for part in (PARTS if search else PARTS[:2])}
     ends = np.unique(np.arange(FOLDS + 1) * min(n, FOLDS * MAX_FOLD_ROWS) // FOLDS)
-    for start, end in pairwise(ends):
+    for start, end in islice(pairwise(ends), ceil(sqrt(ONE_FOLD_ROWS / n))):
         held = np.isin(np.arange(n), np.arange(start, end))
-        for part, folds in trials.items():
-            folds.append(_try_part(part, rows, counts, held, bounds, rng))
+        fitted = _try_parts(list(trials), rows, counts, held, bounds, rng)
+        trials = {part: [*trials[part], trial] for part, trial in zip(trials, fitted, strict=True)}
         weights = _weigh(trials, counts[:end])
         # One Student distribution always stays, so that scores fall slowly in every direction.
         weights["mixture"][0] += LEAST_WEIGHT
         if end >= ENOUGH_TO_GIVE_UP:
             trials = {part: trials[part] for part in trials if weights[part].sum() >= LEAST_WEIGHT}
-        if end >= ENOUGH_HELD_OUT:
-            break
 
     flows = []
     for part, folds in trials.items():

@@ -14,8 +14,8 @@ from skstructest._validation import check_count, check_option
 
 Link = Callable[..., Array]
 
-# Every link takes one array per index. The last three take any number of them.
-LINKS: dict[str, Callable[..., Any]] = {
+# A link takes one array per index. The last three take any number of them.
+LINKS: dict[str, Any] = {
     "linear": lambda u: u,
     "sine": lambda u: np.sin(2 * u),
     "square": lambda u: u**2,

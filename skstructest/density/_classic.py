@@ -40,7 +40,7 @@ class ClassicFit:
     def signed(self, x: Array) -> Array:
         """Return the raw estimate, which may be negative."""
         edges, z = self.block_edges * self.spread, standardise(x, self.centre, self.spread)
-        return _invert(self.sample, self.masses, edges, self.block_weights, z) / self.spread
+        return invert(self.sample, self.masses, edges, self.block_weights, z) / self.spread
 
 
 def fit_classic(
@@ -64,7 +64,7 @@ def fit_classic(
 
     highest = edges[1:][block_weights > 0].max(initial=1)
     curve = proper_curve(
-        partial(_invert, sample, masses, edges, block_weights),
+        partial(invert, sample, masses, edges, block_weights),
         sample,
         centre,
         spread,
@@ -118,7 +118,7 @@ def stein_weights(sample: Array, masses: Array, edges: Array, size: float) -> Ar
     return 1 - noise / np.maximum(energy, noise)
 
 
-def _invert(sample: Array, masses: Array, edges: Array, block_weights: Array, x: Array) -> Array:
+def invert(sample: Array, masses: Array, edges: Array, block_weights: Array, x: Array) -> Array:
     """Invert the filtered transform: each fall of the weights adds one sinc kernel."""
     falls = -np.diff(block_weights, append=0)
     return sinc_sums(x, sample, masses, edges[1:][falls != 0], falls[falls != 0] / np.pi)

@@ -18,7 +18,7 @@ TO_LAGRANGE = np.linalg.inv(chebyshev.chebvander(NODES, len(NODES) - 1))
 SEPARATION = 0.6
 # Most points in a smallest box, pairs of boxes in a batch, and frequencies in a pass. They
 # balance the time of direct sums against that of the tree, and bound the memory.
-LEAF, BATCH, PASS = 48, 128, 8
+LEAF, BATCH, PASS = 48, 32, 8
 
 
 def sinc_sums(x: Array, sample: Array, masses: Array, edges: Array, factors: Array) -> Array:
@@ -94,8 +94,9 @@ def _direct(boxes: Array, charges: Array, pairs: Array, power: int) -> Array:
         kernel = boxes[targets, :, None] - boxes[sources, None, :]
         kernel[kernel == 0] = np.inf
         np.reciprocal(kernel, out=kernel)
-        kernel **= power
-        effects = (kernel @ charges[sources]).reshape(len(targets), -1)
+        effects = ((kernel if power == 1 else kernel**power) @ charges[sources]).reshape(
+            len(targets), -1
+        )
         rows = np.unique(targets)
         sums[rows] += ((rows[:, None] == targets) @ effects).reshape(-1, *charges.shape[1:])
     return sums

@@ -162,7 +162,8 @@ def _squared_norm(density: Map, x: Array, jumps: Array) -> float:
     def integrate(cells: Array) -> Array:
         """Append the mass and the squared norm to each row of start and width."""
         heights = density(cells[:, :1] + cells[:, 1:] * (1 + NODES) / 2)
-        return np.c_[cells, np.c_[heights @ SHARES, heights**2 @ SHARES] * cells[:, 1:] / 2]
+        masses = heights * cells[:, 1:] * SHARES / 2
+        return np.c_[cells, masses.sum(axis=1), np.vecdot(masses, heights)]
 
     cells = integrate(np.c_[edges[:-1], np.diff(edges)])
     rough, evaluations = np.ones(len(cells), dtype=bool), 0

@@ -106,7 +106,7 @@ def _log_jacobian(transform: Map, rows: Array) -> Map:
     only_positive = positive & _refuses(transform, np.where(positive, -rows[:1], rows[:1]))
 
     def log_volumes(points: Array) -> Array:
-        outside = (only_positive & (points <= 0)).any(axis=1)
+        outside = (only_positive & (points <= 0)).sum(axis=1) > 0
         volumes = np.linalg.slogdet(jacobians(np.where(outside[:, None], rows[0], points)))
         return np.where(outside, -np.inf, volumes.logabsdet)
 

@@ -41,6 +41,12 @@ def test_the_integral_copes_with_tails_edges_and_poles(name):
     assert neg_integrated_squared_error(model, rows) == pytest.approx(expected, rel=5e-3)
 
 
+def test_the_integral_in_extreme_units():
+    plain = neg_integrated_squared_error(known(stats.norm()), test)
+    tiny = neg_integrated_squared_error(known(stats.norm(0, 1e-200)), 1e-200 * test)
+    assert 1e-200 * tiny == pytest.approx(plain)
+
+
 @both_scorers
 def test_sums_and_means_compete_fairly(scorer):
     candidates = {"model": [GaussianMixture(1), KernelDensity(bandwidth=0.2)]}
@@ -119,8 +125,8 @@ def test_a_transformer_that_loses_information_is_refused(transformer):
 
 def test_what_cannot_be_scored_fairly_says_so():
     model = KernelDensity().fit(train)
+    rows = np.c_[test, test.clip(0)]
     with pytest.warns(UserWarning, match="point mass"):
-        rows = np.c_[test, test.clip(0)]
         mean_log_density(KernelDensity().fit(rows), rows)
     with pytest.warns(UserWarning, match="at least 10 rows"):
         mean_log_density(model, test[:1])

@@ -14,6 +14,7 @@ NODES = ((12, 0.4, 512), (2, 0.42, 64), (2, 0.3, 18))
 FEWEST_NODES = 8
 # Nodes are evenly spaced out to about this share of the range between the outer deciles.
 BULK = 0.7
+MARGIN = 1e-4
 # Rows enough to place the bulk of an index.
 QUANTILE_ROWS = 2_000
 
@@ -64,7 +65,8 @@ def lay_grid(index: Array) -> Grid:
         low, centre, high = np.quantile(values[spaced_rows(n_rows, QUANTILE_ROWS)], [0.1, 0.5, 0.9])
         bulk = max(BULK * (high - low), 0.05)  # an index has unit variance, unless constant
         warped = np.arcsinh((values - centre) / bulk)
-        start, step = warped.min(), max(np.ptp(warped), 1e-3) / (size - 1)
+        # The margin keeps the extreme rows inside the grid, whichever way they are rounded.
+        start, step = warped.min() - MARGIN, (np.ptp(warped) + 2 * MARGIN) / (size - 1)
         knots.append(centre + bulk * np.sinh(start + step * np.arange(size)))
         cells = cells * size + np.rint((warped - start) / step).astype(np.intp)
     return Grid(np.array(knots), cells)

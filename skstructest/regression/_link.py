@@ -1,9 +1,11 @@
 """A fitted link: values on a grid of index values, and how they continue beyond it."""
 
 from dataclasses import dataclass
+from math import factorial
 
 import numpy as np
-from scipy.interpolate import NdBSpline, PPoly, RegularGridInterpolator, make_interp_spline
+from scipy.interpolate import NdBSpline, make_interp_spline
+from scipy.ndimage import map_coordinates
 
 from skstructest._typing import Array
 
@@ -15,6 +17,8 @@ REACH_BANDWIDTHS = 1.5
 REACH_SHARE = 0.5
 # ...and twice as soon if its standard error at the edge is this share of the spread of y.
 DOUBTFUL_EDGE = 0.4
+# Entries in the table that finds a point's cell: many times the number of cells.
+TABLE_SIZE = 16_384
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,17 @@ class Link:
         return slopes
 
     def read(self, field: Array, points: Array) -> Array:
-        """Interpolate a field linearly, holding it constant beyond the grid."""
-        return RegularGridInterpolator(tuple(self.knots), field)(self.clip(points))
+        """Interpolate ``errors`` or ``noise`` linearly, holding it constant beyond the grid."""
+        positions = []
+        for knots, values in zip(self.knots, self.clip(points).T, strict=True):
+            cells, offsets = _locate(knots, values)
+            positions.append(cells + offsets / np.diff(knots)[cells])
+        return map_coordinates(field, positions, order=1, mode="nearest")
+
+    def bandwidth(self, points: Array) -> Array:
+        """Return the bandwidth along each index."""
+        fields = np.moveaxis(self.bandwidths, -1, 0)
+        return np.column_stack([self.read(field, points) for field in fields])
 
     def clip(self, points: Array) -> Array:
         """Move points to the nearest place within the range of the training data."""
@@ -72,22 +85,35 @@ class Link:
         inward = TREND_SHARE * span * np.where(edge > self.knots[:, 0] + span / 2, -1, 1)
         probes = [edge, *(edge + inward * axis for axis in np.eye(len(span)))]
         values = self._spline(np.vstack(probes)).reshape(len(probes), -1)
-        reach = np.minimum(REACH_BANDWIDTHS * self.read(self.bandwidths, edge), REACH_SHARE * span)
+        reach = np.minimum(REACH_BANDWIDTHS * self.bandwidth(edge), REACH_SHARE * span)
         reach /= 1 + (self.read(self.errors, edge)[:, None] / DOUBTFUL_EDGE) ** 2
         return (values[1:] - values[0]).T / inward, reach
 
     def _spline(self, points: Array, derivative_axis: int | None = None) -> Array:
-        # On the unit box, the splines' arithmetic cannot overflow in any units.
-        low, span = self.knots[:, 0], np.ptp(self.knots, axis=1)
         coefficients, breaks = self.values, []
-        for axis, knots in enumerate((self.knots - low[:, None]) / span[:, None]):
-            spline = make_interp_spline(knots, coefficients, axis=axis, check_finite=False)
+        for axis, knots in enumerate(self.knots):
+            spline = make_interp_spline(knots, coefficients, axis=axis)
             coefficients = np.moveaxis(spline.c, 0, axis)
             breaks.append(spline.t)
-        orders = np.array([int(axis == derivative_axis) for axis in range(len(span))])
-        scaled = (points - low) / span
-        if len(span) == 1:  # finds its interval by bisection, which is much faster
-            values = PPoly.from_spline(spline)(scaled[:, 0], orders[0])
-        else:
-            values = NdBSpline(tuple(breaks), coefficients, 3)(scaled, nu=orders)
-        return values / np.prod(span**orders)
+        orders = [int(axis == derivative_axis) for axis in range(len(breaks))]
+        if len(breaks) > 1:
+            return NdBSpline(tuple(breaks), coefficients, 3)(points, nu=orders)
+        # Horner's rule in each cell is three times faster than scipy on unsorted points.
+        cells, offsets = _locate(knots, points[:, 0])
+        values = np.zeros(len(points))
+        for power in reversed(range(4 - orders[0])):
+            values *= offsets
+            values += (spline(knots, power + orders[0]) / factorial(power)).take(cells)
+        return values
+
+
+def _locate(knots: Array, values: Array) -> tuple[Array, Array]:
+    """Return the cell that holds each value within the knots, and the offset from its start."""
+    # An even table finds most cells at once, and leaves few to a binary search.
+    size = min(len(values), TABLE_SIZE)
+    step = (knots[-1] - knots[0]) / size
+    table = np.searchsorted(knots[1:-1], knots[0] + step * np.arange(size + 1))
+    cells = table.take(((values - knots[0]) / step).astype(np.intp))
+    missed = np.flatnonzero(values > knots[1:].take(cells))
+    cells[missed] = np.searchsorted(knots[1:-1], values[missed])
+    return cells, values - knots.take(cells)

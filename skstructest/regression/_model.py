@@ -66,7 +66,7 @@ class IndexModel:
 
     def bandwidth(self, index: Array) -> Array:
         """Return the local bandwidths in the units of ``x @ unit_directions.T``."""
-        return self.link.read(self.link.bandwidths, index) / self.lengths
+        return self.link.bandwidth(index) / self.lengths
 
 
 def fit_model(
@@ -120,7 +120,7 @@ def _rising(sample: Sample, refined: Refined) -> Refined:
     """Sign each direction so that the link rises along it on average."""
     part, link = sample.thin(100_000), refined.fit.link
     signs = np.where(part.weights @ link.slope(part.columns @ refined.directions) < 0, -1.0, 1.0)
-    for axis in np.flatnonzero(signs < 0):
+    for axis in np.flatnonzero(signs < 0).tolist():
         link = link.mirrored(axis)
     flips = np.repeat(signs, len(refined.directions))
     precision = refined.precision

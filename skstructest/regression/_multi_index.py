@@ -1,7 +1,7 @@
 """Multi-index regression with Lepski's choice of a bandwidth along each index."""
 
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -138,7 +138,7 @@ class MultiIndexLepskiRegressor(IndexRegressor):
         return self.model_.bandwidth(index)
 
 
-def _allowed_counts(n_indices: object) -> range:
+def _allowed_counts(n_indices: Any) -> range:
     if isinstance(n_indices, str) and n_indices == "auto":
         return range(1, MAX_INDICES + 1)
     whole = isinstance(n_indices, Integral) and not isinstance(n_indices, bool)

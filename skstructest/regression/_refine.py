@@ -107,7 +107,7 @@ def step(sample: Sample, directions: Array, link: Link, weighting: Weighting) ->
     index = sample.columns @ directions
     fitted, slopes = link.value(index), link.slope(index)
     residuals, weights = sample.response - fitted, sample.weights
-    noise, error = link.read(np.stack([link.noise, link.errors], axis=-1), index).T
+    noise, error = link.read(link.noise, index), link.read(link.errors, index)
     # A link leans towards its own rows, by about its variance over theirs.
     optimism = 1 / np.sqrt(1 - np.minimum((error / noise) ** 2, MAX_LEVERAGE))
     if weighting.by_noise:
@@ -117,7 +117,8 @@ def step(sample: Sample, directions: Array, link: Link, weighting: Weighting) ->
     variance = weights @ residuals**2 / sample.size + 1e-20
     prior = prior_precision(sample, directions, weights @ slopes**2 / variance)
 
-    normal, scatter, score = 0.0, 0.0, 0.0
+    size = directions.shape[1] * len(_levers(sample.columns[:1], index[:1]))
+    (normal, scatter), score = np.zeros((2, size, size)), np.zeros(size)
     for batch in gen_batches(len(index), BATCH_ROWS):
         levers = _levers(sample.columns[batch], index[batch])
         design = (slopes[batch].T[:, None, :] * levers).reshape(-1, levers.shape[1]).T

@@ -78,7 +78,7 @@ def effective(weights: Array) -> Array:
 def standardise(X: Array, y: Array, weights: Array | None) -> tuple[Sample, Units]:
     """Merge copies, set wild rows aside, whiten the columns and scale the response."""
     rows, totals = _merge_copies(X, y, np.ones(len(y)) if weights is None else weights)
-    wild = _wild_rows(X, y, np.sort(rows))
+    wild = _wild_rows(X, y, rows)
     rows, totals = rows[~wild[rows]], effective(totals[~wild[rows]])
     shares = totals / totals.sum()
     columns, response = X.take(rows, axis=0), y[rows, None]
@@ -144,7 +144,7 @@ def _wild_rows(X: Array, y: Array, rows: Array) -> Array:
     wild = np.zeros(len(y), dtype=bool)
     if len(rows) >= WILD_MIN_ROWS:
         for column in (*X.T, y):
-            ordered = np.sort(column[rows])
+            ordered = np.sort(column if len(rows) == len(y) else column[rows])
             low, high = _tame_range(ordered)
             if low > ordered[0] or high < ordered[-1]:
                 wild |= (column < low) | (column > high)

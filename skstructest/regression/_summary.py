@@ -96,7 +96,7 @@ def measure_effects(
     errors = np.linalg.norm(uncertainty.direction_factor * units.spread[:, None], axis=1)
     errors[~units.identified] = np.nan
 
-    def scaled(scale: float, scale_error: float) -> tuple[Array, Array]:
+    def scaled(scale: Array | float, scale_error: Array | float) -> tuple[Array, Array]:
         return scale * direction, np.hypot(scale * errors, scale_error * direction)
 
     index, fit = sample.columns @ refined.directions, refined.fit

@@ -22,7 +22,8 @@ NOISE_PRIOR = 10.0
 # Squared differences are pooled over this many times the narrower of the two windows.
 POOLING = 2.0
 # A bandwidth's weight falls by a factor e for each such multiple of the least risk.
-SOFTNESS = 1.0
+# A single winner is as accurate, but a rounding error can then flip it.
+SOFTNESS = 0.5
 # Rows' worth of shrinkage on each power, which settles windows with too few distinct values.
 DAMPING = 1e-3
 # Stands in for zero in a divisor. Responses are standardised and weights count rows.

@@ -21,7 +21,7 @@ from skstructest.density._joint_stack import PARTS, Stack, fit_stack
 
 # Each mixture component holds a full covariance matrix, which takes 32 MB at this width.
 MAX_COLUMNS = 2000
-# Rows are scored in batches, so that temporaries stay small.
+# Rows are scored and drawn in batches, so that temporaries stay small.
 BATCH_ROWS = 8192
 
 
@@ -51,6 +51,12 @@ class JointDensity:
 
     def sample(self, n: int, rng: np.random.RandomState) -> Array:
         """Draw ``n`` rows."""
+        rows = np.empty((n, len(self.order)))
+        for batch in np.split(rows, range(BATCH_ROWS, n, BATCH_ROWS)):
+            batch[:, self.order] = self._draw(len(batch), rng)
+        return rows.clip(*self.bounds.T)
+
+    def _draw(self, n: int, rng: np.random.RandomState) -> Array:
         rows, first = np.empty((n, len(self.order))), len(self.order) - len(self.discrete)
         if isinstance(self.continuous, Stack):
             rows[:, :first] = self.continuous.sample(n, rng)
@@ -63,7 +69,7 @@ class JointDensity:
                 flat = features.reshape(len(features) * FEATURES_PER_COLUMN, n)
                 rows[:, j] = cells.sample(logit.chances(flat), rng)
             features[j] = table.evaluate(rows[:, j])
-        return rows[:, np.argsort(self.order)].clip(*self.bounds.T)
+        return rows
 
     def _log_pdf_inside(self, rows: Array) -> Array:
         scores, first = np.zeros(len(rows)), len(self.order) - len(self.discrete)
@@ -86,7 +92,7 @@ def fit_joint(X: Array, weights: Array | None, bounds: Array, random_state: Seed
     rng = check_random_state(0 if random_state is None else random_state)
     rows, counts = standard_rows(X, weights, rng)
     tied = np.array([is_discrete(x) for x in rows.T])
-    order, first = np.argsort(tied, kind="stable"), np.count_nonzero(~tied)
+    order, first = np.argsort(tied, kind="stable"), int(np.count_nonzero(~tied))
     rows, limits = rows[:, order], bounds[order]
 
     continuous: Stack | Curve | None = None
@@ -116,8 +122,7 @@ def _fit_discrete(
     features, discrete = _evaluate(tables, rows), []
     for j, cells in layouts.items():
         earlier, own, _ = np.split(features, FEATURES_PER_COLUMN * np.array([j, j + 1]))
-        size = len(cells.lows) + cells.n_bins
         discrete.append(
-            (cells, fit_logit(cells.category_of(rows[:, j]), size, own, earlier, counts))
+            (cells, fit_logit(cells.category_of(rows[:, j]), cells.size, own, earlier, counts))
         )
     return tuple(discrete), tables

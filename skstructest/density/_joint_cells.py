@@ -33,7 +33,7 @@ MAX_SURPRISE = 0.2
 class Cells:
     """The density of a column within each category: first the cells, then the bins.
 
-    A cell is flat from ``lows`` to ``highs``. A bin is an equal share of the curve ``rest``.
+    A cell is flat from ``lows`` to ``highs``. Bins cut the curve ``rest`` at ``edges``.
     With probability ``surprise`` a value ignores its category and comes from ``background``.
     """
 
@@ -41,9 +41,14 @@ class Cells:
     lows: Array
     highs: Array
     rest: Curve | None
-    n_bins: int
+    edges: Array
     background: Curve
     surprise: float
+
+    @property
+    def size(self) -> int:
+        """The number of categories."""
+        return len(self.centres) + (0 if self.rest is None else len(self.edges) + 1)
 
     def cell_of(self, x: Array) -> Array:
         """Return the cell that holds each value, or -1."""
@@ -58,7 +63,8 @@ class Cells:
     def category_of(self, x: Array) -> Array:
         """Return the cell that holds each value, or else its bin."""
         cell = self.cell_of(x)
-        return cell if self.rest is None else np.where(cell < 0, self._bin_of(x, self.rest), cell)
+        bins = len(self.centres) + np.searchsorted(self.edges, x)
+        return cell if self.rest is None else np.where(cell < 0, bins, cell)
 
     def log_pdf(self, x: Array, chances: Array) -> Array:
         """Return log densities, given each category's chance (rows) for each value (columns)."""
@@ -66,7 +72,8 @@ class Cells:
         heights = np.log(chances[cell, each]) - np.log(self.highs - self.lows)[cell]
         scores = np.where(cell < 0, -np.inf, heights)
         if self.rest is not None:
-            tilts = self.n_bins * chances[self._bin_of(x, self.rest), each]
+            bins, masses = np.searchsorted(self.edges, x), np.diff(self._levels(self.rest))
+            tilts = chances[len(self.centres) + bins, each] / masses[bins]
             scores = np.logaddexp(scores, np.log(tilts) + self.rest.log_pdf(x))
         surprises = np.log(self.surprise) + self.background.log_pdf(x)
         return np.logaddexp(np.log1p(-self.surprise) + scores, surprises)
@@ -78,12 +85,13 @@ class Cells:
         cell, bin_ = np.minimum(category, len(self.lows) - 1), category - len(self.lows)
         x = self.lows[cell] + place * (self.highs - self.lows)[cell]
         if self.rest is not None:
-            x[bin_ >= 0] = self.rest.ppf(((bin_ + place) / self.n_bins)[bin_ >= 0])
+            levels = self._levels(self.rest)
+            ranks = np.interp(bin_ + place, np.arange(len(levels)), levels)
+            x[bin_ >= 0] = self.rest.ppf(ranks[bin_ >= 0])
         return np.where(surprised < self.surprise, self.background.ppf(place), x)
 
-    def _bin_of(self, x: Array, rest: Curve) -> Array:
-        edges = rest.ppf(np.arange(1, self.n_bins) / self.n_bins)
-        return len(self.lows) + np.searchsorted(edges, x)
+    def _levels(self, rest: Curve) -> Array:
+        return np.r_[0, rest.cdf(self.edges), 1]
 
 
 def is_discrete(x: Array) -> bool:
@@ -96,7 +104,7 @@ def is_discrete(x: Array) -> bool:
 def fit_cells(x: Array, counts: Array, bounds: tuple[float, float]) -> Cells:
     """Lay out the categories of a discrete column."""
     values, inverse, ties = np.unique(x, return_inverse=True, return_counts=True)
-    widths = _widths(values, values[ties.argmax()])
+    widths = _widths(values, ties)
     own_cell = (ties >= max(HEAP_SHARE * len(x), LEAST_TIES)) | (ties == ties.max())
     if len(values) <= MAX_CELLS:
         dense_lattice = np.ptp(values) <= 2 * MAX_CELLS * widths.min()
@@ -107,22 +115,35 @@ def fit_cells(x: Array, counts: Array, bounds: tuple[float, float]) -> Cells:
     highs = np.minimum(centres + widths / 2, fences[1:])
 
     rest = fit_curve(x[loose], counts[loose], bounds) if np.count_nonzero(~own_cell) > 1 else None
-    n_bins = int(np.clip(loose.sum() // ROWS_PER_BIN, 1, MAX_BINS)) if rest else 0
     # Good and Turing's estimate of the chance of a new value: the share of values seen once.
     lone = np.count_nonzero((ties == 1) & (own_cell | (rest is None)))
     surprise = min((1 + lone) / max(counts.sum() + 1, LEAST_ASSUMED_ROWS), MAX_SURPRISE)
     background = _background(x, counts, np.median(widths), bounds)
-    return Cells(centres, lows, highs, rest, n_bins, background, surprise)
+    return Cells(centres, lows, highs, rest, _edges(np.sort(x[loose])), background, surprise)
 
 
-def _widths(values: Array, commonest: float) -> Array:
+def _edges(ordered: Array) -> Array:
+    """Cut sorted values into bins of about equal counts, midway between distinct values."""
+    n_bins = min(len(ordered) // ROWS_PER_BIN, MAX_BINS)
+    cuts = np.unique(
+        np.searchsorted(ordered, ordered[np.arange(1, n_bins) * len(ordered) // n_bins])
+    )
+    cuts = cuts[cuts > 0]
+    return ordered[cuts - 1] + (ordered[cuts] - ordered[cuts - 1]) / 2
+
+
+def _widths(values: Array, ties: Array) -> Array:
     """Return the width of a cell around each value, by rules that vary little between samples."""
     gaps = np.diff(values)
     if not len(gaps):
         # A constant has no scale of its own. A unit cell is that of a dummy or a count.
         return np.maximum(1.0, 1e3 * np.spacing(np.abs(values)))
     step = common_step(gaps)
+    # Uneven levels reach to their neighbours. The more values are seen once, the more the column
+    # is a heap among measurements, and the less those gaps mean.
     nearest = np.minimum(np.r_[np.inf, gaps], np.r_[gaps, np.inf])
+    nearest /= max(np.count_nonzero(ties == 1) / 2, 1)
+    commonest = values[ties.argmax()]
     spread = np.quantile(np.abs(values[values != commonest] - commonest), 0.5, method="lower")
     least = np.maximum(LEAST_WIDTH * spread, 4 * np.spacing(np.abs(values)))
     return np.maximum(step or nearest, least)

@@ -14,7 +14,7 @@ MAX_PARENTS = 3
 KNOT_LEVELS = np.linspace(0.01, 0.99, 14)
 # Pairs of columns are compared on this many rows, with this many waves.
 SCREEN_ROWS = 2000
-SCREEN_WAVES = 7
+SCREEN_WAVES = 6
 # A parent must gain this many nats over all the rows, about twice what chance gives.
 LEAST_GAIN = 12.0
 # Residuals are weighed as Student variables, so that wild ones cannot bend a link.
@@ -64,7 +64,7 @@ class Chain:
 
 
 def fit_chain(rows: Array, counts: Array) -> Chain:
-    """Choose parents for the columns, strongest pair first and without cycles, and fit the links."""
+    """Choose parents, strongest pair first and without cycles, and fit the links."""
     d = rows.shape[1]
     knots = np.array([quantiles(x, counts, KNOT_LEVELS) for x in rows.T])
     gains = _pair_gains(rows[:SCREEN_ROWS], knots)
@@ -100,7 +100,7 @@ def _pair_gains(rows: Array, knots: Array) -> Array:
     for j, x in enumerate(fenced.T):
         # Waves in the rank have no leverage, however heavy the column's tails.
         waves = np.cos(np.pi * np.outer(rankdata(x) / len(x), np.arange(SCREEN_WAVES)))
-        basis = np.linalg.qr(np.c_[x, waves])[0]
+        basis = np.linalg.qr(np.c_[x, x**2, waves])[0]
         # Where only the spread depends on the parent, a fitted centre adds noise.
         options = deviations, rows - basis @ (basis.T @ fenced)
         entropies[j] = np.min([_entropy_given(basis, residuals) for residuals in options], axis=0)

@@ -36,7 +36,7 @@ def fit_directions(rows: Array, counts: Array) -> Unmixing:
         scales = np.sqrt(sources**2 @ shares)[:, None]
         sources, matrix = sources / scales, matrix / scales
         turn = _newton_turn(sources, shares)
-        size = np.linalg.norm(turn, 2)
+        size = float(np.linalg.norm(turn, 2))
         step = np.eye(d) - turn * MAX_TURN / max(size, MAX_TURN)
         sources, matrix = step @ sources, step @ matrix
         if size < LEAST_TURN:

@@ -90,7 +90,7 @@ def fit_logit(categories: Array, size: int, own: Array, features: Array, counts:
 
     def fit_of(coefficients: Array) -> tuple[Array, float]:
         chances = unpack(coefficients).chances(features)
-        return chances, counts @ np.log(chances[categories, np.arange(len(counts))])
+        return chances, float(counts @ np.log(chances[categories, np.arange(len(counts))]))
 
     kinds = 2 * np.arange(len(shapes))[:, None] + (predictors % FEATURES_PER_COLUMN > 0)
     groups = np.r_[np.zeros(size, dtype=int), 1 + kinds.ravel()]

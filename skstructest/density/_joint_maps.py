@@ -6,10 +6,14 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest.density._adaptive import fit_curve
-from skstructest.density._curve import Curve
+from skstructest.density._curve import TAIL_POWER, Curve
 
 # Rows further than a few times this from a bound, in standard units, do not feel it.
 SOFTNESS = 0.25
+# Nearer to a bound than about 0.03, the logarithm gives way to the power that turns the tails
+# of a curve into a density of finite height. This is that place, after the logarithm.
+POWER_DEPTH = 2 * SOFTNESS
+POWER_SCALE = TAIL_POWER * SOFTNESS
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +44,7 @@ def fit_marginals(rows: Array, counts: Array, bounds: Array | None = None) -> Ma
 
 @dataclass(frozen=True, eq=False)
 class Unbounding:
-    """Stretches a box over all space: a logarithm near each bound, the identity elsewhere."""
+    """Stretches a box over all space: steeply near each bound, and not at all elsewhere."""
 
     bounds: Array
 
@@ -51,13 +55,19 @@ class Unbounding:
             low, high = self.bounds[j]
             gaps = rows[:, j] - low, high - rows[:, j], high - low
             left, right, whole = (np.log(-np.expm1(-gap / SOFTNESS)) for gap in gaps)
-            rows[:, j] += SOFTNESS * (left - right)
-            log_slopes += whole - left - right
+            x = rows[:, j] + SOFTNESS * (left - right)
+            inner = x.clip(low - POWER_DEPTH, high + POWER_DEPTH)
+            excess = np.abs(x - inner) / POWER_SCALE
+            rows[:, j] = inner + np.sign(x - inner) * POWER_SCALE * np.expm1(excess)
+            log_slopes += whole - left - right + excess
         return rows, log_slopes
 
     def inverse(self, rows: Array) -> Array:
         """Return the rows squeezed back into the box."""
         low, high = self.bounds.T
+        inner = rows.clip(low - POWER_DEPTH, high + POWER_DEPTH)
+        excess = np.log1p(np.abs(rows - inner) / POWER_SCALE)
+        rows = inner + np.sign(rows - inner) * POWER_SCALE * excess
         below, above = (np.logaddexp(0, past / SOFTNESS) for past in (low - rows, rows - high))
         return rows + SOFTNESS * (below - above)
 

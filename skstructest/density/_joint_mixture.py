@@ -199,7 +199,7 @@ def _maximise(columns: Array, weights: Array, sizes: Array) -> tuple[Mixture, Ar
 
 
 def _shrink(spectra: Array, targets: Array, spare_rows: Array, least: Array) -> tuple[Array, Array]:
-    """Pull each row of eigenvalues towards its target, as far as generalised cross-validation says."""
+    """Pull each row of eigenvalues towards its target, by generalised cross-validation."""
     spectra = np.maximum(spectra, 0)
     shrinkages = np.maximum(SHRINKAGES[:, None], least)
     variances = (1 - shrinkages)[..., None] * spectra + (shrinkages * targets)[..., None]

@@ -18,6 +18,8 @@ from skstructest.density._joint_rows import quantiles
 Map: TypeAlias = Marginals | Unbounding | Unmixing | Chain
 
 PARTS = ("mixture", "marginals", "directions", "chain")
+# Fewer rows than this show no shape, so the mixture stands alone.
+SHAPE_LEAST_ROWS = 20
 # The last two parts search over pairs of columns, which needs rows and takes time.
 SEARCH_LEAST_ROWS = 40
 SEARCH_MAX_COLUMNS = 50
@@ -47,6 +49,8 @@ STACKING_ROUNDS = (10, 200)
 # Even unrounded values are spread, so that the density of a column which others determine does
 # not hang on rounding error: over the gap to their neighbours, kept between these standard widths.
 FINEST_WIDTH, LEAST_WIDTH = 1e-12, 1e-5
+# The maps are singular on a bound, so a value right on one is scored this far inside it.
+INSET = 1e-3
 # Standard values are clipped here, so that their squares stay finite.
 FARTHEST = 1e100
 
@@ -63,23 +67,19 @@ class Flow:
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """A weighted sum of flows, on columns in standard units. All the weights add up to one.
-
-    The maps are singular on a bound, so a value there is scored at ``inner_bounds``.
-    """
+    """A weighted sum of flows, on columns in standard units. All the weights add up to one."""
 
     centres: Array
     scales: Array
     bounds: Array
-    inner_bounds: Array
     flows: tuple[Flow, ...]
 
     def log_pdf(self, rows: Array) -> Array:
         """Return the log density of rows within the bounds."""
         with np.errstate(over="ignore"):
             rows = ((rows - self.centres) / self.scales).clip(-FARTHEST, FARTHEST)
-        rows = np.where(rows <= self.bounds[:, 0], self.inner_bounds[:, 0], rows)
-        rows = np.where(rows >= self.bounds[:, 1], self.inner_bounds[:, 1], rows)
+        low, high = self.bounds.T
+        rows = rows + INSET * (rows <= low) - INSET * (rows >= high)
         terms = []
         for flow in self.flows:
             mapped, log_slopes = _apply(flow.maps, rows)
@@ -122,8 +122,7 @@ def fit_stack(rows: Array, counts: Array, bounds: Array, rng: np.random.RandomSt
     bounds = (bounds - centres[:, None]) / scales[:, None]
     rows = ((rows - centres) / scales).clip(-FARTHEST, FARTHEST)
     rows = np.column_stack([_spread(x, box, rng) for x, box in zip(rows.T, bounds, strict=True)])
-    inner_bounds = np.array([quantiles(x, even, [1 / len(x), 1 - 1 / len(x)]) for x in rows.T])
-    return Stack(centres, scales, bounds, inner_bounds, _fit_flows(rows, counts, bounds, rng))
+    return Stack(centres, scales, bounds, _fit_flows(rows, counts, bounds, rng))
 
 
 def stacking_weights(scores: Array, counts: Array) -> Array:
@@ -217,7 +216,8 @@ def _fit_flows(
     """Fit the parts on each fold, weigh them on the held-out rows, and average over the folds."""
     n, d = rows.shape
     search = n >= max(SEARCH_LEAST_ROWS, 3 * d) and d <= SEARCH_MAX_COLUMNS
-    trials: dict[str, list[_Trial]] = {part: [] for part in (PARTS if search else PARTS[:2])}
+    parts = PARTS if search else PARTS[:2] if n >= SHAPE_LEAST_ROWS else PARTS[:1]
+    trials: dict[str, list[_Trial]] = {part: [] for part in parts}
     ends = np.unique(np.arange(FOLDS + 1) * min(n, FOLDS * MAX_FOLD_ROWS) // FOLDS)
     for start, end in islice(pairwise(ends), ceil(sqrt(ONE_FOLD_ROWS / n))):
         held = np.isin(np.arange(n), np.arange(start, end))

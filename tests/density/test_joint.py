@@ -1,0 +1,238 @@
+"""The joint density as users meet it."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from skstructest import BlockSteinDensity
+
+
+def fit(X, weights=None, **params):
+    return BlockSteinDensity(**params).fit(X, sample_weight=weights)
+
+
+def normal(n, d, seed=0):
+    return np.random.default_rng(seed).normal(size=(n, d))
+
+
+def banana(n, seed=0):
+    first, second = normal(n, 2, seed).T
+    return np.c_[first, first**2 + second / 2]
+
+
+def frame(n, seed=0):
+    """A measurement, a rounded one, a count, a zero-heaped amount and three dummies."""
+    rng = np.random.default_rng(seed)
+    group, z = rng.integers(3, size=n), rng.normal(size=(n, 3))
+    amount = np.exp(z[:, 2] / 2) * (z[:, 0] > 0)
+    rounded = (z[:, 0] + z[:, 1]).round(1)
+    return np.c_[z[:, 0] + 2 * group, rounded, rng.poisson(1 + group), amount, np.eye(3)[group]]
+
+
+def masses_on_grid(model, edges):
+    middles = np.meshgrid(*[(e[1:] + e[:-1]) / 2 for e in edges], indexing="ij")
+    volumes = np.prod(np.meshgrid(*map(np.diff, edges), indexing="ij"), axis=0)
+    scores = model.score_samples(np.column_stack([middle.ravel() for middle in middles]))
+    return np.exp(scores).reshape(volumes.shape) * volumes
+
+
+def assert_normalised_and_sampled(model, edges, tolerance):
+    """Compare the mass in every lower-left box of the grid with the share of samples in it."""
+    masses = masses_on_grid(model, edges)
+    assert masses.sum() == pytest.approx(1, abs=tolerance)
+    gaps = np.histogramdd(model.sample(30_000, 0), edges)[0] / 30_000 - masses
+    for axis in range(len(edges)):
+        gaps = gaps.cumsum(axis)
+    assert np.abs(gaps).max() < 0.012 + tolerance
+
+
+def stretched(n_edges, reach=4):
+    return np.sinh(np.linspace(-reach, reach, n_edges))
+
+
+@pytest.fixture(scope="module")
+def curved():
+    return fit(banana(300))
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    return fit(frame(400))
+
+
+def test_two_columns_integrate_to_one_and_match_their_samples(curved):
+    assert_normalised_and_sampled(curved, [stretched(200)] * 2, 2e-3)
+
+
+def test_three_columns_integrate_to_one_and_match_their_samples():
+    z = normal(100, 3)
+    model = fit(np.c_[np.exp(z[:, 0] / 2) - 1, z[:, 0] / 2 + z[:, 1], z[:, 1] ** 2 / 2 + z[:, 2]])
+    assert_normalised_and_sampled(model, [stretched(40, 4.5)] * 3, 3e-2)
+
+
+def test_discrete_columns_integrate_to_one_and_match_their_samples():
+    z = normal(300, 3)
+    heaped = np.where(z[:, 0] > 0, 0, (20 * np.exp(z[:, 1] / 2)).round())
+    model = fit(np.c_[z[:, 0], z[:, 0] + z[:, 2] > 0, heaped])
+    edges = [stretched(50, 3), np.arange(-12.5, 13), np.arange(-40.5, 200)]
+    assert_normalised_and_sampled(model, edges, 5e-3)
+
+
+def test_six_columns_integrate_to_one_by_importance_sampling():
+    z = normal(200, 6)
+    X = z + np.abs(np.roll(z, 1, axis=1)) / 2
+    model = fit(X)
+    proposal = stats.multivariate_t(X.mean(axis=0), np.cov(X.T), df=4, seed=0)
+    draws = proposal.rvs(30_000)
+    ratios = np.exp(model.score_samples(draws) - proposal.logpdf(draws))
+    assert ratios.mean() == pytest.approx(1, abs=0.02)
+    assert_allclose(
+        np.tanh(model.sample(30_000, 0)).mean(0), ratios @ np.tanh(draws) / 30_000, atol=0.03
+    )
+
+
+def test_bounds_hold_all_the_mass_at_full_height():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.exponential(size=500), rng.uniform(size=500)]
+    model = fit(X, bounds=[(0, None), (0, 1)])
+    edges = [np.r_[0, np.geomspace(1e-6, 100, 200)], (1 + np.tanh(np.linspace(-7, 7, 100))) / 2]
+    assert_normalised_and_sampled(model, edges, 5e-3)
+    assert_array_equal(model.score_samples([[-1e-9, 0.5], [1, 1.001]]), -np.inf)
+    at_edges = model.score_samples([[0, 0.5], [1e-5, 0.5], [1, 0], [1, 1]])
+    assert_allclose(at_edges, [0, 0, -1, -1], atol=0.8)
+
+
+def test_bounds_cut_the_cells_of_a_dummy():
+    z = normal(100, 2)
+    model = fit(np.c_[z[:, 0], z[:, 1] > 0], bounds=[(None, None), (0, 1)])
+    assert_normalised_and_sampled(model, [stretched(200), np.linspace(0, 1, 21)], 2e-3)
+
+
+def test_curved_dependence_is_captured(curved):
+    fresh = banana(5000, seed=1)
+    truth = stats.norm.logpdf(fresh[:, 0]) + stats.norm.logpdf(fresh[:, 1], fresh[:, 0] ** 2, 0.5)
+    assert 0 < np.mean(truth - curved.score_samples(fresh)) < 0.08
+    assert max(curved.part_weights_, key=curved.part_weights_.get) == "chain"
+    assert sum(curved.part_weights_.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("direction", [(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (1, -3)])
+def test_scores_are_finite_and_fall_away(curved, direction):
+    scores = curved.score_samples(np.outer(np.r_[0, np.geomspace(30, 1e30, 50), 1e307], direction))
+    assert np.isfinite(scores).all()
+    assert (np.diff(scores) < 0).all()
+
+
+def test_results_follow_a_change_of_units(mixed):
+    scale, offset = np.array([1e-9, 60, 1e6, 0.3, 7, 1, 1e-3]), [0, 1.7e9, 0, 5, -3, 0, 0]
+    moved, fresh = fit(frame(400) * scale + offset), frame(50, seed=1)
+    scores = moved.score_samples(fresh * scale + offset) + np.log(scale).sum()
+    assert_allclose(scores, mixed.score_samples(fresh), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "X", [banana(45), frame(45), frame(45)[:, [2, 4]]], ids=["curved", "mixed", "table"]
+)
+def test_weights_are_repeats_in_any_order_and_on_any_scale(X):
+    counts = np.random.default_rng(1).integers(0, 4, len(X))
+    repeated = fit(X.repeat(counts, axis=0)[::-1])
+    for model in fit(X, counts), fit(X, counts * 0.037):
+        assert_allclose(model.score_samples(X), repeated.score_samples(X))
+        assert_allclose(model.sample(20, 3), repeated.sample(20, 3))
+
+
+def test_weights_tilt_the_density():
+    X = normal(1500, 2)
+    model = fit(X, np.exp(X[:, 0] / 2))
+    assert_allclose(np.median(model.sample(5000, 0), axis=0), [0.5, 0], atol=0.12)
+
+
+def test_one_hot_columns_get_their_frequencies():
+    counts = np.array([601, 300, 99])
+    model = fit(np.eye(3), counts)
+    for offset in 0, 0.4:
+        assert_allclose(np.exp(model.score_samples(np.eye(3) + offset)), counts / 1000, rtol=0.03)
+    assert np.exp(model.score_samples([[1, 1, 0], [0, 0, 0]])).max() < 0.01
+
+
+def test_samples_respect_dummies_and_heaps(mixed):
+    drawn = mixed.sample(2000, 0)
+    assert np.mean(drawn[:, 4:].round().sum(axis=1) == 1) > 0.97
+    assert np.mean(np.abs(drawn[:, 3]) < 0.02) == pytest.approx(0.5, abs=0.06)
+    assert np.corrcoef(drawn[:, 0], drawn[:, 6].round().clip(0, 1))[0, 1] > 0.6
+
+
+def test_a_constant_dummy_counts_as_a_certain_one():
+    x = normal(300, 1)[:, 0]
+    never, sometimes = fit(np.c_[x, 0 * x]), fit(np.c_[x, np.arange(300) % 5 == 0])
+    gaps = never.score_samples([[0, 0], [0, 1]]) - sometimes.score_samples([[0, 0], [0, 1]])
+    assert gaps[0] == pytest.approx(-np.log(0.8), abs=0.05)
+    assert -8 < gaps[1] < -3
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda X: X.round(1),
+        lambda X: (X * 3).round() / 3,
+        lambda X: np.r_[X, X[:200], X[:50]],
+        lambda X: np.r_[X, [[1e9, 0], [0, -99999], [1e200, 1e200]]],
+    ],
+    ids=["rounded", "coarse", "copies", "wild"],
+)
+def test_spoiled_data_give_nearly_the_true_density(spoil):
+    truth = stats.multivariate_normal(cov=[[1, 0.6], [0.6, 1]], seed=0)
+    model, fresh = fit(spoil(truth.rvs(400))), truth.rvs(3000)
+    assert np.mean(truth.logpdf(fresh) - model.score_samples(fresh)) < 0.06
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        normal(60, 1) * [1, 2],
+        normal(60, 2) @ [[1, 0, 1], [0, 1, 1]],
+        normal(60, 2) * [1, 0],
+        normal(8, 20),
+        normal(3, 2),
+        normal(2, 2),
+        normal(1, 3),
+        np.c_[normal(30, 1), np.tile([0.3, 0.1 + 0.2], 15)],
+    ],
+    ids=["line", "plane", "flat", "wide", "three", "two", "one", "nearly constant"],
+)
+def test_singular_data_score_above_their_surroundings(X):
+    model = fit(X)
+    on, off = model.score_samples(X), model.score_samples(X + 50)
+    assert np.isfinite(off).all()
+    assert off.max() < on.min() <= on.max() < 15
+    assert np.isfinite(model.sample(50, 0)).all()
+
+
+@settings(max_examples=20, phases=[Phase.generate])
+@given(
+    arrays(
+        float,
+        st.tuples(st.integers(1, 45), st.integers(2, 3)),
+        elements=st.integers(-2, 2).map(float) | st.floats(-1e9, 1e9, width=32),
+    )
+)
+def test_any_table_gets_finite_scores_and_samples(X):
+    model = fit(X)
+    assert np.isfinite(model.score_samples(np.r_[X, X + 1, model.sample(10, 0)])).all()
+
+
+def test_a_score_depends_on_its_own_row_and_survives_pickling(mixed):
+    fresh = frame(9000, seed=1)
+    alone = pickle.loads(pickle.dumps(mixed)).score_samples(fresh[-1:])
+    assert_allclose(alone, mixed.score_samples(fresh)[-1:])
+
+
+def test_too_many_columns_are_refused():
+    with pytest.raises(ValueError, match=r"at most 2,000.*PCA"):
+        fit(np.zeros((5, 2001)))

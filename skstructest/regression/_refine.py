@@ -18,6 +18,9 @@ from skstructest.regression._smoothers import monomials
 NUISANCE_DEGREE = 3
 # Refinement stops when a step is worth less than this in twice the log likelihood.
 SMALL_GAIN = 0.2
+# A direction can line noise up into bends, which then pull it further. The more columns, the
+# easier that is, so past this many a bend must show proportionally more.
+CAUTIOUS_COLUMNS = 12
 # Weighted directions may stray from the least-squares ones by this many standard deviations.
 AGREEMENT = 2.0
 # The most that a link is taken to lean towards a single row.
@@ -69,6 +72,7 @@ def refine(
     n_jobs: int | None,
 ) -> Refined:
     """Alternate a Gauss-Newton step of the directions with a new Lepski link."""
+    caution *= max(len(directions) / CAUTIOUS_COLUMNS, 1.0)
     for _ in range(max_rounds):
         directions, residuals, precision, gain = step(sample, directions, link, weighting)
         # Fitted directions have already absorbed part of the noise.

@@ -12,8 +12,11 @@ WAVE_WORK, WAVE_STEPS = 400_000, 9
 WAVE_SURVIVAL, FEWEST_WAVES = 0.6, 30
 # A peak's width is 1, so a much longer step is noise.
 LONGEST_STEP = 1.5
-# Frequencies tried, in radians for each standard deviation of the index.
-FREQUENCIES = (1.5, 7.0)
+# Frequencies tried, in radians for each standard deviation of the index. The volume to search
+# explodes with the columns, so the highest is a budget over their number, within limits.
+LOWEST_FREQUENCY, FREQUENCY_BUDGET, HIGHEST_FREQUENCY = 1.5, 45.0, (7.0, 15.0)
+# Few columns need fewer starts: this many times their number squared.
+STARTS_PER_SQUARE = 40
 # Directions with a cosine above this lead to the same optimum.
 SAME_DIRECTION = 0.95
 
@@ -53,11 +56,13 @@ def wave_directions(sample: Sample, count: int, rng: np.random.Generator) -> Arr
     columns = sample.columns.astype(np.float32)  # single precision has fast sines
     signal = (sample.weights * _clipped(sample.response, sample.weights)).astype(np.float32)
     moments = np.column_stack([signal, columns * signal[:, None]])
-    n_starts = min(WAVE_WORK // len(columns), 12 * columns.shape[1] ** 2)
+    rank = columns.shape[1]
+    n_starts = min(WAVE_WORK // len(columns), STARTS_PER_SQUARE * rank**2)
+    highest = np.clip(FREQUENCY_BUDGET / rank, *HIGHEST_FREQUENCY)
     # Starts made of rows do not depend on the order or the units of the columns.
     rows = rng.integers(len(columns), size=(3, n_starts))
     waves = np.einsum("ks,ksd->sd", rng.normal(size=rows.shape), columns[rows])
-    waves *= (np.geomspace(*FREQUENCIES, n_starts) / _lengths(waves))[:, None]
+    waves *= (np.geomspace(LOWEST_FREQUENCY, highest, n_starts) / _lengths(waves))[:, None]
     for _ in range(WAVE_STEPS):
         phases = waves.astype(np.float32) @ columns.T
         real, imaginary = np.cos(phases) @ moments, np.sin(phases) @ moments

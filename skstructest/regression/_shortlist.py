@@ -20,6 +20,10 @@ FIRST_STEPS, FURTHER_STEPS = 3, 12
 N_RIVALS = 2
 # ...which must beat it by this many standard errors, as they are the best of many.
 RIVAL_EVIDENCE = 1.0
+# With fewer rows than this for each column, some link fits any data along some direction.
+ROWS_PER_COLUMN = 2.5
+# Measured on pure noise: enough that a search seldom seems to beat a line.
+SEARCH_COST = 3.0
 # Cosines above which two starts, or two directions that have climbed, count as one.
 SAME_START, SAME_OPTIMUM = 0.9, 0.99
 # Gains below this share of the variance of y do not separate two fits that are both exact.
@@ -46,8 +50,8 @@ class Search:
 
     @property
     def is_possible(self) -> bool:
-        """With about as many columns as rows, any link fits along some direction."""
-        return self.sample.size > self.sample.columns.shape[1] + 5
+        """Whether there are rows enough to tell a direction from chance."""
+        return self.sample.size > ROWS_PER_COLUMN * (self.sample.columns.shape[1] + 1)
 
     def loss(self, residuals: Array) -> float:
         """Return the mean square of residuals."""
@@ -114,5 +118,7 @@ def _contest(directions: Array, sample: Sample) -> tuple[Candidate, float]:
     sketch = climb(directions, sample, FURTHER_STEPS)
     index = sample.columns @ sketch.directions
     fit = fit_link(index, sample.response, sample.weights, held_out_residuals(sample, sketch))
-    unspent = 1 - (len(directions) - 1) / sample.size
+    # Fitting a direction spends its share of the rows; searching for it spends more if few.
+    spent = (len(directions) + 1) / sample.size
+    unspent = 1 - spent * (1 + SEARCH_COST * spent)
     return Candidate(sketch.directions, fit.held_out / unspent, fit.link), sketch.cost

@@ -1,0 +1,218 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_diabetes
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from skstructest import SingleIndexLepskiRegressor
+
+DIRECTION = np.array([2, -1, 0, 2]) / 3
+
+
+def draw(link, n=1000, noise=0.2, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 4))
+    errors = noise(X @ DIRECTION, rng) if callable(noise) else noise * rng.normal(size=n)
+    return X, link(X @ DIRECTION) + errors
+
+
+def fit(*data, **parameters):
+    return SingleIndexLepskiRegressor(**parameters).fit(*data)
+
+
+def angle(model):
+    return np.sqrt(1 - min((model.index_ @ DIRECTION) ** 2, 1))
+
+
+def unequal(index, rng):
+    return 0.2 * np.exp(index / 2) * rng.normal(size=len(index))
+
+
+@pytest.fixture(scope="module")
+def model():
+    X, y = draw(np.tanh, 3000, unequal)
+    return fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("link", "limit"),
+    [
+        (lambda u: u, 0.001),
+        (np.square, 0.002),
+        (np.abs, 0.002),
+        (lambda u: np.cos(4 * u), 0.008),
+        (lambda u: 1.0 * (u > 0.5), 0.005),
+    ],
+    ids=["line", "symmetric", "kink", "waves", "jump"],
+)
+def test_recovers_index_and_link(link, limit):
+    model, (fresh, truth) = fit(*draw(link)), draw(link, noise=0, seed=1)
+    assert angle(model) < 0.04
+    assert np.mean((model.predict(fresh) - truth) ** 2) < limit
+
+
+def test_index_is_signed_so_that_the_link_rises():
+    X, y = draw(np.tanh, 300)
+    assert_allclose(fit(X, -y).index_, -DIRECTION, atol=0.05)
+
+
+def test_estimates_the_mean_under_skewed_noise():
+    # The median of this noise is -0.32.
+    X, y = draw(np.tanh, 4000, lambda u, rng: (rng.lognormal(size=len(u)) - np.exp(0.5)) / 2)
+    model = fit(X, y)
+    assert np.mean(model.predict(X) - np.tanh(X @ DIRECTION)) == pytest.approx(0, abs=0.04)
+    assert angle(model) < 0.025
+    lower, upper = (model.predict_interval(X) - model.predict(X)[:, None]).mean(axis=0)
+    assert upper > -2 * lower
+
+
+def test_faint_symmetric_signal_is_found_in_many_rows():
+    assert angle(fit(*draw(lambda u: 0.1 * np.cos(2 * u), 45_000, 1.0))) < 0.15
+
+
+def test_matches_least_squares_on_nearly_linear_real_data():
+    X, y = load_diabetes(return_X_y=True)
+    ours = cross_val_score(make_pipeline(StandardScaler(), SingleIndexLepskiRegressor()), X, y)
+    assert ours.mean() > cross_val_score(LinearRegression(), X, y).mean() - 0.01
+
+
+def test_grid_search_over_methods():
+    X, y = draw(np.square, 150)
+    search = GridSearchCV(SingleIndexLepskiRegressor(), {"method": ["pointwise", "global"]}, cv=2)
+    assert search.fit(X, y).best_params_ == {"method": "global"}
+
+
+def test_link_of_transform_is_predict(model):
+    X = 3 * draw(np.tanh, 50)[0]
+    assert_allclose(model.transform(X), X @ model.index_[:, None])
+    assert_allclose(model.link(model.transform(X)), model.predict(X), atol=1e-12)
+
+
+def test_slope_is_the_links_derivative_inside_and_beyond_the_data(model):
+    values = np.linspace(-8, 8, 33)
+    differences = (model.link(values + 1e-5) - model.link(values - 1e-5)) / 2e-5
+    assert_allclose(model.link_slope(values), differences, atol=1e-6)
+    assert model.link_slope(0.0) == pytest.approx(1, abs=0.1)
+
+
+def test_bandwidth_is_in_the_units_of_the_index():
+    X, y = draw(np.abs, 400)
+    narrow, wide = fit(X, y), fit(10 * X + 5, y)
+    values = np.array([-1.0, 0, 1])
+    moved = 10 * values + 5 * wide.index_.sum()
+    assert_allclose(wide.link_bandwidth(moved), 10 * narrow.link_bandwidth(values), rtol=1e-4)
+
+
+def test_a_line_continues_and_then_levels_off():
+    x = np.linspace(0, 1, 200)
+    model = fit(x[:, None], x)
+    assert_allclose(model.link([1.05, 1e6, -1e6]), [1.05, 1.5, -0.5], atol=2e-3)
+
+
+def test_response_intervals_follow_unequal_noise(model):
+    X, y = draw(np.tanh, 20_000, unequal, seed=1)
+    lower, upper = model.predict_interval(X, 0.9).T
+    for side in (X @ DIRECTION < -0.5, X @ DIRECTION > 0.5):
+        assert np.mean(((lower < y) & (y < upper))[side]) == pytest.approx(0.9, abs=0.03)
+
+
+def test_mean_intervals_cover_and_include_the_index_error(model):
+    X, truth = draw(np.tanh, 2000, 0, seed=1)
+    lower, upper = model.predict_interval(X, kind="mean").T
+    assert np.mean((lower < truth) & (truth < upper)) > 0.85
+    assert np.median(upper - lower) < 0.1
+    near, far = np.ptp(model.predict_interval([[0, 0, 0, 0], [0, 0, 9, 0]], kind="mean"), axis=1)
+    assert far > 3 * near
+    assert np.ptp(model.link_interval(0.0, kind="mean")) == pytest.approx(near, rel=0.05)
+
+
+def test_straight_link_gives_the_least_squares_table():
+    X, y = draw(lambda u: 3 * u, 3000, 2.0)
+    X = X * [1, 100, 1, 0.01]
+    design = np.c_[X, np.ones(3000)]
+    slopes, squares, *_ = np.linalg.lstsq(design, y)
+    covariance = np.linalg.inv(design.T @ design)[:4, :4] * squares / 2995
+    slopes, errors = slopes[:4], np.sqrt(covariance.diagonal())
+
+    model = fit(X, y)
+    summary = model.summary()
+    assert_allclose(summary["marginal_effect"] / errors, slopes / errors, atol=0.3)
+    assert_allclose(summary["marginal_effect_error"], errors, rtol=0.1)
+    assert_allclose(summary["coefficient"], slopes * X.std(axis=0) / y.std(), atol=0.005)
+    assert_allclose(summary["z_value"], slopes / errors, rtol=0.1, atol=0.1)
+    length = np.linalg.norm(slopes)
+    delta = (np.eye(4) - np.outer(slopes, slopes) / length**2) / length
+    expected = (delta @ covariance @ delta).diagonal()
+    assert_allclose(model.index_covariance_.diagonal(), expected, rtol=0.2)
+
+
+def test_z_values_do_not_depend_on_units():
+    X, y = draw(np.tanh, 300)
+    moved = fit(X * [1e-5, 1, 1e6, 7] + [0, 1e4, 0, 0], 1e3 * y).summary()
+    assert_allclose(moved["z_value"], fit(X, y).summary()["z_value"], rtol=1e-4)
+
+
+def test_summary_marks_collinear_columns_and_a_second_effect():
+    X, y = draw(np.tanh)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(yes=X[:, 0] > 1, no=X[:, 0] <= 1, one=1)
+    summary = fit(frame, y + 0.2 * X[:, 2] ** 2).summary()
+    table = pd.DataFrame(summary).set_index("feature")
+    assert list(table.index[~table["identified"]]) == ["yes", "no", "one"]
+    assert table["coefficient_error"].isna().equals(~table["identified"])
+    assert list(table.index[table["misfit"]]) == ["c"]
+    lines = str(summary).splitlines()
+    assert lines[3].endswith("one index is not enough")
+    assert lines[5].endswith("not identified")
+
+
+def test_true_model_gives_even_p_values_under_unequal_noise():
+    fits = [fit(*draw(np.tanh, 500, unequal, seed)) for seed in range(10)]
+    p_values = np.array([model.summary()["misfit_p_value"] for model in fits])
+    assert 0.3 < np.median(p_values) < 0.7
+    assert np.mean(p_values < 0.05) < 0.15
+
+
+def test_pure_noise_in_many_columns_gives_a_nearly_flat_fit():
+    for seed in range(5):
+        X = np.random.default_rng(seed).normal(size=(270, 26))
+        assert np.mean(fit(X[:70, 1:], X[:70, 0]).predict(X[70:, 1:]) ** 2) < 0.2
+
+
+def test_pandas_output():
+    X, y = draw(np.tanh, 100)
+    frame = pd.DataFrame(X, columns=list("abcd"), index=range(5, 105))
+    values = SingleIndexLepskiRegressor().set_output(transform="pandas").fit_transform(frame, y)
+    assert list(values.columns) == ["singleindexlepskiregressor0"]
+    assert values.index.equals(frame.index)
+
+
+def test_each_method_offers_only_what_it_has():
+    pointwise = SingleIndexLepskiRegressor("pointwise")
+    for name in ("transform", "fit_transform", "predict_interval", "link", "summary"):
+        assert not hasattr(pointwise, name)
+    assert not hasattr(SingleIndexLepskiRegressor(), "select")
+    X, y = draw(np.tanh, 50)
+    with pytest.raises(NotFittedError):
+        fit(X, y).set_params(method="pointwise").predict(X)
+    assert not hasattr(fit(X, y).set_params(method="pointwise").fit(X, y), "index_")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: fit([[0], [1]], [0, 1], threshold=1.0), "Only method='pointwise'"),
+        (lambda model: fit([[0], [1]], [0, 1], method="local"), "method must be"),
+        (lambda model: model.predict_interval(np.eye(4), 95), "below 1"),
+        (lambda model: model.predict_interval(np.eye(4), kind="median"), "kind must be"),
+        (lambda model: model.link(np.eye(4)), r"pass \(n, 1\)"),
+        (lambda model: model.link([np.nan]), "NaN"),
+    ],
+)
+def test_bad_arguments_are_refused(model, call, message):
+    with pytest.raises(ValueError, match=message):
+        call(model)

@@ -1,0 +1,19 @@
+"""Pictures of fitted models, in scikit-learn's Display convention. They need the ``plot`` extra."""
+
+from skstructest.plotting._coefficients import CoefficientDisplay
+from skstructest.plotting._density import DensityDisplay
+from skstructest.plotting._directions import DirectionDisplay
+from skstructest.plotting._link import LinkDisplay
+from skstructest.plotting._risk import RiskDisplay
+from skstructest.plotting._spectrum import SpectrumDisplay
+from skstructest.plotting._surface import SurfaceDisplay
+
+__all__ = [
+    "CoefficientDisplay",
+    "DensityDisplay",
+    "DirectionDisplay",
+    "LinkDisplay",
+    "RiskDisplay",
+    "SpectrumDisplay",
+    "SurfaceDisplay",
+]

@@ -1,0 +1,88 @@
+"""What to show of the data, so that outliers and heaps leave a picture readable."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skstructest._typing import Array
+
+# The core of a column leaves out this share at each end. The view ends at the last value within
+# this many core widths of it, which keeps all of a normal sample.
+TAIL, REACH = 0.1, 2
+# No one value counts for more than this share of the rows when the core is found, so that
+# neither many zeros nor a code for "missing" can set the scale.
+HEAP_SHARE = 0.02
+MARGIN = 0.05
+# More dots than this hide each other and make a figure slow to draw.
+MAX_DOTS = 3000
+MAX_BINS = 100
+# A heap is a value that is this many times as frequent as both of its neighbours.
+HEAP_RATIO = 3
+
+
+def view(values: Array) -> Array:
+    """Return the limits of an axis: the range of the values, less any far from the rest."""
+    distinct, counts = np.unique(values, return_counts=True)
+    weights = np.minimum(counts, max(1, HEAP_SHARE * len(values)))
+    low, high = (
+        sign * np.quantile(sign * distinct, 1 - TAIL, weights=weights, method="inverted_cdf")
+        for sign in (-1, 1)
+    )
+    if low < high:
+        reach = REACH * (high - low)
+        distinct = distinct[(distinct >= low - reach) & (distinct <= high + reach)]
+    margin = MARGIN * (np.ptp(distinct) or abs(distinct[0]) or 1)
+    return np.array([distinct[0] - margin, distinct[-1] + margin])
+
+
+def views(rows: Array, limits: ArrayLike | None = None) -> Array:
+    """Return a pair of limits for each column: the user's if given, or else its `view`."""
+    if limits is None:
+        return np.array([view(column) for column in rows.T])
+    pairs = np.atleast_2d(np.asarray(limits, dtype=float))
+    if pairs.shape != (rows.shape[1], 2) or not (
+        np.isfinite(pairs).all() and (pairs[:, 0] < pairs[:, 1]).all()
+    ):
+        raise ValueError(
+            f"limits must be {rows.shape[1]} finite pair(s) (low, high) with low < high; "
+            f"got {limits!r}."
+        )
+    return pairs
+
+
+def within(rows: Array, limits: Array) -> Array:
+    """Tell which rows lie inside the limits of every column."""
+    return ((rows >= limits[:, 0]) & (rows <= limits[:, 1])).all(axis=1)
+
+
+def some_rows(n_rows: int, most: int = MAX_DOTS) -> Array:
+    """Return the positions of all the rows, or of a fixed random choice if there are too many."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
+
+
+def mesh(limits: Array, resolution: int) -> Array:
+    """Return an even grid over two pairs of limits, of shape (resolution, resolution, 2)."""
+    return np.stack(np.meshgrid(*(np.linspace(*pair, resolution) for pair in limits)), axis=-1)
+
+
+def histogram(values: Array, weights: Array, limits: Array) -> tuple[Array, Array, float]:
+    """Return bin edges, densities, and the greatest density with heaps levelled.
+
+    Bins hold whole steps of rounded data, which would otherwise draw a comb. Rows out of view
+    count in the total, so the bars are on the scale of the true density.
+    """
+    distinct, places = np.unique(values, return_inverse=True)
+    masses = np.bincount(places, weights / weights.sum())
+    seen = within(distinct[:, None], limits[None])
+    if not seen.any():
+        return limits, np.zeros(1), 0.0
+    distinct, masses = distinct[seen], masses[seen]
+    width = np.ptp(limits) / np.clip(3 * len(values) ** 0.4, 10, MAX_BINS)
+    step = np.quantile(np.diff(distinct), 0.5, method="lower") if len(distinct) > 1 else width
+    # Steps far finer than a bin draw no comb.
+    step = max(step, 1e-6 * width)
+    width = step * max(1, round(width / step))
+    edges = distinct[0] - step / 2 + width * np.arange((np.ptp(distinct) + step / 2) // width + 2)
+    beside = np.maximum(np.r_[masses[1:], 0], np.r_[0, masses[:-1]])
+    levelled = np.minimum(masses, HEAP_RATIO * beside) if len(masses) > 1 else masses
+    heights, body = (np.histogram(distinct, edges, weights=own)[0] for own in (masses, levelled))
+    return edges, heights / width, float(body.max() / width)

@@ -15,7 +15,8 @@ from skstructest.density._summary import merge_ties
 # A column predicts others through its normal score, the square of that, and its commonest cell.
 FEATURES_PER_COLUMN = 3
 SCORE_LEVELS = np.r_[0.001, 0.005, np.linspace(0.02, 0.98, 25), 0.995, 0.999]
-MAX_PREDICTORS = 32
+# The most slopes in one model. A dummy needs one for each predictor, other columns up to three.
+MAX_SLOPES = 96
 # Dummies of one factor determine each other, so single coefficients may escape the penalty.
 INDEPENDENCE = 1.0
 INTERCEPT_PENALTY = 0.05
@@ -78,7 +79,7 @@ def fit_logit(categories: Array, size: int, own: Array, features: Array, counts:
     shapes = own @ members.T / np.maximum(totals, 1e-12)
     shapes = shapes[(shapes**2) @ totals > 0.1 * counts.sum()]
     strengths = (((shapes @ members) @ features.T) ** 2).sum(axis=0)
-    limit = min(MAX_PREDICTORS, len(counts) // 2, np.count_nonzero(strengths))
+    limit = min(MAX_SLOPES // max(len(shapes), 1), len(counts) // 2, np.count_nonzero(strengths))
     predictors = np.sort(np.argsort(-strengths, kind="stable")[:limit])
     if not len(predictors):
         return Logit(predictors, start, np.zeros((size, 0)))

@@ -97,7 +97,10 @@ def fit_mixture(
     if len(rows) > PILOT_ROWS:
         members, pulls, _ = _expect(mixture, mixture.distances(np.ascontiguousarray(rows.T)))
         mixture, unseen = _iterate(rows, counts, members, pulls, freedoms, LAST_ROUNDS)
-    d = rows.shape[1]
+    # A prediction from few rows has heavy tails, whatever those rows look like.
+    d, most = rows.shape[1], counts.sum() / 2
+    if most < STUDENT[-2]:
+        freedoms = tuple(freedom for freedom in freedoms if freedom <= most) or freedoms[:1]
     freedom, inflation = _choose_tails(unseen, counts[:TAIL_ROWS], d, freedoms, INFLATIONS)
     return Mixture(
         mixture.shares,

@@ -8,12 +8,12 @@ from typing import TypeAlias
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density._adaptive import fit_curve
 from skstructest.density._joint_chain import Chain, fit_chain
 from skstructest.density._joint_directions import fit_directions
 from skstructest.density._joint_maps import Marginals, Unbounding, Unmixing, fit_marginals
 from skstructest.density._joint_mixture import NORMAL, STUDENT, Mixture, fit_mixture, normalise
 from skstructest.density._joint_rows import quantiles
+from skstructest.density._joint_spread import spread_ties
 
 Map: TypeAlias = Marginals | Unbounding | Unmixing | Chain
 
@@ -22,6 +22,7 @@ PARTS = ("mixture", "marginals", "directions", "chain")
 SHAPE_LEAST_ROWS = 20
 # The last two parts search over pairs of columns, which needs rows and takes time.
 SEARCH_LEAST_ROWS = 40
+SEARCH_ROWS_PER_COLUMN = 8
 SEARCH_MAX_COLUMNS = 50
 SIZES = (1, 2, 3, 4, 5, 7, 10, 14, 20, 30, 45)
 # A mixture grows only while it has this many rows for each component.
@@ -38,17 +39,15 @@ MAX_LAG = 0.05
 MAX_ROW_GAIN = 5.0
 FOLDS = 5
 MAX_FOLD_ROWS = 4000
-# Averaging over folds matters less as rows grow: from this many on, one fold is fitted.
-ONE_FOLD_ROWS = 10_000
+# Averaging over folds matters less and costs more as a table grows. From this many values on,
+# one fold is fitted.
+ONE_FOLD_VALUES = 50_000
 # Once this many rows have been held out, a part with next to no weight is given up.
 ENOUGH_TO_GIVE_UP = 60
 LEAST_WEIGHT = 0.005
 # Stacking stops early on few rows, which keeps its weights spread out: one round for this many.
 ROWS_PER_ROUND = 8
 STACKING_ROUNDS = (10, 200)
-# Even unrounded values are spread, so that the density of a column which others determine does
-# not hang on rounding error: over the gap to their neighbours, kept between these standard widths.
-FINEST_WIDTH, LEAST_WIDTH = 1e-12, 1e-5
 # The maps are singular on a bound, so a value right on one is scored this far inside it.
 INSET = 1e-3
 # Standard values are clipped here, so that their squares stay finite.
@@ -121,7 +120,9 @@ def fit_stack(rows: Array, counts: Array, bounds: Array, rng: np.random.RandomSt
     scales = (high - low) / 2.56  # the standard deviation, for a normal column
     bounds = (bounds - centres[:, None]) / scales[:, None]
     rows = ((rows - centres) / scales).clip(-FARTHEST, FARTHEST)
-    rows = np.column_stack([_spread(x, box, rng) for x, box in zip(rows.T, bounds, strict=True)])
+    rows = np.column_stack(
+        [spread_ties(x, box, rng) for x, box in zip(rows.T, bounds, strict=True)]
+    )
     return Stack(centres, scales, bounds, _fit_flows(rows, counts, bounds, rng))
 
 
@@ -140,17 +141,6 @@ def _apply(maps: tuple[Map, ...], rows: Array) -> tuple[Array, Array]:
         rows, log_slopes = step.forward(rows)
         total += log_slopes
     return rows, total
-
-
-def _spread(x: Array, bounds: Array, rng: np.random.RandomState) -> Array:
-    """Move each rounded value to a random place in its cell, strictly inside the bounds."""
-    values, inverse, ties = np.unique(x, return_inverse=True, return_counts=True)
-    widths = np.gradient(values).clip(FINEST_WIDTH, LEAST_WIDTH)[inverse]
-    if len(values) < len(x):
-        # A value's cell is the width that its share of the rows takes up under the Stein estimate.
-        log_widths = (np.log(ties / len(x)) - fit_curve(x).log_pdf(values))[inverse]
-        widths = np.maximum(widths, np.exp(np.minimum(log_widths, np.median(log_widths))))
-    return rng.uniform(np.maximum(x - widths / 2, bounds[0]), np.minimum(x + widths / 2, bounds[1]))
 
 
 def _fit_maps(part: str, rows: Array, counts: Array, bounds: Array) -> tuple[Map, ...]:
@@ -215,11 +205,11 @@ def _fit_flows(
 ) -> tuple[Flow, ...]:
     """Fit the parts on each fold, weigh them on the held-out rows, and average over the folds."""
     n, d = rows.shape
-    search = n >= max(SEARCH_LEAST_ROWS, 3 * d) and d <= SEARCH_MAX_COLUMNS
+    search = n >= max(SEARCH_LEAST_ROWS, SEARCH_ROWS_PER_COLUMN * d) and d <= SEARCH_MAX_COLUMNS
     parts = PARTS if search else PARTS[:2] if n >= SHAPE_LEAST_ROWS else PARTS[:1]
     trials: dict[str, list[_Trial]] = {part: [] for part in parts}
     ends = np.unique(np.arange(FOLDS + 1) * min(n, FOLDS * MAX_FOLD_ROWS) // FOLDS)
-    for start, end in islice(pairwise(ends), ceil(sqrt(ONE_FOLD_ROWS / n))):
+    for start, end in islice(pairwise(ends), ceil(sqrt(ONE_FOLD_VALUES / rows.size))):
         held = np.isin(np.arange(n), np.arange(start, end))
         fitted = _try_parts(list(trials), rows, counts, held, bounds, rng)
         trials = {part: [*trials[part], trial] for part, trial in zip(trials, fitted, strict=True)}

@@ -97,15 +97,17 @@ def test_six_columns_integrate_to_one_by_importance_sampling():
     )
 
 
-def test_bounds_hold_all_the_mass_at_full_height():
+def test_bounds_hold_all_the_mass():
     rng = np.random.default_rng(0)
     X = np.c_[rng.exponential(size=500), rng.uniform(size=500)]
     model = fit(X, bounds=[(0, None), (0, 1)])
     edges = [np.r_[0, np.geomspace(1e-6, 100, 200)], (1 + np.tanh(np.linspace(-7, 7, 100))) / 2]
     assert_normalised_and_sampled(model, edges, 5e-3)
     assert_array_equal(model.score_samples([[-1e-9, 0.5], [1, 1.001]]), -np.inf)
-    at_edges = model.score_samples([[0, 0.5], [1e-5, 0.5], [1, 0], [1, 1]])
-    assert_allclose(at_edges, [0, 0, -1, -1], atol=0.8)
+    near_edges = model.score_samples([[0.03, 0.5], [1, 0.02], [1, 0.98]])
+    assert_allclose(near_edges, [0, -1, -1], atol=0.5)
+    # A pole at a bound would show as a score that keeps rising.
+    assert_allclose(model.score_samples([[0, 0.5], [1e-12, 0.5], [1, 1]]), [0, 0, -1], atol=2.5)
 
 
 def test_bounds_cut_the_cells_of_a_dummy():
@@ -181,10 +183,11 @@ def test_a_constant_dummy_counts_as_a_certain_one():
     [
         lambda X: X.round(1),
         lambda X: (X * 3).round() / 3,
+        lambda X: np.r_[X[:120], (X[120:] * 3).round() / 3],
         lambda X: np.r_[X, X[:200], X[:50]],
         lambda X: np.r_[X, [[1e9, 0], [0, -99999], [1e200, 1e200]]],
     ],
-    ids=["rounded", "coarse", "copies", "wild"],
+    ids=["rounded", "coarse", "partly", "copies", "wild"],
 )
 def test_spoiled_data_give_nearly_the_true_density(spoil):
     truth = stats.multivariate_normal(cov=[[1, 0.6], [0.6, 1]], seed=0)

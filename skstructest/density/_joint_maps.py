@@ -14,6 +14,7 @@ SOFTNESS = 0.25
 # of a curve into a density of finite height. This is that place, after the logarithm.
 POWER_DEPTH = 2 * SOFTNESS
 POWER_SCALE = TAIL_POWER * SOFTNESS
+EPSILON = np.finfo(float).eps
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +50,13 @@ class Unbounding:
     bounds: Array
 
     def forward(self, rows: Array) -> tuple[Array, Array]:
-        """Return the stretched rows, which must lie strictly inside the box."""
+        """Return the stretched rows."""
         rows, log_slopes = rows.copy(), np.zeros(len(rows))
         for j in np.flatnonzero(np.isfinite(self.bounds).any(axis=1)):
             low, high = self.bounds[j]
             gaps = rows[:, j] - low, high - rows[:, j], high - low
-            left, right, whole = (np.log(-np.expm1(-gap / SOFTNESS)) for gap in gaps)
+            shares = (-np.expm1(-np.maximum(gap, EPSILON) / SOFTNESS) for gap in gaps)
+            left, right, whole = map(np.log, shares)
             x = rows[:, j] + SOFTNESS * (left - right)
             inner = x.clip(low - POWER_DEPTH, high + POWER_DEPTH)
             excess = np.abs(x - inner) / POWER_SCALE

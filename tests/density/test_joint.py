@@ -110,6 +110,12 @@ def test_bounds_hold_all_the_mass():
     assert_allclose(model.score_samples([[0, 0.5], [1e-12, 0.5], [1, 1]]), [0, 0, -1], atol=2.5)
 
 
+def test_wild_values_may_lie_on_the_bounds():
+    X = np.r_[normal(15, 2), [[1e20, -1e15]]]
+    model = fit(X, bounds=np.c_[X.min(axis=0), X.max(axis=0)])
+    assert np.isfinite(model.score_samples(X)).all()
+
+
 def test_bounds_cut_the_cells_of_a_dummy():
     z = normal(100, 2)
     model = fit(np.c_[z[:, 0], z[:, 1] > 0], bounds=[(None, None), (0, 1)])

@@ -23,7 +23,7 @@ from skstructest.plotting._canvas import (
     note,
 )
 from skstructest.plotting._inputs import final_model, input_names
-from skstructest.plotting._view import histogram, mesh, some_rows, views, within
+from skstructest.plotting._view import histogram, mesh, mesh_limits, some_rows, views, within
 
 CURVE_POINTS, CONTOUR_POINTS = 500, 100
 # Contours enclose these shares of the rows. Evenly spaced heights would all go to one spike.
@@ -122,7 +122,8 @@ class DensityDisplay:
         if width == 1:
             # Points at the data find the spikes that an even grid would step over.
             at_data = rows[some_rows(len(rows), grid_resolution)]
-            grid = np.union1d(np.linspace(*box[0], grid_resolution), at_data[within(at_data, box)])
+            even = np.linspace(box[0, 0], box[0, 1], grid_resolution)
+            grid = np.union1d(even, at_data[within(at_data, box)])
             density = np.exp(scores(grid[:, None]))
         else:
             grid, some = mesh(box, grid_resolution), some_rows(len(rows))
@@ -182,7 +183,7 @@ class DensityDisplay:
             note(ax, "; ".join(filter(None, notes)))
 
     def _contours(self, ax: Axes, name: str | None, data: bool, style: dict[str, Any]) -> None:
-        limits, levels = np.c_[self.grid[0, 0], self.grid[-1, -1]], self.levels or {}
+        limits, levels = mesh_limits(self.grid), self.levels or {}
         edges = [*levels, 2 * max(self.density.max(), *levels)]
         self.contours_ = ax.contourf(
             *np.moveaxis(self.grid, -1, 0), self.density, edges, colors=BLUES[-len(levels) :]

@@ -5,18 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
 
 from skstructest._typing import Array
 from skstructest._validation import check_count
 from skstructest.plotting._canvas import DOTS, Axes, axes, colour_bar, hidden_rows, label_axes, note
 from skstructest.plotting._inputs import dense, final_model, final_names, final_rows
-from skstructest.plotting._view import mesh, some_rows, views
+from skstructest.plotting._view import mesh, mesh_limits, near_rows, some_rows, views
 
 # Predictions are made on a grid this many times as fine as the strokes'. Odd, to centre them.
 FINENESS = 3
-# Strokes are drawn within this share of the view from some row; further out they are guesses.
-NEAR = 0.06
 # A stroke's greatest length, as a share of the distance between strokes.
 LENGTH = 0.85
 
@@ -26,7 +23,7 @@ class DirectionDisplay:
     """The pointwise method's prediction, under strokes along the directions that it chose.
 
     Strokes point across the contours, whatever the units of the axes. They shrink where the
-    prediction is flat, since a direction means nothing there, and are left out far from the data.
+    prediction is flat, since a direction means nothing there. Far from the data nothing is drawn.
     Create it with `from_estimator`. The parameters are stored as attributes.
 
     Parameters
@@ -126,14 +123,16 @@ class DirectionDisplay:
         """
         self.ax_ = ax = axes(ax)
         self.figure_ = ax.figure
-        limits = np.c_[self.grid[0, 0], self.grid[-1, -1]]
+        limits = mesh_limits(self.grid)
+        dots = self.rows[some_rows(len(self.rows))]
+        near = near_rows(self.grid, dots)
+        surface = np.ma.masked_where(~near, self.prediction)
         self.contours_ = ax.contourf(
-            *np.moveaxis(self.grid, -1, 0), self.prediction, 12, cmap="coolwarm", alpha=0.75
+            *np.moveaxis(self.grid, -1, 0), surface, 12, cmap="coolwarm", alpha=0.75
         )
         colour_bar(ax, self.contours_, "prediction")
-        dots = self.rows[some_rows(len(self.rows))]
         self.scatter_ = ax.scatter(*dots.T, **{**DOTS, "s": 4, "alpha": 0.25})
-        centres, halves = self._strokes(np.ptp(limits, axis=1), dots)
+        centres, halves = self._strokes(np.ptp(limits, axis=1), near)
         # One line, broken between strokes.
         ends = np.stack([centres - halves, centres + halves, np.full_like(centres, np.nan)], axis=1)
         (self.strokes_,) = ax.plot(*ends.reshape(-1, 2).T, color="black", linewidth=1.3)
@@ -143,7 +142,7 @@ class DirectionDisplay:
         note(ax, hidden_rows(self.rows, limits))
         return self
 
-    def _strokes(self, spans: Array, dots: Array) -> tuple[Array, Array]:
+    def _strokes(self, spans: Array, near: Array) -> tuple[Array, Array]:
         """Return the middle of each stroke, and the step from there to its end."""
         every = (slice(FINENESS // 2, None, FINENESS),) * 2
         centres = self.grid[every].reshape(-1, 2)
@@ -151,8 +150,7 @@ class DirectionDisplay:
         # A direction is a gradient: stretching an axis divides its component.
         on_screen = self.direction[every].reshape(-1, 2) * spans
         sizes = np.hypot(*on_screen.T)
-        near = KDTree(dots / spans).query(centres / spans)[0] < NEAR
-        drawn = near & (sizes > 0) & (steepness > 0)
+        drawn = near[every].ravel() & (sizes > 0) & (steepness > 0)
         steep = np.quantile(steepness[drawn], 0.8) if drawn.any() else 1
         lengths = (
             LENGTH * FINENESS / len(self.grid) * np.minimum(steepness[drawn] / steep, 1) ** 0.5

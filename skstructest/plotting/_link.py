@@ -108,7 +108,8 @@ class LinkDisplay:
         rows = final_rows(estimator, X)
         index = np.asarray(model.transform(rows))
         values, response_name = response(y, index)
-        grid = np.linspace(*views(index, limits)[0], POINTS)
+        low, high = views(index, limits)[0]
+        grid = np.linspace(low, high, POINTS)
         (formula,) = index_formulas(model.index_[None], rows, final_names(estimator, X))
         return cls(
             grid=grid,
@@ -160,14 +161,20 @@ class LinkDisplay:
         label_axes(ax, self.index_name, self.response_name)
         note(ax, hidden_rows(rows, limits))
         legend(ax, loc="upper left", ncols=2, frameon=False)
-        self.bandwidth_ax_, self.bandwidth_line_ = self._strip(ax) if bandwidth else (None, None)
+        self.bandwidth_ax_: Axes | None = None
+        self.bandwidth_line_: Any = None
+        if bandwidth:
+            self._strip(ax)
         return self
 
-    def _strip(self, ax: Axes) -> tuple[Axes, Any]:
+    def _strip(self, ax: Axes) -> None:
         heights = np.log10(self.bandwidth)
         # At least a factor of two is shown, or a steady bandwidth would seem to vary wildly.
         middle, half = (heights.max() + heights.min()) / 2, max(np.ptp(heights), np.log10(2)) / 2
         marks = [float(f"{10**height:.2g}") for height in (middle - half, middle + half)]
         ticks = {np.log10(mark): f"{mark:g}" for mark in marks}
         twin = strip(ax, middle + 1.5 * np.array([-half, half]), ticks, "bandwidth", "C1")
-        return twin, twin.plot(self.grid, heights, color="C1")[0]
+        self.bandwidth_ax_, self.bandwidth_line_ = (
+            twin,
+            twin.plot(self.grid, heights, color="C1")[0],
+        )

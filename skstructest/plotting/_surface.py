@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
 
 from skstructest._typing import Array
 from skstructest._validation import check_count
@@ -26,11 +25,11 @@ from skstructest.plotting._inputs import (
     index_formulas,
     response,
 )
-from skstructest.plotting._view import mesh, some_rows, views
+from skstructest.plotting._view import mesh, mesh_limits, near_rows, some_rows, views
 
-# The surface is drawn within this share of the view from some dot; further out it is a guess.
-NEAR = 0.12
-BANDS, EXTREME = 14, 0.03
+# Colours follow the bulk of the surface: this share at each extreme takes one end colour.
+EXTREME = 0.03
+BANDS = 14
 # Coloured dots are larger than plain ones, and more than this would hide the surface.
 MAX_DOTS = 500
 
@@ -143,12 +142,9 @@ class SurfaceDisplay:
         """
         self.ax_ = ax = axes(ax)
         self.figure_ = ax.figure
-        limits = np.c_[self.grid[0, 0], self.grid[-1, -1]]
-        spans = np.ptp(limits, axis=1)
+        limits = mesh_limits(self.grid)
         some = some_rows(len(self.index), MAX_DOTS)
-        distances = KDTree(self.index[some] / spans).query(self.grid / spans)[0]
-        near = distances <= distances.min() + NEAR
-        # Colours follow the bulk of the surface, and its extremes share the two end colours.
+        near = near_rows(self.grid, self.index[some])
         low, high = np.quantile(self.link[near], [EXTREME, 1 - EXTREME])
         self.contours_ = ax.contourf(
             *np.moveaxis(self.grid, -1, 0),
@@ -162,7 +158,7 @@ class SurfaceDisplay:
         dots = DOTS
         if self.y is not None:
             colours = {"c": self.y[some], "cmap": cmap, "norm": self.contours_.norm}
-            dots = {"s": 14, "edgecolors": "white", "linewidths": 0.4, **colours}
+            dots = {"s": 18, "edgecolors": "white", "linewidths": 0.4, **colours}
         self.scatter_ = ax.scatter(*self.index[some].T, **dots)
         ax.set(xlim=limits[0], ylim=limits[1])
         label_axes(ax, *self.index_names)

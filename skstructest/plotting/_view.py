@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 
 from skstructest._typing import Array
 
@@ -15,6 +16,8 @@ MARGIN = 0.05
 # More dots than this hide each other and make a figure slow to draw.
 MAX_DOTS = 3000
 MAX_BINS = 100
+# A fit is drawn within this share of the view from some row. Further out it is a guess.
+NEAR = 0.09
 # A heap is a value that is this many times as frequent as both of its neighbours.
 HEAP_RATIO = 3
 
@@ -51,7 +54,7 @@ def views(rows: Array, limits: ArrayLike | None = None) -> Array:
 
 def within(rows: Array, limits: Array) -> Array:
     """Tell which rows lie inside the limits of every column."""
-    return ((rows >= limits[:, 0]) & (rows <= limits[:, 1])).all(axis=1)
+    return np.asarray(((rows >= limits[:, 0]) & (rows <= limits[:, 1])).all(axis=1))
 
 
 def some_rows(n_rows: int, most: int = MAX_DOTS) -> Array:
@@ -61,7 +64,19 @@ def some_rows(n_rows: int, most: int = MAX_DOTS) -> Array:
 
 def mesh(limits: Array, resolution: int) -> Array:
     """Return an even grid over two pairs of limits, of shape (resolution, resolution, 2)."""
-    return np.stack(np.meshgrid(*(np.linspace(*pair, resolution) for pair in limits)), axis=-1)
+    return np.stack(np.meshgrid(*np.linspace(limits[:, 0], limits[:, 1], resolution).T), axis=-1)
+
+
+def mesh_limits(grid: Array) -> Array:
+    """Return the limits that a `mesh` spans."""
+    return np.c_[grid[0, 0], grid[-1, -1]]
+
+
+def near_rows(grid: Array, rows: Array) -> Array:
+    """Tell which points of a `mesh` are near some row, or else nearest to one."""
+    spans = np.ptp(mesh_limits(grid), axis=1)
+    distances = KDTree(rows / spans).query(grid / spans)[0]
+    return distances <= distances.min() + NEAR
 
 
 def histogram(values: Array, weights: Array, limits: Array) -> tuple[Array, Array, float]:

@@ -74,6 +74,8 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array | None:
         raise ValueError("Negative values in sample_weight; use zero to leave a row out.")
     if weights.max() == 0:
         raise ValueError("Every sample_weight is zero; give some row a weight above zero.")
+    if weights.max() > np.finfo(float).max / n_rows:
+        raise ValueError("sample_weight is too large to add up. Rescale the weights.")
     return weights
 
 

@@ -12,9 +12,9 @@ from skstructest._typing import Array
 # samples a variance. Saved curves depend on it.
 TAIL_POWER = 3
 # Queries are scored in runs whose temporaries fit in the processor's cache.
-CHUNK = 2**15
+CHUNK = 2**14
 # Buckets of the lookup table: enough that few of them hold a knot.
-BUCKETS = 2**17
+BUCKETS = 2**15
 # Probability left outside the lookup table at each end, so that outliers do not stretch it.
 UNTABLED = 1e-3
 # Knots that trace a tail move out by this factor, over which it is nearly straight.
@@ -54,8 +54,21 @@ class Curve:
         total = self._cumulative()[-1] + self._mirror()._cumulative()[0]
         return replace(self, heights=self.heights / total)
 
+    def thinned(self, tolerance: float) -> Self:
+        """Drop knots that change the height by less than a relative tolerance."""
+        knots, heights = self.knots, self.heights
+        for turn in range(len(knots).bit_length()):
+            # Alternate knots are tried, so that no two neighbours go at once.
+            tried = np.arange(1 + turn % 2, len(knots) - 1, 2)
+            share = (knots[tried] - knots[tried - 1]) / (knots[tried + 1] - knots[tried - 1])
+            line = heights[tried - 1] * (1 - share) + heights[tried + 1] * share
+            idle = tried[np.abs(line - heights[tried]) < tolerance * heights[tried]]
+            knots, heights = np.delete(knots, idle), np.delete(heights, idle)
+        return replace(self, knots=knots, heights=heights).normalised()
+
     def log_pdf(self, x: Array) -> Array:
         """Return the log density, which is finite everywhere within the bounds."""
+        x = np.asarray(x, dtype=float)
         if len(x) < BUCKETS:
             return self._searched_log_pdf(x)
         # A table of equal buckets finds the segment in constant time. Buckets that hold a
@@ -69,15 +82,21 @@ class Curve:
         rises = np.diff(starts)
         rises[np.searchsorted(fences[1:-1], self.knots)] = np.nan
         rises[[0, -1]] = np.nan
+        lines = np.c_[starts[:-1], rises]
         scores = np.empty(len(x))
         for start in range(0, len(x), CHUNK):
-            queries = np.asarray(x[start : start + CHUNK], dtype=float)
-            position = (queries.clip(fences[0], high + step / 2) - fences[0]) / step
+            position = x[start : start + CHUNK].clip(fences[0], high + step / 2)
+            position -= fences[0]
+            position *= 1 / step
             bucket = position.astype(np.intp)
-            found = np.log(starts[bucket] + (position - bucket) * rises[bucket])
-            marked = np.flatnonzero(np.isnan(found))
-            found[marked] = self._searched_log_pdf(queries[marked])
-            scores[start : start + CHUNK] = found
+            line = lines.take(bucket, axis=0)
+            position -= bucket
+            position *= line[:, 1]
+            position += line[:, 0]
+            np.log(position, out=scores[start : start + CHUNK])
+        marked = np.flatnonzero(np.isnan(scores))
+        for rows in np.array_split(marked, len(marked) // CHUNK + 1):
+            scores[rows] = self._searched_log_pdf(x[rows])
         return scores
 
     def cdf(self, x: Array) -> Array:
@@ -129,7 +148,6 @@ class Curve:
         return segment, self.heights[segment] * (1 - share) + self.heights[segment + 1] * share
 
     def _searched_log_pdf(self, x: Array) -> Array:
-        x = np.asarray(x, dtype=float)
         scores = np.log(self._height(x)[1])
         left, right = x < self.knots[0], x > self.knots[-1]
         scores[left] += (TAIL_POWER + 1) * self._log_decay(x[left])
@@ -193,10 +211,14 @@ def mix(curves: list[Curve], weights: Array, bounds: Bounds) -> Curve:
 
 
 def project(signed: Array, widths: Array) -> Array:
-    """Return ``max(0, signed - level)``, with the level set for unit mass over the cells.
+    """Return ``max(0, signed - level)``, with the level set to give each row unit mass.
 
     This is the density nearest to ``signed`` in squared error (Glad, Hjort and Ushakov, 2003).
     """
-    order = np.argsort(-signed)
-    levels = (np.cumsum((signed * widths)[order]) - 1) / np.cumsum(widths[order])
-    return np.maximum(signed - levels.max(), 0)
+    level = (signed @ widths - 1) / widths.sum()
+    above = np.ones(signed.shape, dtype=bool)
+    # Each round raises the level and drops the cells below it (Michelot, 1986).
+    while (dropped := above & (signed <= level[..., None])).any():
+        above &= ~dropped
+        level = ((signed * above) @ widths - 1) / (above @ widths)
+    return np.maximum(signed - level[..., None], 0)

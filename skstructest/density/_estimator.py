@@ -98,8 +98,8 @@ class BlockSteinDensity(DensityMixin, BaseEstimator):
     >>> model = BlockSteinDensity(bounds=(0, None)).fit(X)
     >>> model.pdf([[-1], [0], [1]]).round(1)
     array([0. , 1. , 0.4])
-    >>> model.ppf([0.5, 0.9]).round(1)
-    array([0.7, 2.3])
+    >>> model.ppf([0.25, 0.5]).round(1)
+    array([0.3, 0.7])
     """
 
     def __init__(

@@ -23,7 +23,8 @@ class Histogram:
     @classmethod
     def of_runs(cls, lows: Array, highs: Array, masses: Array, variances: Array) -> Self:
         """Fill sorted, closed intervals and leave the gaps between them empty."""
-        edges = np.c_[lows, np.nextafter(highs, np.inf)].ravel()
+        # Intervals that meet may overlap by a rounding error.
+        edges = np.maximum.accumulate(np.c_[lows, np.nextafter(highs, np.inf)].ravel())
         amounts = np.zeros((2, len(edges) - 1))
         amounts[:, ::2] = masses, variances
         return cls(edges, *amounts)
@@ -75,12 +76,31 @@ def rebin(edges: Array, amounts: Array, new_edges: Array) -> Array:
 
 
 def add(histograms: list[Histogram]) -> Histogram:
-    """Sum histograms, losing nothing."""
+    """Sum histograms, keeping the edges of all."""
     if len(histograms) == 1:
         return histograms[0]
     edges = np.unique(np.concatenate([part.edges for part in histograms]))
-    amounts = [rebin(h.edges, np.array([h.masses, h.variances]), edges) for h in histograms]
-    return Histogram(edges, *np.sum(amounts, axis=0))
+    return Histogram(edges, *np.sum([_refine(part, edges) for part in histograms], axis=0))
+
+
+def _refine(histogram: Histogram, edges: Array) -> Array:
+    """Share masses and variances among finer bins, sloping each bin towards its neighbours.
+
+    Flat bins would blur a stream a little with every chunk.
+    """
+    masses, widths = histogram.masses, np.diff(histogram.edges)
+    numbers = np.arange(len(masses) + 1.0)
+    position = interpolate(edges, histogram.edges, numbers)
+    own = np.minimum(position.astype(int), len(masses) - 1)
+    share = position - own
+    beside = (own + np.array([[-1], [1]])).clip(0, len(masses) - 1)
+    with np.errstate(all="ignore"):
+        narrower = widths[own] / widths[beside]
+        rise = (masses[beside] / masses[own] * narrower - 1) / (1 + 1 / narrower)
+    # Within these limits the density stays positive.
+    left, right = np.nan_to_num(rise).clip(-1, 1)
+    position += share * (1 - share) * (left * (1 - share) - right * share)
+    return rebin(numbers, np.array([masses, histogram.variances]), position)
 
 
 def coarsen(histogram: Histogram, n_bins: int) -> Histogram:

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.interpolate import PchipInterpolator
+from scipy.interpolate import CubicHermiteSpline, CubicSpline
 
 from skstructest._typing import Array
 from skstructest.density._curve import Bounds
@@ -15,40 +15,47 @@ SAME_STEP = 1.8
 WHOLE_STEPS = 0.02
 # The share of the mass that must have regular gaps.
 REGULAR_SHARE = 0.8
+# Masses within this ratio differ only by rounding error.
+SAME_MASS = 1 + 1e-9
 # Up to this many values, the shape of the masses cannot be told from their noise.
 FEW_VALUES = 8
 # Such a column is read as if its rarest value had this many rows, which keeps its proportions.
-TRUSTED_ROWS = 100
+TRUSTED_ROWS = 1000
 # Up to this many, such as hours or years of schooling, rough masses are real and not noise.
 CATEGORIES = 24
 # Fourth differences cancel a smooth shape and leave the noise.
 ROUGHNESS = np.array([1, -4, 6, -4, 1]) / np.sqrt(70)
 # Long lattices are judged from about this many evenly spaced places.
-PROBES = 2**14
+PROBES = 2**12
 # Pieces into which all cells together are cut: finer than any grid they are smoothed on.
 PIECES = 2**12
 
 
-def is_lattice(values: Array, masses: Array, *, skips: bool = True) -> bool:
-    """Tell whether most of the mass lies on regularly spaced values, some perhaps skipped."""
+def is_lattice(values: Array, masses: Array, *, exact: bool = False) -> bool:
+    """Tell whether most of the mass lies on regularly spaced values.
+
+    Unless ``exact``, the step may change slowly and values may be skipped.
+    """
     if len(values) < 3:
         return len(values) == 2
-    gaps, centres = np.diff(_probe(values, 3).astype(float)), _probe(masses, 3)[:, 1]
+    gaps, centres = np.diff(_probe(values, 3)), _probe(masses, 3)[:, 1]
     step, longer = gaps.min(axis=1), gaps.max(axis=1)
-    regular = longer < SAME_STEP * step
-    if skips:
-        regular |= np.abs((longer + step / 2) % step - step / 2) < WHOLE_STEPS * step
+    if not exact:
+        remainder = np.abs((longer + step / 2) % step - step / 2)
+        regular = (longer < SAME_STEP * step) | (remainder < WHOLE_STEPS * step)
+    else:
+        regular = longer - step < WHOLE_STEPS * step
     return bool(centres[regular].sum() > REGULAR_SHARE * centres.sum())
 
 
-def dispersion(masses: Array) -> float:
+def dispersion(values: Array, masses: Array) -> float:
     """Estimate the variance of a lattice's masses per unit of mass: 1 / n for n plain rows.
 
     It is read from the masses alone, so repeating or reweighting all rows does not change it.
     """
     smallest = masses.min(where=masses > 0, initial=1)
     # Where several values share the smallest mass, they are single rows.
-    lone_rows = np.count_nonzero((masses > 0) & (masses < smallest * (1 + 1e-9))) > 1
+    lone_rows = np.count_nonzero((masses > 0) & (masses < smallest * SAME_MASS)) > 1
     least = smallest if lone_rows else smallest / TRUSTED_ROWS
     if len(masses) <= FEW_VALUES:
         return least
@@ -57,8 +64,11 @@ def dispersion(masses: Array) -> float:
     if len(masses) <= CATEGORIES:
         # Two masses differ by at least one row.
         differences = np.diff(np.sort(masses), prepend=0)
-        roughness = min(roughness, differences[differences > smallest * 1e-9].min())
-    return max(least, roughness)
+        roughness = min(roughness, differences[differences > smallest * (SAME_MASS - 1)].min())
+    # Skipped values are noise too, which the masses that remain do not show.
+    gaps = np.diff(_probe(values, len(ROUGHNESS))[:, 1:4])
+    beside_skip = windows[gaps.max(axis=1) > SAME_STEP * gaps.min(axis=1), 2]
+    return max(least, roughness, beside_skip @ beside_skip / windows.mean(axis=1).sum())
 
 
 def cells(values: Array, bounds: Bounds) -> tuple[Array, Array]:
@@ -81,10 +91,14 @@ def spread(values: Array, masses: Array, least_dispersion: float, bounds: Bounds
     edges, first = np.unique(np.c_[lows, highs].ravel()[kept], return_index=True)
     totals = np.repeat(running_total(masses), 2)[1:-1][kept][first]
     pieces, numbers = max(PIECES // len(edges), 1), np.arange(len(edges))
-    positions = np.arange(pieces * numbers[-1] + 1) / pieces
+    positions = np.arange(pieces * (len(edges) - 1) + 1) / pieces
     fine = np.interp(positions, numbers, edges)
-    shares = np.maximum(np.diff(PchipInterpolator(numbers, totals)(positions)), 0)
-    return Histogram(fine, shares, shares * max(dispersion(masses), least_dispersion))
+    # Hyman's (1983) limit on a spline's slopes keeps it rising.
+    steps = np.pad(np.diff(totals), 1, "edge")
+    slopes = CubicSpline(numbers, totals, bc_type="natural")(numbers, 1)
+    slopes = slopes.clip(0, 3 * np.minimum(steps[:-1], steps[1:]))
+    shares = np.maximum(np.diff(CubicHermiteSpline(numbers, totals, slopes)(positions)), 0)
+    return Histogram(fine, shares, shares * max(dispersion(values, masses), least_dispersion))
 
 
 def _probe(array: Array, width: int) -> Array:

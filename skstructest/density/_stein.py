@@ -18,8 +18,7 @@ FIRST_BLOCK = 3
 BLOCK_SYSTEMS = 4
 # Standard deviations added to a block's noise. Without them nearly half of the blocks of pure
 # noise survive.
-PENALTY = 1.8
-LOCAL_PENALTY = 1.0
+PENALTY = 1.7
 # Monotone filters are weighted by exp(-risk / TEMPERATURE), with risk in units of the noise.
 # Leung and Barron (2006) prove an oracle inequality for 4; accuracy is flat around it.
 TEMPERATURE = 4
@@ -66,7 +65,7 @@ def shrink_locally(masses: Array, variances: Array) -> Array:
         energy, noise = uniform_filter1d(uniform_filter1d(both, window), window)
         # An empty stretch is not free of noise: it could have held an observation.
         noise += variances.sum(axis=-1, keepdims=True) ** 2 * width / n_bins**2
-        penalty = 1 + LOCAL_PENALTY * np.sqrt(2 * np.log(width + 1) / min(LOCAL_BLOCK, width))
+        penalty = 1 + PENALTY * np.sqrt(2 * np.log(width + 1) / min(LOCAL_BLOCK, width))
         smooth += detail * _stein(noise * (penalty * (band @ band) / n_bins), energy)
     return smooth
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from skstructest._typing import Array
+from skstructest.density._curve import UNBOUNDED
 from skstructest.density._histogram import Histogram, add, coarsen
-from skstructest.density._lattice import dispersion, is_lattice
+from skstructest.density._lattice import SAME_MASS, cells, dispersion, is_lattice
 
 # Distinct values kept exactly, and bins kept beyond that: several to the finest detail that a
 # hundred million rows can show.
@@ -15,8 +16,10 @@ CAPACITY = 4096
 RUNS = 2**14
 # The widest runs are taken value by value, which finds outliers and the gaps between modes.
 OPENED_RUNS = 64
-# A value that outweighs an average bin this many times stays exact: it may be a heap.
-HEAVY = 2.5
+# So are runs with this share of the mass, such as the first of a long list of counts.
+HEAVY_RUN = 1e-3
+# On a lattice, a value that outweighs its neighbours this many times may be a heap.
+PROMINENT = 4
 # Ranges and tails are computed at a few thousand times the data's size, and must not overflow.
 LARGEST_VALUE = 1e300
 
@@ -42,7 +45,7 @@ def merge_ties(x: Array, weights: Array | None) -> tuple[Array, Array]:
         del order
     changes = np.r_[True, x[1:] != x[:-1], True]
     if changes.all():
-        return x, np.ones(len(x)) if weights is None else weights
+        return x, np.broadcast_to(1.0, len(x)) if weights is None else weights
     x, starts = x[changes[:-1]], np.flatnonzero(changes)
     if weights is None:
         return x, np.subtract(starts[1:], starts[:-1], dtype=float)
@@ -58,7 +61,13 @@ def summarise(x: Array, weights: Array | None) -> Summary:
             "or rescale the column."
         )
     total = float(masses.sum())
-    masses /= total
+    if weights is None and len(values) == len(x) > CAPACITY and not is_lattice(values, masses):
+        # Without ties the runs' lengths say it all, which saves several passes over the data.
+        starts, ends = _runs(values, masses)
+        shares = (ends - starts + 1) / total
+        runs = Histogram.of_runs(values[starts], values[ends], shares, shares / total)
+        return Summary(np.empty(0), np.empty(0), coarsen(runs, CAPACITY), total)
+    masses = masses / total
     return _bounded(values, masses, [], total)
 
 
@@ -75,30 +84,53 @@ def merge(first: Summary, second: Summary) -> Summary:
 
 
 def _bounded(values: Array, masses: Array, pooled: list[Histogram], total: float) -> Summary:
-    """Pool all but the heavy values once there are too many to keep. Overwrites ``masses``."""
-    if not pooled and len(values) <= CAPACITY:
-        return Summary(values.astype(float), masses, None, total)
-    heavy = np.flatnonzero(masses > HEAVY / CAPACITY)
-    exact = values[heavy].astype(float), masses[heavy]
-    if len(heavy) < len(values):
-        masses[heavy] = 0
-        pooled = [*pooled, _pool(values, masses)]
-    histogram = add(pooled)
-    if len(histogram.masses) > CAPACITY:
+    """Pool the lighter values once there are too many to keep. Overwrites ``masses``."""
+    if len(values) > CAPACITY:
+        rounded = is_lattice(values, masses)
+        kept = _heaviest(masses)
+        if rounded:
+            # A lattice is pooled whole, as no part of it would show the cells.
+            around = masses.take(kept[:, None] + [-2, -1, 1, 2], mode="wrap")
+            kept = kept[masses[kept] > PROMINENT * np.sort(around)[:, -2]]
+        heavy, masses[kept] = masses[kept], 0
+        pooled = [*pooled, _pool(values, masses, rounded)]
+        values, masses = values[kept], heavy
+    histogram = add(pooled) if pooled else None
+    if histogram is not None and len(histogram.masses) > CAPACITY:
         histogram = coarsen(histogram, CAPACITY)
-    return Summary(*exact, histogram, total)
+    return Summary(values, masses, histogram, total)
 
 
-def _pool(values: Array, masses: Array) -> Histogram:
-    """Bin sorted values into runs, while their ties can still be read."""
+def _heaviest(masses: Array) -> Array:
+    """Return where the heaviest masses lie, for at most half of the capacity."""
+    tied = masses[masses > masses.min() * SAME_MASS]
+    most = CAPACITY // 2
+    cut = np.partition(tied, -most)[-most] if len(tied) > most else masses.min()
+    return np.flatnonzero(masses > cut * SAME_MASS)
+
+
+def _runs(values: Array, masses: Array) -> tuple[Array, Array]:
+    """Cut sorted values into runs, and return the first and last position of each."""
     length = -(-len(values) // RUNS)
     starts = np.arange(0, len(values), length)
-    widths = np.diff(np.r_[values[starts], values[-1]].astype(float))
-    opened = starts[np.argsort(widths)[-OPENED_RUNS:], None] + np.arange(length)
-    starts = np.union1d(starts, opened[opened < len(values)])
-    lows, highs = values[starts], np.r_[values[starts[1:] - 1], values[-1]]
+    widest = np.argsort(np.diff(np.r_[values[starts], values[-1]]))[-OPENED_RUNS:]
     totals = np.add.reduceat(masses, starts)
-    variances = np.add.reduceat(masses**2, starts)
-    if is_lattice(values, masses):
-        variances = np.minimum(variances, dispersion(masses) * totals)
-    return Histogram.of_runs(lows.astype(float), highs.astype(float), totals, variances)
+    heavy = np.flatnonzero(totals > HEAVY_RUN * totals.sum())
+    opened = (starts[np.r_[widest, heavy], None] + np.arange(length)).ravel()
+    starts = np.sort(np.r_[starts, opened[opened < len(values)], len(values)])
+    firsts = np.flatnonzero(np.diff(starts))
+    return starts[firsts], starts[firsts + 1] - 1
+
+
+def _pool(values: Array, masses: Array, rounded: bool) -> Histogram:
+    """Bin sorted values into runs, while their ties can still be read."""
+    starts, ends = _runs(values, masses)
+    totals = np.add.reduceat(masses, starts)
+    if not rounded:
+        variances = np.add.reduceat(masses**2, starts)
+        return Histogram.of_runs(values[starts], values[ends], totals, variances)
+    # A cell depends on the two neighbours alone.
+    near = np.unique((starts[:, None] + np.arange(-2, 2)) % len(values))
+    lows, highs = cells(values[near], UNBOUNDED)
+    lows, highs = lows[np.searchsorted(near, starts)], highs[np.searchsorted(near, ends)]
+    return Histogram.of_runs(lows, highs, totals, totals * dispersion(values, masses))

@@ -30,6 +30,10 @@ MOST_ROUNDINGS = 3
 # A coarser rounding has at least this many values, and other values in this share of its gaps.
 LEAST_ROUNDED = 4
 INTERLEAVED = 0.1
+# Its values outweigh their neighbours this many times, and some share of the heaviest value.
+# Both are irrational, so that no whole count lies on a threshold.
+PROMINENCE = np.sqrt(2)
+THRESHOLDS = np.exp(np.arange(-8, 0, 2 / 3))
 
 
 class Heap(NamedTuple):
@@ -50,7 +54,7 @@ def untie(summary: Summary, bounds: Bounds) -> tuple[Histogram, list[Heap]]:
         return spread(values, masses, 0, bounds), []
 
     heaped = _find_heaps(masses, pooled)
-    rest = _background(masses, heaped) if not pooled else np.where(heaped, 0, masses)
+    rest = np.where(heaped, 0, masses) if pooled else _background(masses, heaped)
     widths = np.zeros(len(values))
     if len(values) > FEW_VALUES and is_lattice(values, rest):
         widths = np.ptp(cells(values, bounds), axis=0)
@@ -99,14 +103,18 @@ def _find_heaps(masses: Array, pooled: list[Histogram]) -> Array:
 
 def _find_coarser_rounding(values: Array, masses: Array) -> Array:
     """Mark the largest set of heavy values that is regular and has lighter ones in between."""
-    if len(values) > LEAST_ROUNDED:
-        # Thresholds rise by an irrational factor, so that no whole count lies on one.
-        threshold = masses.min() * np.e
-        while np.count_nonzero(heavy := masses > threshold) >= LEAST_ROUNDED:
-            interleaved = np.mean(np.diff(np.flatnonzero(heavy)) > 1) > INTERLEAVED
-            if interleaved and is_lattice(values[heavy], masses[heavy], skips=False):
+    neighbours = np.pad(masses, 1)
+    prominent = masses > PROMINENCE * np.maximum(neighbours[:-2], neighbours[2:])
+    # Where few values lie between the rounded ones, those are each other's neighbours.
+    for eligible in (masses * prominent, masses):
+        for threshold in masses.max(initial=0) * THRESHOLDS:
+            heavy = eligible > max(threshold, PROMINENCE * masses.min(initial=1))
+            places = np.flatnonzero(heavy)
+            if len(places) < LEAST_ROUNDED:
+                break
+            interleaved = np.average(np.diff(places) > 1, weights=masses[places[1:]])
+            if interleaved > INTERLEAVED and is_lattice(values[heavy], masses[heavy], exact=True):
                 return heavy
-            threshold = max(threshold * np.sqrt(np.e), masses.max() / 1e4)
     return np.zeros(len(values), dtype=bool)
 
 

@@ -15,8 +15,9 @@ FEWEST_BINS, MOST_BINS = 256, 4096
 AXIS_FLOATS = 2**16
 # The spacing of rows at an end of the sample is averaged over this many.
 END_ROWS = 4
-# A bound within this many spacings of the last row is where the density ends.
-BOUND_SPACINGS = 10
+# A bound within this many spacings of the last row is where the density ends. A true edge lies
+# further out in one sample of 30,000.
+BOUND_SPACINGS = 50
 # An open axis runs past the data by this share of its length, over the root of log(size):
 # about to where a normal tail has fallen by a factor of the sample size.
 MARGIN = 0.5

@@ -3,7 +3,7 @@ Can I replace KernelDensity?
 ============================
 
 Yes: change the class and drop the bandwidth search. The data are the weights of 53,940 diamonds,
-from the ``diamonds`` table of R's ggplot2 package (Wickham). Cutters aim just above round weights,
+from the ``diamonds`` table of R's ggplot2 package. Cutters aim just above round weights,
 so the density has cliffs and long slopes, and no one bandwidth suits both.
 """
 
@@ -29,12 +29,14 @@ models = {
 }
 
 # %%
-# Each curve is drawn over diamonds that it has not seen. Higher scores are better.
+# Each curve is drawn over diamonds that it has not seen. Higher scores are better. Most of the gap
+# in the mean comes from a few very large stones, which a kernel's thin tails all but rule out, so
+# the mean is also given without each model's worst 0.5% of rows.
 
 _, axes = plt.subplots(2, sharex=True, sharey=True, figsize=(8, 5.5), layout="constrained")
 for ax, (name, model) in zip(axes, models.items(), strict=True):
-    score = mean_log_density(model.fit(train), test)
-    print(f"{name}: held-out log density {score:.3f}")
+    scores = np.sort(model.fit(train).score_samples(test))
+    print(f"{name}: log density {scores.mean():.3f}, or {scores[20:].mean():.3f} without the worst")
     DensityDisplay.from_estimator(model, test, ax=ax, name=name, limits=(0.1, 2.3))
     ax.label_outer()
 

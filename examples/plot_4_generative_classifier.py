@@ -2,8 +2,8 @@
 Can I classify with densities?
 ==============================
 
-Fit one density to each class, and apply Bayes' rule. The data are the Palmer penguins (Gorman,
-Williams and Fraser, 2014; R package by Horst, Hill and Gorman).
+Fit one density to each class, and apply Bayes' rule. The data are the Palmer penguins (Palmer
+Station Antarctica LTER and K. Gorman), from R's palmerpenguins package.
 """
 
 import matplotlib.pyplot as plt

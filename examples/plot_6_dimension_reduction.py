@@ -4,7 +4,7 @@ Can I reduce dimensions with the response in mind?
 
 ``MultiIndexLepskiRegressor`` is also a transformer. It keeps the directions along which the
 response varies, in a straight line or not. The data are the strengths of 1,030 concrete
-samples, by recipe and age (Yeh, 1998), from R's modeldata package.
+samples, by recipe and age (Yeh, 2006), from R's modeldata package.
 """
 
 import matplotlib.pyplot as plt

@@ -4,7 +4,7 @@ What if the data do not fit in memory?
 
 A density of one column can be built a chunk at a time, or from shards fitted apart. The data are
 the minutes in the air of the flights that left New York in 2013, from R's nycflights13 package
-(Wickham; US Bureau of Transportation Statistics). They are small enough to check against one fit.
+(US Bureau of Transportation Statistics). They are small enough to check against one fit.
 """
 
 from functools import reduce

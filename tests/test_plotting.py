@@ -55,7 +55,7 @@ def rendered_text(display):
 
 
 def remark(display):
-    return display.ax_.get_title(loc="right")
+    return "".join(text.get_text() for text in display.ax_.texts)
 
 
 @pytest.fixture
@@ -125,6 +125,12 @@ def test_outliers_and_codes_are_left_out_and_counted(ax, strays):
     shown = DensityDisplay.from_estimator(BlockSteinDensity().fit(X), X, ax=ax)
     assert 5 < np.ptp(ax.get_xlim()) < 9
     assert remark(shown) == f"{len(strays)} of {len(X)} rows out of view"
+
+
+def test_a_small_second_mode_stays_in_view():
+    values = normal(1000)[:, 0] + np.repeat([0, 20], [950, 50])
+    low, high = view(values)
+    assert low < values.min() < values.max() < high
 
 
 def test_a_heap_does_not_flatten_the_rest(ax):

@@ -1,5 +1,6 @@
 """Axes, labels and legends. Nothing else imports matplotlib, and this does so only on use."""
 
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from skstructest._typing import Array
@@ -15,6 +16,8 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 DOTS: dict[str, Any] = {"s": 9, "color": "0.25", "alpha": 0.4, "linewidths": 0}
 # The share of the height that a second quantity takes, beneath the first.
 STRIP = 0.2
+# Characters in one line of an axis label.
+LABEL_WIDTH = 60
 
 
 def pyplot() -> Any:
@@ -36,13 +39,16 @@ def axes(ax: Axes | None) -> Axes:
 
 def label_axes(ax: Axes, horizontal: str, vertical: str) -> None:
     """Name both axes in plain text."""
-    ax.set_xlabel(horizontal, **PLAIN)
-    ax.set_ylabel(vertical, **PLAIN)
+    ax.set_xlabel(fill(horizontal, LABEL_WIDTH), **PLAIN)
+    ax.set_ylabel(fill(vertical, LABEL_WIDTH), **PLAIN)
 
 
 def legend(ax: Axes, **options: Any) -> None:
     """List the labelled artists in plain text."""
-    for text in ax.legend(fontsize="small", **options).get_texts():
+    box = ax.legend(fontsize="small", **options)
+    # A legend wider than small axes would make the layout shrink them further.
+    box.set_in_layout(False)
+    for text in box.get_texts():
         text.set(**PLAIN)
 
 
@@ -75,8 +81,12 @@ def strip(ax: Axes, limits: Array, ticks: dict[float, str], label: str, colour: 
 
 
 def note(ax: Axes, text: str) -> None:
-    """Say what the picture leaves out, above its right corner."""
-    ax.set_title(text, loc="right", fontsize="x-small", color="0.4")
+    """Say what the picture leaves out, along its right edge, in place of any earlier note."""
+    for earlier in [own for own in ax.texts if own.get_gid() == "note"]:
+        earlier.remove()
+    if text:
+        place: dict[str, Any] = {"transform": ax.transAxes, "ha": "right", "va": "center"}
+        ax.text(0.995, 0.5, text, rotation=90, size="x-small", color="0.35", gid="note", **place)
 
 
 def hidden_rows(rows: Array, limits: Array) -> str:

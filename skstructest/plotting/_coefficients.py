@@ -1,6 +1,7 @@
 """The coefficients of a single index, with error bars."""
 
 from dataclasses import dataclass
+from textwrap import fill
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,9 @@ from skstructest._typing import Array
 from skstructest._validation import check_count, check_positive
 from skstructest.plotting._canvas import PLAIN, Axes, axes, label_axes, note
 from skstructest.plotting._inputs import final_model, final_names
+
+# Longer names take a second line, so that they leave room for the bars.
+NAME_WIDTH = 36
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -102,7 +106,7 @@ class CoefficientDisplay:
             self.feature_names[own] + (" (not identified)" if np.isnan(self.errors[own]) else "")
             for own in order
         ]
-        ax.set_yticks(places, names, **PLAIN)
+        ax.set_yticks(places, [fill(name, NAME_WIDTH) for name in names], **PLAIN)
         ax.set_ylim(len(order) - 0.5, -0.5)
         label_axes(ax, f"standardised coefficient, with {100 * coverage:g}% interval", "")
         if len(order) < len(self.coefficients):

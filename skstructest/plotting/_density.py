@@ -118,7 +118,7 @@ class DensityDisplay:
         given = check_weights(sample_weight, len(rows))
         weights = np.ones(len(rows)) if given is None else given / given.max()
         rows, weights = rows[weights > 0], weights[weights > 0]
-        box, scores, levels = views(rows, limits), log_density(estimator, X), None
+        box, scores, levels = views(rows, limits, cells=True), log_density(estimator, X), None
         if width == 1:
             # Points at the data find the spikes that an even grid would step over.
             at_data = rows[some_rows(len(rows), grid_resolution)]

@@ -174,7 +174,5 @@ class LinkDisplay:
         marks = [float(f"{10**height:.2g}") for height in (middle - half, middle + half)]
         ticks = {np.log10(mark): f"{mark:g}" for mark in marks}
         twin = strip(ax, middle + 1.5 * np.array([-half, half]), ticks, "bandwidth", "C1")
-        self.bandwidth_ax_, self.bandwidth_line_ = (
-            twin,
-            twin.plot(self.grid, heights, color="C1")[0],
-        )
+        (self.bandwidth_line_,) = twin.plot(self.grid, heights, color="C1")
+        self.bandwidth_ax_ = twin

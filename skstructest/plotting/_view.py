@@ -6,9 +6,11 @@ from scipy.spatial import KDTree
 
 from skstructest._typing import Array
 
-# The core of a column leaves out this share at each end. The view ends at the last value within
-# this many core widths of it, which keeps all of a normal sample.
-TAIL, REACH = 0.1, 2
+# The core of a column leaves out the first of these shares at each end. The view ends at the last
+# value within REACH core widths of it, which keeps all of a normal sample. A group larger than
+# the second share is no stray, and stays in view up to GROUP_REACH core widths away.
+TAILS = np.array([0.1, 0.03])
+REACH, GROUP_REACH = 2, 15
 # No one value counts for more than this share of the rows when the core is found, so that
 # neither many zeros nor a code for "missing" can set the scale.
 HEAP_SHARE = 0.02
@@ -22,25 +24,33 @@ NEAR = 0.09
 HEAP_RATIO = 3
 
 
-def view(values: Array) -> Array:
-    """Return the limits of an axis: the range of the values, less any far from the rest."""
+def view(values: Array, *, cells: bool = False) -> Array:
+    """Return the limits of an axis: the range of the values, less any far from the rest.
+
+    With ``cells``, they also hold the half step on either side that a rounded value stands for.
+    """
     distinct, counts = np.unique(values, return_counts=True)
     weights = np.minimum(counts, max(1, HEAP_SHARE * len(values)))
-    low, high = (
-        sign * np.quantile(sign * distinct, 1 - TAIL, weights=weights, method="inverted_cdf")
+    (low, outer_low), (high, outer_high) = (
+        sign * np.quantile(sign * distinct, 1 - TAILS, weights=weights, method="inverted_cdf")
         for sign in (-1, 1)
     )
-    if low < high:
-        reach = REACH * (high - low)
-        distinct = distinct[(distinct >= low - reach) & (distinct <= high + reach)]
-    margin = MARGIN * (np.ptp(distinct) or abs(distinct[0]) or 1)
+    if core := high - low:
+        below, above = (
+            max(REACH * core, distance + core if distance < GROUP_REACH * core else 0)
+            for distance in (low - outer_low, outer_high - high)
+        )
+        distinct = distinct[(distinct >= low - below) & (distinct <= high + above)]
+    if len(distinct) == 1:
+        return distinct + MARGIN * (abs(distinct[0]) or 1) * np.array([-1, 1])
+    margin = max(MARGIN * np.ptp(distinct), np.diff(distinct).min() / 2 if cells else 0)
     return np.array([distinct[0] - margin, distinct[-1] + margin])
 
 
-def views(rows: Array, limits: ArrayLike | None = None) -> Array:
+def views(rows: Array, limits: ArrayLike | None, *, cells: bool = False) -> Array:
     """Return a pair of limits for each column: the user's if given, or else its `view`."""
     if limits is None:
-        return np.array([view(column) for column in rows.T])
+        return np.array([view(column, cells=cells) for column in rows.T])
     pairs = np.atleast_2d(np.asarray(limits, dtype=float))
     if pairs.shape != (rows.shape[1], 2) or not (
         np.isfinite(pairs).all() and (pairs[:, 0] < pairs[:, 1]).all()

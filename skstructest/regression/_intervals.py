@@ -78,9 +78,8 @@ def interval(
 ) -> Array:
     """Return lower and upper limits, for ``kind`` "mean" or "response", at standardised indices."""
     link, inside = model.link, model.link.clip(index)
-    centre = link.value(index)
     # Beyond the data, the whole continuation is a guess.
-    guess = centre - link.value(inside)
+    guess = link.value(index) - link.value(inside)
     variance = (
         (BIAS_ALLOWANCE * link.read(link.errors, index)) ** 2
         + (link.slope(index)[:, 0] * index_error) ** 2
@@ -90,5 +89,5 @@ def interval(
     if kind == "response":
         variance += link.read(link.noise, index) ** 2
         limits = np.interp(limits, uncertainty.scores, uncertainty.noise_quantiles)
-    bounds = centre[:, None] + np.sqrt(variance)[:, None] * limits
-    return np.clip(model.offset + model.scale * bounds, *model.bounds)
+    reaches = model.scale * np.sqrt(variance)[:, None] * limits
+    return np.clip(model.mean(index)[:, None] + reaches, *model.bounds)

@@ -14,20 +14,24 @@ from skstructest.regression._sample import BATCH_ROWS, Sample, Units
 
 # An extreme of y is a hard bound, as for classes or counts, when this share of rows sits on it.
 HEAP_SHARE = 0.02
+# Predictions may leave the range of y by this share of it. Polynomials would go much further,
+# in the corners of a grid where there are no rows.
+OVERSHOOT = 0.5
 # Index values are cut here, in standard deviations, long after the link has levelled off.
 FAR = 1e100
 
 
 @dataclass(frozen=True)
 class IndexModel:
-    """The mean of y: ``offset + scale * link((x - centre) @ directions)``, within bounds."""
+    """The mean of y: ``offset + scale * link((x - centre) @ directions)``, within limits."""
 
     centre: Array
     directions: Array  # (features, indices); each index has unit variance on the training rows
     link: Link
     offset: float
     scale: float
-    bounds: tuple[float, float]
+    limits: tuple[float, float]  # of the mean
+    bounds: tuple[float, float]  # of y itself; infinite unless it heaps at an end
 
     @property
     def lengths(self) -> Array:
@@ -57,11 +61,11 @@ class IndexModel:
 
     def mean(self, index: Array) -> Array:
         """Return the mean of y at standardised indices."""
-        return np.clip(self.offset + self.scale * self.link.value(index), *self.bounds)
+        return np.clip(self.offset + self.scale * self.link.value(index), *self.limits)
 
     def slope(self, index: Array) -> Array:
         """Return the derivatives of that mean with respect to ``x @ unit_directions.T``."""
-        free = ~np.isin(self.mean(index), self.bounds)
+        free = ~np.isin(self.mean(index), self.limits)
         return free[:, None] * self.link.slope(index) * (self.scale * self.lengths)
 
     def bandwidth(self, index: Array) -> Array:
@@ -86,12 +90,15 @@ def fit_model(
     directions = units.whitening @ refined.directions
     if not directions.any():  # constant columns alone: any direction will do
         directions = np.eye(*directions.shape)
+    low, high = units.response_range
+    margin = OVERSHOOT * (high - low)
     model = IndexModel(
         centre=units.centre,
         directions=directions,
         link=refined.fit.link,
         offset=units.response_centre,
         scale=units.response_spread,
+        limits=(max(low - margin, bounds[0]), min(high + margin, bounds[1])),
         bounds=bounds,
     )
     return model, refined

@@ -83,6 +83,11 @@ def standardise(X: Array, y: Array, weights: Array | None) -> tuple[Sample, Unit
     shares = totals / totals.sum()
     columns, response = X.take(rows, axis=0), y[rows, None]
     centre, spread = _scale_in_place(columns, shares)
+    if np.any(response[1:] == response[:-1]):
+        # Order tied responses by a key that, unlike a hash, does not depend on units.
+        radii = np.einsum("ij,ij->i", columns, columns).astype(np.float32)
+        order = np.lexsort((radii, response[:, 0]))
+        rows, totals, shares, columns = rows[order], totals[order], shares[order], columns[order]
     response_centre, response_spread = _scale_in_place(response, shares)
 
     variances, axes = _principal_axes(columns, shares)

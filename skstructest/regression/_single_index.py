@@ -69,14 +69,15 @@ class SingleIndexLepskiRegressor(_GlobalTransformer, IndexRegressor):
         "global" finds one direction for all the data. "pointwise" is the rule of Serdyukova's
         note, which chooses a direction and a bandwidth afresh at each query; it has `select`
         in place of an index, a link, intervals and a summary.
-    design_density : callable, optional
-        Pointwise method only. The density of the rows of X, as the note assumes it known.
-    threshold : float or callable, optional
-        Pointwise method only. The threshold of the comparisons; calibrated if None.
-    kernel_order : int, optional
-        Pointwise method only. The order of the kernel.
+    design_density : float or callable, optional
+        Pointwise method only. The known density of two columns, as a number or a function of
+        X. Giving it selects the rule as published; None selects a practical rule for any data.
+    threshold : float, optional
+        Pointwise method only. How far two estimates may differ; None chooses it.
+    kernel_order : {2, 4, 6, 8}, optional
+        Pointwise method only. The order of the kernel; None chooses it.
     n_directions : int, optional
-        Pointwise method only. The number of candidate directions.
+        Pointwise method only. The number of candidate directions; None chooses it.
     n_jobs : int, optional
         Workers for the grid of directions and bandwidths. Results do not depend on it.
     verbose : int, default=0
@@ -129,7 +130,7 @@ class SingleIndexLepskiRegressor(_GlobalTransformer, IndexRegressor):
         self,
         method: str = "global",
         *,
-        design_density: Callable[[Array], Array] | None = None,
+        design_density: float | Callable[[Array], Array] | None = None,
         threshold: float | None = None,
         kernel_order: int | None = None,
         n_directions: int | None = None,

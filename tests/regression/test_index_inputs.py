@@ -11,10 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, minmax_scale
 
 from skstructest import MultiIndexLepskiRegressor, SingleIndexLepskiRegressor
 
@@ -50,6 +51,15 @@ def plain(fit):
 def test_units_do_not_matter(fit, plain, scale, offset, y_scale):
     model = fit(X * scale + offset, y_scale * (y + 1000))
     assert_allclose(model.predict(FRESH * scale + offset) / y_scale - 1000, plain, atol=1e-4)
+
+
+def test_units_do_not_matter_with_tied_responses():
+    rows, classes = load_breast_cancer(return_X_y=True)
+    raw, scaled = (
+        SingleIndexLepskiRegressor().fit(data, classes).predict(data)
+        for data in (rows, minmax_scale(rows))
+    )
+    assert_allclose(scaled, raw, atol=1e-3)
 
 
 def test_order_of_rows_and_columns_does_not_matter(fit, plain):

@@ -42,6 +42,14 @@ def test_second_example_of_dalalyan_juditsky_and_spokoiny():
     assert subspace_angles(found.T, np.eye(8, 2)).max() < 0.03
 
 
+def test_corners_without_rows_stay_near_the_responses():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 2)) ** 3  # long arms along the axes, and empty corners
+    y = X[:, 0] * X[:, 1]
+    corner = MultiIndexLepskiRegressor(2).fit(X, y).predict([X.max(axis=0)])
+    assert y.max() < corner[0] <= y.max() + np.ptp(y) / 2
+
+
 def test_workers_change_nothing_and_report_progress(capsys):
     X, y, _ = make_multi_index(400, 4, random_state=0)
     with parallel_config(backend="threading"):

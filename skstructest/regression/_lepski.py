@@ -51,6 +51,8 @@ def rung_shares(
         stiffer = np.flatnonzero((ladder.widths[:rung] >= width).all(axis=1))
         saved = np.maximum(variance - ladder.variances[stiffer], LEAST_SAVING * variance)
         squares = (ladder.values[stiffer] - ladder.values[rung]) ** 2
+        # A local quadratic is biased where the cubic is exact, so it must judge its residuals.
+        squares[stiffer == ladder.highest] = ladder.departures[rung] ** 2
         pooled = grid.smooth(np.array([squares, saved]) * (mass / variance), POOLING * width)
         threshold = THRESHOLD + caution * MULTIPLICITY * np.log(ladder.freedom[rung])
         supported = 1 - _soft_step(ladder.leverages[rung] * row_weight / MAX_LEVERAGE)

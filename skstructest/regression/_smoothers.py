@@ -22,6 +22,8 @@ BANDWIDTH_RATIO = (2**0.5, 2.0, 2.2)
 NARROWEST, WIDEST = 0.8, 0.3
 # Keeps the normal equations solvable where a window holds too few distinct rows.
 JITTER = 1e-12
+# The least size of a moment, beside the total weight, that the jitter is scaled to.
+EMPTY = 1e-3
 # Nodes times bandwidths in one parallel task, which bounds its memory.
 TASK_NODES = 20_000
 
@@ -32,9 +34,11 @@ class Ladder:
 
     widths: Array  # (rungs, indices), in nodes; infinite for a global polynomial
     values: Array
+    departures: Array  # the same fits to the residuals of the highest global polynomial
     variances: Array
     leverages: Array  # the pull of a row of unit weight on the fit at its own place
     freedom: Array  # degrees of freedom of each rung
+    highest: int  # the rung that is that polynomial
 
 
 @cache
@@ -65,7 +69,8 @@ def fit_ladder(
 ) -> Ladder:
     """Fit every rung, given each row's weight and noise variance."""
     n_indices, size = grid.knots.shape
-    moments = _cell_moments(grid, index, response, weights, noise)
+    design, scatter, target = _cell_moments(grid, index, response, weights, noise)
+    moments = design, scatter, np.stack([target, _detrended(n_indices, design, target)], axis=1)
     ratio = BANDWIDTH_RATIO[n_indices - 1]
     steps = NARROWEST * ratio ** np.arange(np.log(WIDEST * size / NARROWEST) / np.log(ratio))
     local = np.array(list(product([*steps, np.inf], repeat=n_indices))[:-1])
@@ -74,18 +79,20 @@ def fit_ladder(
     tasks = np.array_split(local, n_tasks)
     fits = map_chunks(_local_fits, tasks, bare_grid, *moments, n_jobs=n_jobs)
 
-    totals = [moment.sum(axis=1)[:, None, None] for moment in moments]
+    totals = [moment.sum(axis=-1)[..., None, None] for moment in moments]
     fits += [_polynomial_fits(grid.nodes, degree, *totals) for degree in GLOBAL_DEGREES]
-    values, variances, leverages = np.concatenate(fits, axis=1)
+    fields = np.concatenate(fits, axis=1)
     widths = np.vstack([local, np.full((len(GLOBAL_DEGREES), n_indices), np.inf)])
-    mass = moments[0][0]
+    mass, leverages = design[0], fields[-1]
     freedom = np.minimum(leverages * mass, np.bincount(grid.cells, minlength=len(mass))).sum(axis=1)
     freedom[len(local) :] = [len(exponents(n_indices, degree)) for degree in GLOBAL_DEGREES]
     # A local quadratic is never stiffer than the global one, even on a few distinct values.
     least = len(exponents(n_indices, LOCAL_DEGREE)) + np.sum(1 / local, axis=1)
     freedom[: len(local)] = np.maximum(freedom[: len(local)], least)
     order = np.argsort(freedom, kind="stable")
-    return Ladder(widths[order], values[order], variances[order], leverages[order], freedom[order])
+    values, departures, variances, leverages = fields[:, order]
+    highest = order.tolist().index(len(local))
+    return Ladder(widths[order], values, departures, variances, leverages, freedom[order], highest)
 
 
 def _cell_moments(
@@ -106,32 +113,42 @@ def _cell_moments(
     return design, scatter, target
 
 
-def _local_fits(widths: Array, grid: Grid, design: Array, scatter: Array, target: Array) -> Array:
+def _detrended(n_indices: int, design: Array, target: Array) -> Array:
+    """Take the highest global polynomial out of the response's moments."""
+    products = _product_table(n_indices, GLOBAL_DEGREES[0])
+    normal = design.sum(axis=1)[products]
+    normal += JITTER * np.diag(normal.diagonal() + EMPTY * normal[0, 0])
+    coefficients = _solve_positive(normal, target.sum(axis=1))
+    return target - np.einsum("abn,b->an", design[products], coefficients)
+
+
+def _local_fits(widths: Array, grid: Grid, design: Array, scatter: Array, targets: Array) -> Array:
     n_terms, n_products = (len(exponents(len(grid.knots), k * LOCAL_DEGREE)) for k in (1, 2))
-    fields = np.vstack([design[:n_products], target[:n_terms]])
+    fields = np.vstack([design[:n_products], *targets[:n_terms]])
     sums = np.stack([grid.smooth(fields, width) for width in widths], axis=1)
     # Variances need the squared kernel, which is a narrower Gaussian.
     noise = np.stack([grid.smooth(scatter[:n_products], width / 2**0.5) for width in widths], 1)
-    return _polynomial_fits(grid.nodes, LOCAL_DEGREE, sums[:n_products], noise, sums[n_products:])
+    responses = sums[n_products:].reshape(n_terms, -1, *sums.shape[1:])
+    return _polynomial_fits(grid.nodes, LOCAL_DEGREE, sums[:n_products], noise, responses)
 
 
 def _polynomial_fits(
-    nodes: Array, degree: int, design: Array, scatter: Array, target: Array
+    nodes: Array, degree: int, design: Array, scatter: Array, targets: Array
 ) -> Array:
-    """Return the value, variance and leverage of weighted polynomial fits at the nodes."""
+    """Return the value for each target, the variance and leverage of weighted polynomial fits at the nodes."""
     products = _product_table(len(nodes), degree)
     at_nodes = monomials(nodes, degree)[:, None, :]
     diagonal = np.arange(len(products))
     normal = design[products]
-    jitter = JITTER * (normal[diagonal, diagonal] + 1e-3 * design[0])
+    jitter = JITTER * (normal[diagonal, diagonal] + EMPTY * design[0])
     normal[diagonal, diagonal] += jitter
     kernel = _solve_positive(normal, at_nodes)
-    values = np.sum(kernel * target[: len(products)], axis=0)
+    values = np.sum(kernel[:, None] * targets[: len(products)], axis=0)
     leverages = np.sum(kernel * at_nodes, axis=0)
     variances = np.sum(kernel * np.sum(scatter[products] * kernel, axis=1), axis=0)
     # What only the jitter determines is unknown, not known to be zero.
     unknown = np.sum(jitter * kernel**2, axis=0) * scatter[0] / design[0]
-    return np.array([values, np.abs(variances) + unknown, np.abs(leverages)])
+    return np.array([*values, np.abs(variances) + unknown, np.abs(leverages)])
 
 
 @cache

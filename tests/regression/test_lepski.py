@@ -57,7 +57,8 @@ def test_stiffest_rung_that_agrees_with_all_finer_ones_wins(values, winner):
     ones = np.ones(grid.shape)
     variances = np.outer([0.01, 0.02, 0.04], ones)
     widths, freedom = np.array([[8.0], [4.0], [2.0]]), np.array([2, 4, 8])
-    ladder = Ladder(widths, np.outer(values, ones), variances, variances, freedom)
+    fits = np.outer(values, ones)
+    ladder = Ladder(widths, fits, fits - fits[0], variances, variances, freedom, highest=0)
     shares = rung_shares(ladder, grid, ones, ones, caution=1.0)
     assert_allclose(shares, np.outer(np.arange(3) == winner, ones), atol=1e-3)
 
@@ -69,6 +70,12 @@ def test_bandwidth_narrows_at_a_jump_alone():
     left, jump, right = link.bandwidth(points)[:, 0]
     assert 8 * jump < min(left, right)
     assert_allclose(link.value(np.array([[-0.08], [0.08]])), [-1, 1], atol=0.15)
+
+
+def test_a_cubic_link_gets_the_global_cubic():
+    index = np.random.default_rng(1).uniform(-2, 2, (1000, 1))
+    link = link_of(index, index[:, 0] ** 3, 0.1)
+    assert np.median(link.bandwidth(index)) > 2
 
 
 def test_each_index_gets_its_own_bandwidth():

@@ -49,6 +49,7 @@ rivals = {name: candidates[name] for name in ("Stein, default", "cross-validated
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 risks = RiskDisplay.from_estimator(rivals, truth, [100, 500, 2500], n_repeats=8, verbose=0, ax=left)
 risks.plot(right, relative=True)
+plt.show()
 
 # %%
 # Stein's rule needs no truth because it knows the level of the noise. It keeps the blocks of

@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skstructest.regression import SingleIndexLepskiRegressor
 from skstructest.regression import _pointwise_field as field
+from skstructest.regression import _pointwise_pairs as pairs
 from skstructest.regression import _pointwise_ridges as ridges
 
 # Functions of two rotated coordinates, each uniform on about [-1.5, 1.5].
@@ -103,7 +104,8 @@ def departures():
         summary("with local lines, not quadratics", clone(POINTWISE).set_params(kernel_order=2)),
         summary("with bandwidths compared at one node", POINTWISE, (ridges, "POOLING", 1e-3)),
         summary("with one winning bandwidth", POINTWISE, (ridges, "SOFTNESS", 1e-6)),
-        summary("with directions compared at one node", POINTWISE, (field, "POOLING", 0.05)),
+        summary("with directions compared at one node", POINTWISE, (pairs, "POOLING", 0.05)),
+        summary("with residuals in place of pairs", POINTWISE, (pairs, "RIVAL_NODES", ())),
         summary("with one winning direction", POINTWISE, (field, "TEMPERATURE", 1e-6)),
         summary("with one length of window", POINTWISE, (field, "NODES_ACROSS", (1,))),
         summary("with a fixed fan", POINTWISE, (field, "find_plane", lambda *_: np.eye(2))),
@@ -138,7 +140,7 @@ def speed():
     rng = np.random.default_rng(104)
     X, queries = rng.uniform(-0.5, 0.5, (20_000, 2)), rng.uniform(-0.5, 0.5, (1_000_000, 2))
     y = np.sin(8 * X @ [0.6, 0.8]) + NOISE * rng.normal(size=len(X))
-    note = clone(NOTE).set_params(design_density=1.0).fit(X, y)
+    note = clone(NOTE).set_params(design_density=1.0, threshold=1.0).fit(X, y)
     direct = seconds(direct_estimates, X, y, queries[0], 12, note.pointwise_.bandwidths)
     for name, model, count in ("The note's", note, 1024), ("Practical", clone(POINTWISE), 10**6):
         fit = seconds(model.fit, X, y)

@@ -34,6 +34,9 @@ FIELD_ORDER, FIELD_DIRECTIONS, FIELD_THRESHOLD = 4, 16, 1.5
 class Selection(NamedTuple):
     """What the pointwise method chose at each query.
 
+    The practical rule averages the fits that come close to the best. The direction and the
+    bandwidth are then those of the fit with the largest weight.
+
     Attributes
     ----------
     prediction : ndarray of shape (n_queries,)
@@ -70,11 +73,15 @@ def fit_pointwise(
         settings = threshold, kernel_order or FIELD_ORDER, int(n_directions or FIELD_DIRECTIONS)
         return fit_field(X, y, weights, *settings, np.random.default_rng(seed), n_jobs, verbose)
 
-    if X.shape[1] != 2 or np.abs(X).max() > LARGEST_COORDINATE:
+    if X.shape[1] != 2:
         raise ValueError(
-            "design_density selects the published rule, which needs two columns on a scale near "
-            f"one; X has n_features = {X.shape[1]} and values up to {np.abs(X).max():.3g}. "
-            "Leave design_density as None."
+            "design_density selects the published rule, which needs two columns; X has "
+            f"n_features = {X.shape[1]}. Leave design_density as None."
+        )
+    if threshold is not None and np.abs(X).max() > LARGEST_COORDINATE:
+        raise ValueError(
+            "With both design_density and threshold, the windows are one unit of X long, but X "
+            f"has values up to {np.abs(X).max():.3g}. Rescale X, or leave threshold as None."
         )
     weights = np.ones(len(y)) if weights is None else weights
     density = partial(_evaluate_density, design_density)
@@ -117,7 +124,7 @@ def _evaluate_density(design_density: DesignDensity, points: Array) -> Array:
     if not callable(design_density):
         check_positive("design_density, unless a function of X,", design_density)
         return np.full(len(points), float(design_density))
-    values = np.asarray(design_density(points.copy()), dtype=np.float64)
+    values = np.atleast_1d(np.asarray(design_density(points.copy()), dtype=np.float64))
     if values.shape != (len(points),):
         raise ValueError(
             f"design_density returned shape {values.shape}; return one value per row, "

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 
 from skstructest._parallel import map_chunks
 from skstructest._typing import Array
 from skstructest.regression._directions import fit_directions
 from skstructest.regression._pointwise_frames import Frame, rotation
+from skstructest.regression._pointwise_pairs import common_frame, direction_excess, gather_evidence
 from skstructest.regression._pointwise_ridges import Ridge, fit_ridge
 from skstructest.regression._sample import Sample, standardise
 
@@ -19,19 +19,15 @@ NODES_ACROSS = (1, 6, 13, 28, 60)
 # narrow one's work, and the chosen direction would come out turned by a right angle.
 ROWS_PER_CUBE = 1 / 15
 # Each of those nodes adds this to a ridge's risk: of two fits alike, the longer windows win.
-NODE_COST = 0.6
+NODE_COST = 0.5
 # Nodes along a direction grow as the root of the rows, which resolves links of smoothness 1/2.
 NODES_PER_ROOT_ROW, LEAST_NODES_ALONG, MOST_NODES_ALONG, MOST_NODES = 4, 8, 512, 8192
-# Ridges are compared on one grid, so that the noise that they share cancels.
-COMPARISON_SHAPE = (32, 32)
-# Residuals are pooled over this share of the grid's side, times rows to this power...
-POOLING, POOLING_POWER = 0.8, -0.3
-# ...and over the whole plane with this weight, which decides where nearby rows cannot.
-DISTANT_WEIGHT = 0.1
-# The price of a degree of freedom: Mallows's 2, and more because the bandwidths were chosen.
-FREEDOM_COST = 3.5
+# Each degree of freedom adds this, as the note adds TH to the comparisons.
+FREEDOM_COST = 2.0
 # A ridge's weight falls by a factor e for each this many noise variances of risk.
-TEMPERATURE = 3.0
+TEMPERATURE = 1.0
+# Rival directions are dealt into this many tasks, each of which returns a table of all ridges.
+RIVAL_TASKS = 8
 # Rows beyond this many standard deviations lose weight in the whitening, in each of a few rounds.
 # The floor on the variance stops a heap of equal rows from shrinking the bulk to nothing.
 BULK_RADIUS, BULK_ROUNDS, BULK_FLOOR = 3.0, 4, 0.02
@@ -108,10 +104,14 @@ def fit_field(
     settings = shapes, max(1, kernel_order - 2), threshold
     rows = points, sample.response, sample.weights
     parts = map_chunks(_fit_direction, angles, *rows, *settings, n_jobs=n_jobs, verbose=verbose)
-    ridges, losses = zip(*(candidate for part in parts for candidate in part), strict=True)
+    ridges, binned = zip(*(candidate for part in parts for candidate in part), strict=True)
 
-    frame = Frame.around(points, 0.0, COMPARISON_SHAPE)
-    risks = local_risks(np.array(losses), sample.size)
+    frame = common_frame(points)
+    evidence = gather_evidence(frame, np.array(binned), sample.size)
+    rivals = np.array_split(angles, min(len(angles), RIVAL_TASKS))
+    rule = evidence, nodes_across[-1], threshold
+    excesses = map_chunks(direction_excess, rivals, *rule, n_jobs=n_jobs, verbose=verbose)
+    risks = np.max([evidence.row_excess, *excesses], axis=0) + FREEDOM_COST * evidence.freedom
     risks += NODE_COST * np.array([ridge.frame.shape[1] for ridge in ridges])
     offset, scale = units.response_centre, units.response_spread
     risks /= TEMPERATURE
@@ -145,18 +145,6 @@ def whiten_bulk(points: Array, weights: Array) -> tuple[Array, Array]:
     return centre, whitening
 
 
-def local_risks(losses: Array, size: float) -> Array:
-    """Turn each ridge's binned weights, squared residuals and leverages into a risk by node."""
-    losses = losses.reshape(-1, *COMPARISON_SHAPE, 3)
-    spread = POOLING * size**POOLING_POWER * np.array(COMPARISON_SHAPE)
-    pooled = gaussian_filter(losses, spread, mode="constant", axes=(1, 2))
-    pooled += DISTANT_WEIGHT * losses.mean(axis=(1, 2), keepdims=True)
-    mass, squares, freedom = 2 * np.pi * spread.prod() * pooled.reshape(len(losses), -1, 3).T
-    # A smoother's residuals lose about 1.5 degrees of freedom for each that it spends.
-    noise = np.min(squares / np.maximum(mass - 1.5 * freedom, 0.05 * mass), axis=1, keepdims=True)
-    return np.asarray(squares / (noise + 1e-12) + FREEDOM_COST * freedom)
-
-
 def _nodes_along(size: float, nodes_across: int) -> int:
     rows_in_strip = size / max(1, nodes_across / 3)
     most = min(MOST_NODES_ALONG, MOST_NODES // nodes_across)
@@ -172,9 +160,9 @@ def _fit_direction(
     degree: int,
     threshold: float,
 ) -> list[tuple[Ridge, Array]]:
-    """Return each ridge of one direction, with its losses binned on the common grid."""
+    """Return each ridge of one direction, with its residuals binned on the common grid."""
     powers = weights[:, None] * np.c_[np.ones(len(response)), response, response**2]
-    common = Frame.around(points, 0.0, COMPARISON_SHAPE).interpolator(points).T
+    common = common_frame(points).interpolator(points).T
     candidates = []
     for shape in shapes:
         frame = Frame.around(points, angle, shape)
@@ -182,7 +170,8 @@ def _fit_direction(
         ridge, leverage = fit_ridge(frame, reader.T @ powers, degree, threshold)
         values = ridge.table[:, 0]
         values.clip(response.min(), response.max(), out=values)
-        squares = weights * (response - reader @ values) ** 2
+        residuals = response - reader @ values
         freedom = np.minimum(weights * (reader @ leverage), 1)
-        candidates.append((ridge, common @ np.c_[weights, squares, freedom]))
+        sums = np.c_[weights, weights * residuals, weights * residuals**2, freedom]
+        candidates.append((ridge, common @ sums))
     return candidates

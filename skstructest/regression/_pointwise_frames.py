@@ -40,6 +40,12 @@ class Frame:
         """Return where the nodes lie along the direction."""
         return self.even_range * np.sinh(np.linspace(self.low[0], self.high[0], self.shape[0]))
 
+    def nodes(self) -> Array:
+        """Return where the nodes lie in the plane, in the order of a table's rows."""
+        sides = map(np.linspace, self.low, self.high, self.shape)
+        warped = np.dstack(np.meshgrid(*sides, indexing="ij")).reshape(-1, 2)
+        return self.even_range * np.sinh(warped) @ rotation(self.angle)
+
     def interpolator(self, points: Array) -> csr_array:
         """Return the bilinear weights of each point on the nodes, flat beyond the last node.
 

@@ -5,6 +5,7 @@ apart is that of their bisector, stretched by ``2 cos(δ/2)``. So all windows li
 and within a frame they are nested runs of the rows sorted along it.
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -23,6 +24,10 @@ BLOCK_SIZE = 32_768
 TASK_QUERIES, TASK_ESTIMATES = 128, 2_000_000
 # No window reaches this far from its query.
 REACH = 2.0
+# The standard deviation of a uniform design three windows wide, whose middle sees no edge.
+STANDARD_SPREAD = 0.75**0.5
+# Columns this many times wider or narrower leave the unit windows empty, or mostly off the data.
+SPREAD_MISMATCH = 10
 # A threshold is calibrated on this many rows, among these multiples of the size of Y / sqrt(g).
 CALIBRATION_ROWS = 256
 CALIBRATION_FACTORS = np.geomspace(1 / 16, 16, 17)
@@ -30,10 +35,13 @@ CALIBRATION_FACTORS = np.geomspace(1 / 16, 16, 17)
 
 @dataclass(frozen=True)
 class NoteFit:
-    """The training rows, and the settings of the note's rule."""
+    """The training rows as ``(X - centre) / units``, and the settings of the note's rule."""
 
+    centre: Array
+    units: Array
+    offset: float
     points: Array
-    values: Array  # Y / (n g(X))
+    values: Array  # (Y - offset) / (n g(X))
     size: float  # n
     n_directions: int
     bandwidths: Array  # widest first
@@ -48,13 +56,18 @@ class NoteFit:
 
     def choose(self, queries: Array) -> tuple[Array, Array, Array]:
         """Return the prediction, direction and bandwidth at each query."""
-        nearby = queries.clip(self.points.min(axis=0) - REACH, self.points.max(axis=0) + REACH)
+        with np.errstate(over="ignore"):
+            places = (queries - self.centre) / self.units
+        nearby = places.clip(self.points.min(axis=0) - REACH, self.points.max(axis=0) + REACH)
         estimates = note_estimates(self, nearby)
         thresholds = self.threshold / np.sqrt(self.size * self.bandwidths)
         direction, level = minimise(estimates, thresholds)
         angle = direction * np.pi / self.n_directions
         prediction = estimates.single[direction, level, np.arange(len(queries))]
-        return prediction, np.c_[np.cos(angle), np.sin(angle)], self.bandwidths[level]
+        normals = np.c_[np.cos(angle), np.sin(angle)] / self.units
+        lengths = np.hypot(*normals.T)
+        widths = self.bandwidths[level] / lengths
+        return self.offset + prediction, normals / lengths[:, None], widths
 
 
 class Estimates(NamedTuple):
@@ -76,30 +89,36 @@ def window_sums(
     # A last row of value zero gives the edges beyond the data a place to point at.
     ranking = np.append(ranking, ranking[-1])
     (along, across), values = rows[:, ranking], np.append(values[ranking[:-1]], 0)
-    reach = np.outer(stretches, bandwidths) / 2
+    # Neighbouring queries share most of their rows.
+    queue = np.argsort(queries[0])
+    queries, reach = queries[:, queue], np.outer(stretches, bandwidths) / 2
     edges = np.c_[-reach, reach[:, ::-1]]
     cuts = np.searchsorted(along[:-1], queries[0, None, :, None] + edges[:, None, :])
     factor = kernel_factor(order)
     polynomial = polymul(factor, [1, -1])
     power_sums = np.empty((len(polynomial), *cuts.shape))
 
-    queue = np.argsort(queries[0])
     step = max(1, BLOCK_SIZE // len(along))
-    for block in np.split(queue, range(step, len(queue), step)):
-        block_cuts = cuts[:, block]
-        run = slice(block_cuts.min(), block_cuts.max() + 1)
-        along_squared = np.square(along[run] - queries[0, block, None])
-        across_squared = np.square(across[run] - queries[1, block, None])
-        starts = block_cuts + (np.arange(len(block))[:, None] * (run.stop - run.start) - run.start)
-        for index, limit in enumerate(stretches**2 / 4):
-            terms = limit - across_squared
-            terms.clip(0, limit, out=terms)  # twice as fast as np.maximum with a scalar
+    zeros = np.zeros(len(along))  # np.maximum is faster against an array than against a scalar
+    limits, lows, highs = stretches**2 / 4, cuts.min(axis=(0, 2)), cuts.max(axis=(0, 2)) + 1
+    for first in range(0, len(queue), step):
+        block = slice(first, first + step)
+        run = slice(lows[first], highs[block][-1])
+        along_squared = along[run] - queries[0, block, None]
+        across_squared = across[run] - queries[1, block, None]
+        along_squared *= along_squared
+        across_squared *= across_squared
+        terms = np.empty_like(along_squared)
+        starts = cuts[:, block] + (np.arange(0, terms.size, terms.shape[1])[:, None] - run.start)
+        for index, limit in enumerate(limits):
+            np.subtract(limit, across_squared, out=terms)
+            np.maximum(terms, zeros[run], out=terms)
             if order > 2:
                 terms *= polyval(1 - terms / limit, factor) / factor[0]
-            for power, sums in enumerate(power_sums):
+            for power in range(len(polynomial)):
                 terms *= along_squared if power else values[run]
-                between = np.add.reduceat(terms.ravel(), starts[index].ravel())
-                sums[index, block] = between.reshape(len(block), -1)
+                between = power_sums[power, index, block].ravel()
+                np.add.reduceat(terms.ravel(), starts[index].ravel(), out=between)
 
     between = power_sums[..., :-1] * (np.diff(cuts) > 0)
     # Adding from the centre outwards keeps the narrow windows' small sums accurate.
@@ -109,7 +128,7 @@ def window_sums(
     nested = rings.cumsum(axis=-1)[..., ::-1]
     scales = polynomial[:, None, None] / reach ** (2 * np.arange(len(polynomial))[:, None, None])
     scales *= 4 * factor[0] / np.outer(stretches**4, bandwidths)
-    return np.asarray(np.einsum("psh,psqh->shq", scales, nested))
+    return np.asarray(np.einsum("psh,psqh->shq", scales, nested)[..., np.argsort(queue)])
 
 
 def note_estimates(fit: NoteFit, queries: Array, own_values: Array | float = 0.0) -> Estimates:
@@ -174,21 +193,27 @@ def fit_note(
     n_jobs: int | None,
     verbose: int,
 ) -> NoteFit:
-    """Weight the rows by the design density, and calibrate the threshold if there is none."""
+    """Weight the rows by the design density. With no threshold, standardise and calibrate."""
     rows, copy_of = np.unique(np.c_[X, y][weights > 0], axis=0, return_inverse=True)
     shares = np.bincount(copy_of.ravel(), weights[weights > 0] / weights.max())
     shares = shares / shares.sum()
-    points, y, size = rows[:, :2], rows[:, 2], float(1 / (shares @ shares))
-    densities = density(points)
+    size, means = float(1 / (shares @ shares)), rows[0] + shares @ (rows - rows[0])
+    units = np.hypot.reduce(np.abs(rows - means)[:, :2].T * shares**0.5, axis=1) / STANDARD_SPREAD
+    units[units == 0] = 1
+    if threshold is not None:
+        _warn_of_units(units)
+        means, units = np.zeros(3), np.ones(2)
+    points, y = (rows[:, :2] - means[:2]) / units, rows[:, 2] - means[2]
+    densities = density(rows[:, :2]) * units.prod()
     narrowest = max(np.log(size), 1) ** 2 / size / 2
     bandwidths = 0.5 ** np.arange(1 + int(-np.log2(narrowest)))
-    values = shares * y / densities
-    fit = NoteFit(points, values, size, n_directions, bandwidths, kernel_order, threshold or 0.0)
+    settings = size, n_directions, bandwidths, kernel_order, threshold or 0.0
+    fit = NoteFit(means[:2], units, float(means[2]), points, shares * y / densities, *settings)
     if threshold is not None:
         return fit
 
     # The note's windows ignore the edge of the design, so the outer rows would mislead.
-    inner = np.argsort(np.hypot(*(points - shares @ points).T))[: (len(y) + 1) // 2]
+    inner = np.argsort(np.hypot(*points.T))[: (len(y) + 1) // 2]
     probes = inner[:: -(-len(inner) // CALIBRATION_ROWS)]
     scale = np.abs(y).max() or 1.0
     trials = CALIBRATION_FACTORS * scale * np.sqrt(shares @ ((y / scale) ** 2 / densities))
@@ -196,6 +221,16 @@ def fit_note(
     held_out = np.hstack(map_chunks(_held_out, chunks, fit, trials, n_jobs=n_jobs, verbose=verbose))
     losses = ((held_out - y[probes]) / scale) ** 2 @ shares[probes]
     return replace(fit, threshold=float(trials[losses.argmin()]))
+
+
+def _warn_of_units(units: Array) -> None:
+    if units.max() > SPREAD_MISMATCH or units.min() < 1 / SPREAD_MISMATCH:
+        warnings.warn(
+            "With both design_density and threshold, the windows are one unit of X long, but the "
+            f"columns have standard deviations {units * STANDARD_SPREAD}. Rescale X and its "
+            "density, or leave threshold as None.",
+            stacklevel=6,
+        )
 
 
 def _held_out(rows: Array, fit: NoteFit, trials: Array) -> Array:

@@ -9,6 +9,8 @@ from scipy import sparse
 from sklearn.neighbors import KNeighborsRegressor
 
 from skstructest.regression import SingleIndexLepskiRegressor
+from skstructest.regression import _pointwise_pairs as pairs
+from skstructest.regression._pointwise_frames import Frame
 from skstructest.regression._pointwise_ridges import local_polynomial
 
 INDEX = np.array([0.6, -0.8])
@@ -48,6 +50,36 @@ def test_local_fits_are_weighted_least_squares(degree):
         coefficients = inverse @ design.T @ (weights * y)
         truth = coefficients[0], inverse[0, 0], weights @ (y - design @ coefficients) ** 2
         assert_allclose([field[node, 0] for field in fits[:3]], truth, rtol=1e-4)
+
+
+def test_a_pair_compares_the_rivals_fit_to_the_responses_and_to_the_candidate():
+    rng = np.random.default_rng(0)
+    frame = pairs.common_frame(rng.uniform(-1, 1, (50, 2)))
+    points = frame.nodes()
+    y = wave(points) + 0.1 * rng.normal(size=len(points))
+    fits = np.array([wave(points), wave(points[:, ::-1])])
+    binned = np.dstack([np.ones_like(fits), y - fits, (y - fits) ** 2, 0 * fits])
+    evidence = pairs.gather_evidence(frame, binned, len(y))
+
+    pooling = np.kron(evidence.pooling, evidence.pooling)
+    pooling += pairs.DISTANT_WEIGHT * pooling.sum(axis=1).max() / len(y)
+    expected = np.zeros((len(y), 2))
+    for nodes in pairs.RIVAL_NODES:
+        reader = Frame.around(points, 2.0, (nodes, 6)).interpolator(points).toarray()
+        kernel = reader @ (reader / (reader.sum(axis=0) + 1e-9)).T
+        squares = pooling @ ((kernel @ y)[:, None] - kernel @ fits.T) ** 2
+        allowance = pairs.THRESHOLD_SHARE**2 * pooling @ np.diag(kernel)[:, None]
+        expected = np.maximum(expected, squares / evidence.noise - allowance)
+    assert_allclose(pairs.direction_excess([2.0], evidence, 6, 1.0), expected, atol=1e-6)
+    assert (expected[:, 0] < expected[:, 1] / 10).all()
+
+
+def test_finds_a_direction_whose_waves_are_finer_than_the_common_grid():
+    def truth(X):
+        return np.sin(100 * X @ INDEX)
+
+    X, y, queries = draw(truth, n=3000, design="uniform")
+    assert error(fit(X, y), queries, truth) < 0.01
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,7 @@ def test_selections_and_predictions_follow_the_note(n_directions, order, thresho
         assert_allclose(ours, truth, atol=1e-10)
 
 
+@pytest.mark.filterwarnings("ignore:With both design_density")
 @given(st.integers(1, 60), st.integers(0, 1000), st.sampled_from([2, 4]))
 def test_prediction_is_the_selected_estimator_on_tied_rows_and_empty_windows(n, seed, order):
     X, y, queries = draw(n, seed)
@@ -123,6 +124,24 @@ def test_calibrated_threshold_has_the_units_of_y_and_beats_the_extremes():
     truth = np.sin(7 * queries @ [0.6, -0.8])
     ours, *others = (np.mean((m.predict(queries) - truth) ** 2) for m in (model, *extremes))
     assert ours < min(others)
+
+
+def test_a_density_without_a_threshold_works_in_any_units():
+    X, y, queries = draw(300, 5)
+    scale, shift = np.array([1e-4, 1e6]), np.array([3, 2e13])
+    plain = note(n_directions=6).fit(X, y).select(queries)
+    model = note(n_directions=6, design_density=lambda Z: design_density((Z - shift) / scale) / 100)
+    moved = model.fit(X * scale + shift, 50 * y + 1e4).select(queries * scale + shift)
+    assert_allclose((moved.prediction - 1e4) / 50, plain.prediction, atol=1e-6)
+    normals = plain.direction / scale / plain.bandwidth[:, None]
+    assert_allclose(moved.direction / moved.bandwidth[:, None], normals, rtol=1e-6, atol=1e-12)
+
+
+@pytest.mark.parametrize("scale", [1e-2, 1e2])
+def test_the_exact_rule_warns_of_units_that_do_not_suit_its_windows(scale):
+    X, y, _ = draw(50, 0)
+    with pytest.warns(UserWarning, match="leave threshold as None"):
+        note(design_density=scale**-2, threshold=1).fit(scale * X, y)
 
 
 def test_weights_are_relative_and_whole_numbers_are_repeats():

@@ -1,12 +1,7 @@
 """Test densities and index models whose truth is known."""
 
-from skstructest.datasets._densities import (
-    DENSITIES,
-    MARRON_WAND,
-    KnownDensity,
-    NormalMixture,
-    StandardDensity,
-)
+from skstructest.datasets._densities import DENSITIES, MARRON_WAND, KnownDensity, NormalMixture
+from skstructest.datasets._families import StandardDensity
 from skstructest.datasets._index_models import (
     LINKS,
     IndexModel,

@@ -1,16 +1,16 @@
 """Univariate densities with a closed-form characteristic function."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special, stats
+from scipy import stats
 from sklearn.utils import check_random_state
 
 from skstructest._typing import Array, Seed
-from skstructest._validation import check_count, check_option
+from skstructest._validation import check_count
+from skstructest.datasets._families import StandardDensity
 
 
 @runtime_checkable
@@ -97,73 +97,6 @@ class NormalMixture:
         return generator.normal(np.take(self.means, parts), np.take(self.scales, parts))
 
 
-class _Shape(NamedTuple):
-    distribution: Any
-    characteristic_function: Callable[[Array], Array]
-    squared_norm: float
-
-
-def _gamma(shape: float) -> _Shape:
-    squared_norm = special.beta(shape - 0.5, 0.5) / (2 * np.pi)
-    return _Shape(stats.gamma(shape), lambda t: (1 - 1j * t) ** -shape, squared_norm)
-
-
-_SHAPES = {
-    "exponential": _gamma(1),
-    "uniform": _Shape(stats.uniform(), lambda t: np.exp(0.5j * t) * np.sinc(t / (2 * np.pi)), 1),
-    "triangular": _Shape(stats.triang(0.5, -1, 2), lambda t: np.sinc(t / (2 * np.pi)) ** 2, 2 / 3),
-    "laplace": _Shape(stats.laplace(), lambda t: 1 / (1 + t**2), 1 / 4),
-    "cauchy": _Shape(stats.cauchy(), lambda t: np.exp(-abs(t)), 1 / (2 * np.pi)),
-    "student3": _Shape(
-        stats.t(3),
-        lambda t: (1 + 3**0.5 * abs(t)) * np.exp(-(3**0.5) * abs(t)),
-        5 / (4 * 3**0.5 * np.pi),
-    ),
-    "gamma2": _gamma(2),
-    # A pole like x ** -0.25 at zero, whose square is still integrable.
-    "unbounded": _gamma(0.75),
-}
-
-
-@dataclass(frozen=True)
-class StandardDensity:
-    """A textbook density with an edge, a kink, a pole or heavy tails, as a :class:`KnownDensity`.
-
-    Parameters
-    ----------
-    name : str
-        ``"exponential"``, ``"uniform"``, ``"triangular"``, ``"laplace"``, ``"cauchy"``,
-        ``"student3"``, ``"gamma2"`` or ``"unbounded"`` (the gamma density of shape 3/4).
-    """
-
-    name: str
-
-    def __post_init__(self) -> None:
-        check_option("name", self.name, _SHAPES)
-
-    @property
-    def squared_norm(self) -> float:
-        """The integral of the squared density."""
-        return float(_SHAPES[self.name].squared_norm)
-
-    def pdf(self, x: ArrayLike) -> Array:
-        """Return the density at each value, in the shape of ``x``."""
-        return _SHAPES[self.name].distribution.pdf(x)
-
-    def cdf(self, x: ArrayLike) -> Array:
-        """Return the probability below each value, in the shape of ``x``."""
-        return _SHAPES[self.name].distribution.cdf(x)
-
-    def characteristic_function(self, frequencies: ArrayLike) -> Array:
-        """Return the mean of ``exp(1j * frequency * X)`` at each frequency."""
-        return _SHAPES[self.name].characteristic_function(np.asarray(frequencies, float)) + 0j
-
-    def sample(self, n: int, random_state: Seed = None) -> Array:
-        """Draw an array of shape (n, 1)."""
-        check_count("n", n)
-        return _SHAPES[self.name].distribution.rvs((n, 1), random_state=random_state)
-
-
 # (relative weight, mean, standard deviation) of each component, after Marron and Wand (1992).
 _MIXTURES: dict[str, list[Any]] = {
     "gaussian": [(1, 0, 1)],
@@ -190,5 +123,13 @@ _MIXTURES: dict[str, list[Any]] = {
 MARRON_WAND: tuple[str, ...] = tuple(_MIXTURES)
 DENSITIES: dict[str, KnownDensity] = {
     **{name: NormalMixture(*zip(*parts, strict=True)) for name, parts in _MIXTURES.items()},
-    **{name: StandardDensity(name) for name in _SHAPES},
+    "exponential": StandardDensity("expon"),
+    "uniform": StandardDensity("uniform"),
+    "triangular": StandardDensity("triang", (0.5,), loc=-1, scale=2),
+    "laplace": StandardDensity("laplace"),
+    "cauchy": StandardDensity("cauchy"),
+    "student3": StandardDensity("t", (3,)),
+    "gamma2": StandardDensity("gamma", (2,)),
+    # A pole like x ** -0.25 at zero, whose square is still integrable.
+    "unbounded": StandardDensity("gamma", (0.75,)),
 }

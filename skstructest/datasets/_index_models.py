@@ -70,7 +70,10 @@ class IndexModel:
     def predict(self, X: ArrayLike) -> Array:
         """Return the true regression function at each row."""
         link = LINKS[self.link] if isinstance(self.link, str) else self.link
-        return link(*self.indices @ check_array(X).T)
+        rows = check_array(X)
+        if rows.shape[1] != self.indices.shape[1]:
+            raise ValueError(f"X has {rows.shape[1]} columns; pass {self.indices.shape[1]}.")
+        return link(*self.indices @ rows.T)
 
     def sample(self, n: int, random_state: Seed = None) -> tuple[Array, Array]:
         """Draw ``X`` and ``y`` with ``n`` rows."""

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skstructest._typing import Array, Seed
-from skstructest._validation import all_or_nothing, check_count
+from skstructest._validation import all_or_nothing, check_count, refuse_dates
 from skstructest.datasets import KnownDensity
 from skstructest.density._classic import tail_weight
 from skstructest.density._signed import centre_and_spread, proper_curve, standardise
@@ -31,6 +31,7 @@ class _KernelDensity(DensityMixin, BaseEstimator):
     kernel: str
 
     def _column(self, X: ArrayLike, reset: bool = False) -> Array:
+        refuse_dates(X)
         rows = validate_data(self, X, dtype=np.float64, reset=reset)
         if rows.shape[1] != 1:
             raise ValueError(
@@ -87,8 +88,8 @@ class KernelOracleDensity(_KernelDensity):
     Parameters
     ----------
     truth : KnownDensity or str
-        The density of the data as they reach this estimator, or its name in
-        ``datasets.DENSITIES``.
+        The density of the data as they reach this estimator, its name in
+        ``datasets.DENSITIES``, or a frozen scipy distribution (see ``datasets.StandardDensity``).
     kernel : {"gaussian", "epanechnikov", "fejer", "silverman", "sinc"}, default="gaussian"
         The last two take negative values.
 

@@ -1,15 +1,16 @@
 """Single-index kernel regressors whose tuning comes from the truth or from the data."""
 
 import warnings
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skstructest._typing import Array
-from skstructest._validation import all_or_nothing, check_option
+from skstructest._validation import all_or_nothing, check_option, refuse_dates
 from skstructest.datasets import IndexModel
 from skstructest.datasets._index_models import Link
 from skstructest.oracles._direction import cross_validated_direction
@@ -22,6 +23,18 @@ MISMATCH, MISMATCH_ROWS = 1.25, 30
 def _check_degree(degree: object) -> None:
     if degree not in (0, 1):
         raise ValueError(f"degree must be 0 (local constant) or 1 (local linear); got {degree!r}.")
+
+
+def _training_data(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
+    refuse_dates(X)
+    rows, responses = validate_data(estimator, X, y, dtype=np.float64)
+    return rows, check_array(responses, ensure_2d=False, dtype=np.float64, input_name="y")
+
+
+def _index_values(estimator: Any, X: ArrayLike) -> Array:
+    check_is_fitted(estimator)
+    refuse_dates(X)
+    return validate_data(estimator, X, dtype=np.float64, reset=False) @ estimator.index_
 
 
 def _unit(y: Array) -> float:
@@ -83,14 +96,16 @@ class KernelOracleRegressor(RegressorMixin, BaseEstimator):
         """Fit to rows ``X`` and responses ``y``."""
         check_option("bandwidth", self.bandwidth, ("global", "pointwise"))
         _check_degree(self.degree)
-        rows, responses = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        rows, responses = _training_data(self, X, y)
         if self.link is None or np.asarray(self.index).shape != rows.shape[1:]:
             raise ValueError(
                 f"An oracle needs the true link, and an index with one entry for each of the "
                 f"{rows.shape[1]} columns. Without them, use CrossValidatedKernelRegressor."
             )
-        self.index_ = np.array(self.index, dtype=float)
-        u, responses = rows @ self.index_, responses.astype(float)
+        self.index_ = check_array(
+            self.index, ensure_2d=False, dtype=float, copy=True, input_name="index"
+        )
+        u = rows @ self.index_
         truth = self._link(u)
         self.unit_ = unit = _unit(responses)
         self.noise_ = unit * float(np.mean(((responses - truth) / unit) ** 2)) ** 0.5
@@ -122,8 +137,7 @@ class KernelOracleRegressor(RegressorMixin, BaseEstimator):
         return self.groups_.bandwidths()[self._errors(u)[1].argmin(axis=0)]
 
     def _project(self, X: ArrayLike) -> Array:
-        check_is_fitted(self)
-        u = validate_data(self, X, dtype=np.float64, reset=False) @ self.index_
+        u = _index_values(self, X)
         return u.clip(*self.groups_.positions[[0, -1]])
 
     def _link(self, u: Array) -> Array:
@@ -172,7 +186,7 @@ class CrossValidatedKernelRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to rows ``X`` and responses ``y``."""
         _check_degree(self.degree)
-        rows, responses = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        rows, responses = _training_data(self, X, y)
         table, counts = np.unique(np.c_[rows, responses], axis=0, return_counts=True)
         self.unit_ = _unit(table[:, -1])
         rows, responses = table[:, :-1], table[:, -1] / self.unit_
@@ -185,6 +199,5 @@ class CrossValidatedKernelRegressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> Array:
         """Return the kernel estimate at each row."""
-        check_is_fitted(self)
-        u = validate_data(self, X, dtype=np.float64, reset=False) @ self.index_
+        u = _index_values(self, X)
         return self.unit_ * self.groups_.smooth(u, self.bandwidth_, self.degree)[0][:, 0]

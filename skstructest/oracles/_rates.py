@@ -79,7 +79,9 @@ def index_rate(
     >>> round(index_rate(1000, 2), 3), round(index_rate(1000, [1, 2], n_features=10), 3)
     (0.137, 0.241)
     """
-    check_count("n", n, least=2)
+    check_positive("n", n)
+    if n < 2:
+        raise ValueError(f"n must be at least 2; got {n!r}.")
     check_positive("lipschitz", lipschitz)
     exponents = np.ravel(smoothness).tolist()
     check_count("The number of smoothness exponents", len(exponents))

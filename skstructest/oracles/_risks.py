@@ -9,7 +9,7 @@ from scipy.optimize import isotonic_regression, minimize_scalar
 
 from skstructest._typing import Array
 from skstructest._validation import check_option, check_positive
-from skstructest.datasets import DENSITIES, KnownDensity
+from skstructest.datasets import DENSITIES, KnownDensity, StandardDensity
 from skstructest.oracles._kernels import named_kernel
 
 # Quadrature cells, in units of the density's typical height. They are narrow where a spectrum
@@ -37,14 +37,16 @@ class _Spectrum(NamedTuple):
 
 
 def known_density(truth: KnownDensity | str | None) -> KnownDensity:
-    """Resolve a name, and refuse what is not a density with a known spectrum."""
+    """Resolve a name or a scipy distribution, and refuse a density with no known spectrum."""
     if isinstance(truth, str):
         check_option("truth", truth, DENSITIES)
         return DENSITIES[truth]
+    if hasattr(truth, "dist"):
+        return StandardDensity.from_scipy(truth)
     if not isinstance(truth, KnownDensity):
         raise TypeError(
-            "truth must be a name in datasets.DENSITIES, a datasets.NormalMixture, or an object "
-            f"with the members of datasets.KnownDensity; got {truth!r}."
+            "truth must be a name in datasets.DENSITIES, a frozen distribution such as "
+            f"scipy.stats.norm(), or a datasets.KnownDensity such as NormalMixture; got {truth!r}."
         )
     return truth
 
@@ -79,7 +81,7 @@ def linear_risk(
     Parameters
     ----------
     truth : KnownDensity or str
-        The density, or its name in ``datasets.DENSITIES``.
+        The density, its name in ``datasets.DENSITIES``, or a frozen scipy distribution.
     n : int
         The sample size.
     weight_function : callable
@@ -98,7 +100,11 @@ def linear_risk(
     0.0141
     """
     spectrum = _spectrum(truth, n, breaks)
-    return spectrum.risk(np.asarray(weight_function(spectrum.frequencies), dtype=float), n)
+    with np.errstate(over="ignore"):  # the frequencies go far enough for powers to overflow
+        weights = np.asarray(weight_function(spectrum.frequencies), dtype=float)
+    if weights.shape != spectrum.frequencies.shape or not np.isfinite(weights).all():
+        raise ValueError("weight_function must return one finite weight for each frequency.")
+    return spectrum.risk(weights, n)
 
 
 def kernel_risk(
@@ -171,7 +177,7 @@ def linear_oracle_risk(truth: KnownDensity | str, n: int) -> float:
 def sobolev_radius(truth: KnownDensity | str, smoothness: float) -> float:
     """Return the least ``radius`` of :func:`pinsker_risk` whose class holds the density.
 
-    That is infinite for a density that is not so smooth.
+    That is infinite for a density that is not so smooth, or within about 0.05 of its limit.
     """
     check_positive("smoothness", smoothness)
     frequencies, widths, power = _spectrum(truth, 1)

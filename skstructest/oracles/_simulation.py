@@ -46,7 +46,8 @@ def compare_with_oracle(
     estimators : dict
         Unfitted estimators or pipelines, by name. Any ``random_state`` left as None is seeded.
     truth : KnownDensity, str or IndexModel
-        A density, its name in ``datasets.DENSITIES``, or the truth of ``make_single_index``.
+        A density, its name in ``datasets.DENSITIES``, a frozen scipy distribution, or the truth
+        of ``make_single_index``.
     sample_sizes : sequence of int, default=(100, 1000)
         The numbers of training rows.
     oracle : estimator, optional
@@ -84,6 +85,13 @@ def compare_with_oracle(
     check_count("n_repeats", n_repeats, least=2)
     model = truth if isinstance(truth, IndexModel) else known_density(truth)
     everyone = {**estimators, "oracle": _default_oracle(model) if oracle is None else oracle}
+    needed = "predict" if isinstance(model, IndexModel) else "score_samples"
+    for name, estimator in everyone.items():
+        if not hasattr(estimator, needed):
+            raise TypeError(
+                f"The estimator {name!r} has no {needed}. Pair density estimators with a density "
+                "as the truth, and regressors with an IndexModel."
+            )
     seeds = check_random_state(random_state).randint(MAX_SEED, size=n_repeats).tolist()
     losses = map_chunks(
         _losses,

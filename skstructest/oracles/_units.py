@@ -37,7 +37,7 @@ def log_density(estimator: Any, X: Any) -> Map:
         return rows
 
     def transform(rows: Array) -> Any:
-        result = as_input(rows)
+        result = as_input(rows.copy())  # a transformer with copy=False would overwrite them
         for transformer in transformers:
             result = transformer.transform(result)
         return result
@@ -102,7 +102,8 @@ def _log_jacobian(transform: Map, rows: Array) -> Map:
             columns.append((transform(above) - transform(below)) / run)
         return np.stack(columns, axis=1)
 
-    _check_invertible(jacobians(rows))
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+        _check_invertible(jacobians(rows))
     only_positive = positive & _refuses(transform, np.where(positive, -rows[:1], rows[:1]))
 
     def log_volumes(points: Array) -> Array:

@@ -112,7 +112,7 @@ def test_index_rates():
         (oracles.index_rate, (500, 0), "positive"),
         (oracles.pinsker_risk, (500, 0.5, 1), "above 1/2"),
         (oracles.kernel_risk, ("claw", 10, 1, "box"), "kernel must be"),
-        (oracles.kernel_risk, (stats.norm(), 10, 1), "KnownDensity"),
+        (oracles.kernel_risk, (stats.norm().pdf, 10, 1), "KnownDensity"),
         (oracles.block_oracle_risk, ("claw", 10, [2, 1]), "increasing"),
     ],
 )

@@ -29,7 +29,9 @@ def map_chunks(
     serial = len(chunks) < 2 or backend.nesting_level or effective_n_jobs(n_jobs) == 1
     if serial and not verbose:
         return [function(chunk, *shared) for chunk in chunks]
-    run = Parallel(n_jobs=n_jobs, backend="sequential" if serial else None, verbose=verbose)
+    # Dask drops a worker's copy of the data whenever no task waits for it, so all are queued.
+    options = {"pre_dispatch": "all", "verbose": verbose}
+    run = Parallel(n_jobs=n_jobs, backend="sequential" if serial else None, **options)
     if serial or not hasattr(backend, "client"):
         return run(delayed(function)(chunk, *shared) for chunk in chunks)
 

@@ -1,5 +1,6 @@
 """Work on a real Dask cluster of worker processes equals the same work done serially."""
 
+import multiprocessing.forkserver
 import os
 from collections import Counter
 from functools import partial
@@ -20,12 +21,22 @@ from skstructest.oracles import compare_with_oracle
 from skstructest.regression import MultiIndexLepskiRegressor, SingleIndexLepskiRegressor
 
 X, y, truth = make_single_index(300, 2, random_state=0)
+CLUSTER_CONFIG = {
+    "distributed.worker.multiprocessing-method": "forkserver",
+    # Idle copies of data are dropped often, and no task moves to a worker that has just lost one.
+    "distributed.scheduler.active-memory-manager.interval": "200ms",
+    "distributed.scheduler.work-stealing": False,
+}
 
 
 @pytest.fixture(scope="module")
 def cluster_client():
+    # Workers fork from a process that has done the imports, so replacing one takes no time.
+    multiprocessing.set_forkserver_preload(["distributed", "dask.array", "skstructest.oracles"])
+    multiprocessing.forkserver.ensure_running()
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with (
+        dask.config.set(CLUSTER_CONFIG),
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
         Client(cluster) as client,
     ):

@@ -92,7 +92,9 @@ def standardised(peer):
 
 @standardised
 def mixture(X):
-    sizes = [size for size in (1, 2, 3, 4, 5, 6, 8, 12, 16, 24) if 5 * size <= len(X)]
+    # With too few rows for a component, BIC would choose singular ones.
+    most = max(len(X) // (5 * X.shape[1]), 1)
+    sizes = [size for size in (1, 2, 3, 4, 5, 6, 8, 12, 16, 24) if size <= most]
     fits = [GaussianMixture(size, random_state=0).fit(X) for size in sizes]
     return min(fits, key=lambda fit: fit.bic(X)).score_samples
 
@@ -123,7 +125,7 @@ def leads(ours, train, peers_train, test):
 
 
 def rounded(row):
-    return {key: f"{x:+.2f}" if isinstance(x, float) else x for key, x in row.items()}
+    return {key: f"{x:+z.2f}" if isinstance(x, float) else x for key, x in row.items()}
 
 
 def simulated():

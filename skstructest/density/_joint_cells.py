@@ -139,6 +139,10 @@ def _widths(values: Array, ties: Array) -> Array:
         # A constant has no scale of its own. A unit cell is that of a dummy or a count.
         return np.maximum(1.0, 1e3 * np.spacing(np.abs(values)))
     step = common_step(gaps)
+    if step:
+        # Rare values suggest a sparse sample from a fine lattice. Without them the levels are
+        # brackets, as wide as their smallest gap. Between the two the width moves gradually.
+        step *= (gaps.min() / step) ** max(1 - 2 * np.mean(ties < LEAST_TIES), 0)
     # Uneven levels reach to their neighbours. The more values are seen once, the more the column
     # is a heap among measurements, and the less those gaps mean.
     nearest = np.minimum(np.r_[np.inf, gaps], np.r_[gaps, np.inf])

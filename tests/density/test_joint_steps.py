@@ -116,9 +116,10 @@ def test_columns_are_told_apart(rng):
         ([0] * 20 + [3, 16], [1, 1, 1]),
         ([1, 2, 5, 10] * 5, [1, 1, 1, 1]),
         ([0, 1, 1 + np.e] * 5, [1, 1, np.e]),
+        ([19, 22, 27, 32] * 5, [3, 3, 3, 3]),
         ([7] * 5, [1]),
     ],
-    ids=["sparse", "counts", "uneven", "constant"],
+    ids=["sparse", "counts", "uneven", "brackets", "constant"],
 )
 def test_cell_widths(x, widths):
     cells = fit_cells(np.array(x, dtype=float), np.ones(len(x)), OPEN)

@@ -20,7 +20,11 @@ myst_heading_anchors = 3
 
 default_role = "py:obj"
 autodoc_typehints = "none"
-autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,tuple"}
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": "BaseEstimator,tuple,dict",
+    "exclude-members": "set_fit_request,set_partial_fit_request,set_score_request",
+}
 numpydoc_show_class_members = False
 
 sphinx_gallery_conf = {
@@ -31,3 +35,12 @@ sphinx_gallery_conf = {
     "download_all_examples": False,
     "write_computation_times": False,
 }
+
+
+def setup(app):
+    """Leave scikit-learn's inherited methods to its own manual, to whose labels they link."""
+
+    def is_inherited(app, what, name, member, skip, options):
+        return getattr(member, "__module__", "").startswith("sklearn") or None
+
+    app.connect("autodoc-skip-member", is_inherited)

@@ -20,9 +20,11 @@ GROWTH, CLEAR_SIGNAL = 12, 15.0
 MANY_ROWS = 30_000
 # The link is clearly curved if it beats a line by this many standard errors of the held-out
 # loss, or leaves only this share of it: on a steep link a few rows hold the whole gain.
-CURVE_EVIDENCE, CURVE_LOSS = 2.5, 0.5
+CURVE_EVIDENCE, CURVE_LOSS = 1.5, 0.5
 # Otherwise a free direction would line up noise into bends, so they must show this much more.
 CAUTION = 10.0
+# Below this many standard errors there is not even a hint, and the search is disregarded.
+HINT_EVIDENCE = 0.5
 # With fewer rows than this for each column, and no clear curve, ridge regression is final.
 SCARCE_ROWS = 4
 # One more index must lower the held-out loss by this many standard errors.
@@ -62,21 +64,23 @@ def fit_directions(
         best, curved = Candidate(directions, held_out, fit.link), True
 
     if not curved and sample.size < SCARCE_ROWS * (rank + 1):
-        fit = _straight_link(sample, slopes, line_residuals)
-        precision = step(sample, best.directions, fit.link, Weighting()).precision
+        directions, fit = unit(slopes[:, None]), _straight_link(sample, slopes, line_residuals)
+        precision = step(sample, directions, fit.link, Weighting()).precision
         # Ridge regression has shrunk the slope already, so the direction is charged nothing.
-        return Refined(best.directions, fit, replace(precision, freedom=0.0))
+        return Refined(directions, fit, replace(precision, freedom=0.0))
     return _refine_in_stages(sample, part, best, 1.0 if curved else CAUTION, huber, n_jobs)
 
 
 def _line_or_curve(search: Search, slopes: Array) -> tuple[Candidate, bool]:
-    """Return the best direction if its link is clearly curved, and ridge regression's if not."""
+    """Return the best direction, or ridge regression's, and whether a curve is clear."""
     _, straight = linear_fit(search.sample)
     if search.is_possible:
         best = search.first_direction(slopes)
         large_gain = search.loss(best.held_out) < CURVE_LOSS * search.loss(straight)
         if large_gain or search.beats(best.held_out, straight, CURVE_EVIDENCE):
             return best, True
+        if search.beats(best.held_out, straight, HINT_EVIDENCE):
+            return best, False
     link = _straight_link(search.sample, slopes, straight).link
     return Candidate(unit(slopes[:, None]), straight, link), False
 

@@ -135,7 +135,7 @@ def _local_fits(widths: Array, grid: Grid, design: Array, scatter: Array, target
 def _polynomial_fits(
     nodes: Array, degree: int, design: Array, scatter: Array, targets: Array
 ) -> Array:
-    """Return the value for each target, the variance and leverage of weighted polynomial fits at the nodes."""
+    """Fit polynomials at the nodes; return a value for each target, the variance and leverage."""
     products = _product_table(len(nodes), degree)
     at_nodes = monomials(nodes, degree)[:, None, :]
     diagonal = np.arange(len(products))

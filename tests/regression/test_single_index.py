@@ -71,6 +71,11 @@ def test_estimates_the_mean_under_skewed_noise():
     assert upper > -2 * lower
 
 
+def test_weak_parabola_is_not_taken_for_a_flat_line():
+    fits = [fit(*draw(lambda u: u**2 / 4, 300, 1.0, seed)) for seed in range(5)]
+    assert np.median([angle(model) for model in fits]) < 0.35
+
+
 def test_faint_symmetric_signal_is_found_in_many_rows():
     assert angle(fit(*draw(lambda u: 0.1 * np.cos(2 * u), 45_000, 1.0))) < 0.15
 

@@ -10,7 +10,9 @@ from skstructest.density._classic import invert, stein_weights, weakly_geometric
 from skstructest.density._signed import centre_and_spread
 
 # Samples of each size. The largest take most of the time.
-REPEATS = {10**2: 100, 10**3: 40, 10**4: 12, 10**5: 4, 10**6: 2}
+REPEATS = {10**2: 100, 10**3: 40, 10**4: 12, 10**5: 8, 10**6: 10}
+# The pole's loss varies little between samples, so fewer will do.
+POLE_REPEATS = REPEATS | {10**5: 4, 10**6: 2}
 # Each density with the smoothness of a Sobolev class that holds it. Those need more than 1/2.
 SMOOTHNESS = {"gaussian": 2, "claw": 2, "laplace": 1, "unbounded": None}
 KERNELS = {"Gaussian": "gaussian", "Fejér": "fejer", "Silverman": "silverman"}
@@ -27,17 +29,23 @@ def classic_loss(truth, n, repeat, **options):
     x, masses = truth.sample(n, np.random.RandomState([SEED, n, repeat]))[:, 0], np.full(n, 1 / n)
     _, spread = centre_and_spread(x, masses)
     edges = weakly_geometric_edges(n, **options) / spread
+    if n >= 10**6 and np.isfinite(truth.pdf(0)):
+        # Rounding to half the shortest period is five times faster, and far below the noise.
+        step = np.pi / edges[-1]
+        x, counts = np.unique(np.round(x / step) * step, return_counts=True)
+        masses = counts / n
     estimate = invert(x, masses, edges, stein_weights(x, masses, edges, n), MIDDLES)
     return (estimate - truth.pdf(MIDDLES)) ** 2 @ np.diff(EDGES), edges
 
 
 def theorem_rows(name, n):
-    truth = DENSITIES[name]
-    losses, edges = zip(*(classic_loss(truth, n, i) for i in range(REPEATS[n])), strict=True)
+    truth, repeats = DENSITIES[name], (REPEATS if SMOOTHNESS[name] else POLE_REPEATS)[n]
+    losses, edges = zip(*(classic_loss(truth, n, i) for i in range(repeats)), strict=True)
     risk, block = np.mean(losses), oracles.block_oracle_risk(truth, n, np.mean(edges, axis=0))
     ratios = {
         "Density": name,
         "n": n,
+        "Samples": repeats,
         "Standard error, %": round(100 * sem(losses) / risk),
         "Block": risk / block,
         "Monotone": risk / oracles.monotone_oracle_risk(truth, n),

@@ -23,6 +23,8 @@ from skstructest.regression import MultiIndexLepskiRegressor, SingleIndexLepskiR
 X, y, truth = make_single_index(300, 2, random_state=0)
 CLUSTER_CONFIG = {
     "distributed.worker.multiprocessing-method": "forkserver",
+    # A worker may be calling the one that died, and waits this long before it looks elsewhere.
+    "distributed.comm.timeouts.connect": "10s",
     # Idle copies of data are dropped often, and no task moves to a worker that has just lost one.
     "distributed.scheduler.active-memory-manager.interval": "200ms",
     "distributed.scheduler.work-stealing": False,

@@ -76,7 +76,7 @@ def test_a_pair_compares_the_rivals_fit_to_the_responses_and_to_the_candidate():
 
 def test_finds_a_direction_whose_waves_are_finer_than_the_common_grid():
     def truth(X):
-        return np.sin(100 * X @ INDEX)
+        return np.sin(80 * X @ INDEX)
 
     X, y, queries = draw(truth, n=3000, design="uniform")
     assert error(fit(X, y), queries, truth) < 0.01

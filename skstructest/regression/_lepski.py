@@ -14,6 +14,8 @@ from skstructest.regression._smoothers import Ladder, fit_ladder
 THRESHOLD = 1.2
 # ...plus this much for each factor e in the number of places where it could occur by chance.
 MULTIPLICITY = 0.5
+# A global polynomial is allowed this much more: if it is right, the next rung is far worse.
+POLYNOMIAL_LEEWAY = 1.4
 # Squared differences are pooled over this many of the flexible fit's bandwidths.
 POOLING = 1.5
 # Two fits of like variance still differ by chance: the least share of variance deemed saved.
@@ -46,6 +48,7 @@ def rung_shares(
     ``caution`` multiplies the allowance for chance.
     """
     rejected = np.zeros_like(ladder.values)
+    leeway = np.where(np.isinf(ladder.widths).all(axis=1, keepdims=True), POLYNOMIAL_LEEWAY, 1.0)
     for rung in range(1, len(rejected)):
         width, variance = ladder.widths[rung], ladder.variances[rung]
         stiffer = np.flatnonzero((ladder.widths[:rung] >= width).all(axis=1))
@@ -55,6 +58,7 @@ def rung_shares(
         squares[stiffer == ladder.highest] = ladder.departures[rung] ** 2
         pooled = grid.smooth(np.array([squares, saved]) * (mass / variance), POOLING * width)
         threshold = THRESHOLD + caution * MULTIPLICITY * np.log(ladder.freedom[rung])
+        threshold = threshold * leeway[stiffer]
         supported = 1 - _soft_step(ladder.leverages[rung] * row_weight / MAX_LEVERAGE)
         verdict = supported * _soft_step(pooled[0] / (threshold * pooled[1]))
         rejected[stiffer] = np.maximum(rejected[stiffer], verdict)

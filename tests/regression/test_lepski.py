@@ -72,10 +72,12 @@ def test_bandwidth_narrows_at_a_jump_alone():
     assert_allclose(link.value(np.array([[-0.08], [0.08]])), [-1, 1], atol=0.15)
 
 
-def test_a_cubic_link_gets_the_global_cubic():
-    index = np.random.default_rng(1).uniform(-2, 2, (1000, 1))
-    link = link_of(index, index[:, 0] ** 3, 0.1)
-    assert np.median(link.bandwidth(index)) > 2
+def test_a_cubic_link_is_fitted_nearly_as_well_as_by_a_cubic():
+    index = np.random.default_rng(1).uniform(-2, 2, 1000)
+    links = [link_of(index[:, None], index**3, 0.1, seed) for seed in range(20)]
+    errors = [link.value(index[:, None]) - index**3 for link in links]
+    # Least squares with four coefficients has a mean squared error of 4 * 0.1**2 / 1000.
+    assert np.mean(np.square(errors)) < 2 * 4e-5
 
 
 def test_each_index_gets_its_own_bandwidth():

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 
+from skstructest._pipelines import flattened
 from skstructest._typing import Array
 
 # Central differences over this share of a column's spread are good to about ten digits.
@@ -26,7 +26,7 @@ Map = Callable[[Array], Array]
 
 def log_density(estimator: Any, X: Any) -> Map:
     """Return the estimator's log density as a function of arrays of rows like those of ``X``."""
-    *transformers, final = _steps(estimator)
+    *transformers, final = flattened(estimator)
     if not hasattr(final, "score_samples"):
         raise TypeError(f"{type(final).__name__} has no score_samples; pass a density estimator.")
 
@@ -60,16 +60,6 @@ def log_density(estimator: Any, X: Any) -> Map:
         return scores
 
     return in_data_units
-
-
-def _steps(estimator: Any) -> list[Any]:
-    """Flatten nested pipelines and fitted searches."""
-    if hasattr(estimator, "best_estimator_"):
-        return _steps(estimator.best_estimator_)
-    if isinstance(estimator, Pipeline):
-        steps = [step for _, step in estimator.steps if step not in (None, "passthrough")]
-        return [part for step in steps for part in _steps(step)]
-    return [estimator]
 
 
 def _log_jacobian(transform: Map, rows: Array) -> Map:

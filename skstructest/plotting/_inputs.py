@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
+from skstructest._pipelines import flattened
 from skstructest._typing import Array
 from skstructest.plotting._view import some_rows
 
@@ -20,18 +20,9 @@ SPREAD_ROWS = 200
 
 
 def steps(estimator: Any) -> list[Any]:
-    """Return the transformers and then the model, through fitted searches and pipelines."""
+    """Return the steps of an estimator, which must be fitted."""
     check_is_fitted(estimator)
-    return _flattened(estimator)
-
-
-def _flattened(estimator: Any) -> list[Any]:
-    if hasattr(estimator, "best_estimator_"):
-        return _flattened(estimator.best_estimator_)
-    if isinstance(estimator, Pipeline):
-        active = [step for _, step in estimator.steps if step not in (None, "passthrough")]
-        return [part for step in active for part in _flattened(step)]
-    return [estimator]
+    return flattened(estimator)
 
 
 def final_model(estimator: Any, attribute: str, needed: str) -> Any:

@@ -61,6 +61,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array | None:
     """Return one finite, non-negative weight per row, or None where all rows count alike."""
     if sample_weight is None:
         return None
+    refuse_masked(sample_weight, "sample_weight")
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(
@@ -79,11 +80,31 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array | None:
     return weights
 
 
+def refuse_masked(array: Any, name: str = "X") -> None:
+    """Refuse masked entries, whose hidden values would silently be used."""
+    if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
+        raise ValueError(f"{name} has masked entries. Drop those rows, or fill them in.")
+
+
 def refuse_dates(X: Any) -> None:
     """Refuse dates and durations, which would silently become counts of an unstated unit."""
-    dtypes = np.ravel(getattr(X, "dtypes", getattr(X, "dtype", ())))
-    if any(getattr(dtype, "kind", None) in ("m", "M") for dtype in dtypes):
+    if isinstance(X, list | tuple):
+        # Lists have no types of their own, so the first row speaks for them.
+        cells = X[0] if X and np.iterable(X[0]) else X[:1]
+        dtypes = [getattr(cell, "dtype", None) for cell in cells]
+    else:
+        dtypes = list(np.ravel(getattr(X, "dtypes", getattr(X, "dtype", ()))))
+    if any(map(_is_temporal, dtypes)):
         raise TypeError(
             "X holds dates or durations. Convert them to numbers in a unit of your choice, "
             "such as (dates - start) / numpy.timedelta64(1, 'D')."
         )
+
+
+def _is_temporal(dtype: Any) -> bool:
+    """Recognise the types of numpy, pandas (within categories too) and polars."""
+    if hasattr(dtype, "is_temporal"):
+        return dtype.is_temporal()
+    if hasattr(dtype, "categories"):
+        dtype = dtype.categories.dtype
+    return getattr(dtype, "kind", None) in ("m", "M")

@@ -18,7 +18,7 @@ from sklearn.neighbors import KernelDensity
 
 from skstructest import BlockSteinDensity
 from skstructest.datasets import DENSITIES
-from skstructest.density import _adaptive, _stack, _stein
+from skstructest.density import _adaptive, _stack, _stein, _warps
 from skstructest.density._histogram import Histogram
 from skstructest.oracles import KernelOracleDensity, mean_log_density
 
@@ -166,6 +166,10 @@ def first_system(n_bins, original=_stein._block_systems):
     return original(n_bins)[:1] * _stein.BLOCK_SYSTEMS
 
 
+def equal_weights(candidates, *_):
+    return np.full(len(candidates), 1 / len(candidates))
+
+
 def literal_ties(summary, bounds):
     values, masses = summary.values, summary.masses
     return Histogram.of_runs(values, values, masses, masses / summary.total_weight), []
@@ -180,9 +184,9 @@ def departures():
         "monotone filters": [(_stein, "monotone_weights", _stein.block_weights)],
         "local blocks": [(_stack, "shrink_locally", _stein.shrink)],
         "the normal pilot": [(_stack, "normal_pilot", lambda masses, _: 0 * masses)],
-        "the warped axes": replaced_axes(skewed="tight", centred="wide"),
+        "the warped axes": replaced_axes(skewed="tight", centred="wide", piled="tight"),
         "axes that end with the data": replaced_axes(tight="wide", skewed="centred"),
-        "cross-validated weights": [(_stack, "stack_weights", lambda *_: np.full(4, 0.25))],
+        "cross-validated weights": [(_stack, "stack_weights", equal_weights)],
         "levelling of ripples": [(_stack, "level_ripples", lambda _, heights, __: heights.copy())],
         "islands": [(_adaptive, "split_islands", lambda sample: [sample])],
         "the reading of ties": [(_adaptive, "untie", literal_ties)],
@@ -219,6 +223,32 @@ def ablation_table(oracle):
         }
         for name, loss in found.items()
     ]
+
+
+def special_table():
+    """Departures that act only on data unlike those of the main table."""
+    cases = {
+        "the bump": ("6 normal rows", stats.norm(), 6, (_adaptive, "BUMP_ROWS", 1e-3)),
+        "the logit axis": (
+            "2,000 rows of Beta(0.3, 0.3)",
+            stats.beta(0.3, 0.3),
+            2000,
+            (_warps, "_piles_at_both_ends", lambda _: False),
+        ),
+    }
+
+    def divergence(truth, n):
+        fresh = truth.rvs((5000, 1), random_state=SEED)
+        draws = [truth.rvs((n, 1), random_state=SEED + seed) for seed in range(1, 41)]
+        scores = [BlockSteinDensity().fit(X).score_samples(fresh) for X in draws]
+        return truth.logpdf(fresh).mean() - np.mean(scores)
+
+    rows = []
+    for name, (data, truth, n, replacement) in cases.items():
+        rows.append({"Departure": name, "Data": data, "KL with it": divergence(truth, n)})
+        with patch.object(*replacement):
+            rows[-1]["KL without it"] = divergence(truth, n)
+    return rows
 
 
 def real_row(name, X):
@@ -270,4 +300,5 @@ def measure():
         "density_losses": losing,
         "density_real": Parallel(-1)(delayed(real_row)(*column) for column in columns.items()),
         "density_departures": ablation_table(oracle[2000]),
+        "density_special": special_table(),
     }

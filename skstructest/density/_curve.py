@@ -15,6 +15,8 @@ TAIL_POWER = 3
 CHUNK = 2**14
 # Buckets of the lookup table: enough that few of them hold a knot.
 BUCKETS = 2**15
+# Buckets narrower than this many floats would be uneven.
+BUCKET_FLOATS = 1e3
 # Probability left outside the lookup table at each end, so that outliers do not stretch it.
 UNTABLED = 1e-3
 # Knots that trace a tail move out by this factor, over which it is nearly straight.
@@ -75,7 +77,7 @@ class Curve:
         # knot, and the two that catch all far queries, are marked for a binary search.
         low, high = self.ppf(np.array([UNTABLED, 1 - UNTABLED]))
         step = (high - low) / BUCKETS
-        if step < 1e3 * np.spacing(max(abs(low), abs(high))):
+        if step < BUCKET_FLOATS * np.spacing(max(abs(low), abs(high))):
             return self._searched_log_pdf(x)
         fences = low + step * np.arange(-1, BUCKETS + 2)
         starts = np.interp(fences, self.knots, self.heights, left=np.nan, right=np.nan)

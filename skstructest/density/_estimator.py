@@ -17,6 +17,7 @@ from skstructest._validation import (
     check_weights,
     forget_fit,
     refuse_dates,
+    refuse_masked,
 )
 from skstructest.density._adaptive import curve_from_summary
 from skstructest.density._classic import fit_classic
@@ -136,18 +137,20 @@ class BlockSteinDensity(DensityMixin, BaseEstimator):
         self.random_state = random_state
 
     def _has_one_column(self) -> bool:
-        if not is_automatic(self.bandwidth) or getattr(self, "n_features_in_", 1) != 1:
+        bandwidth = getattr(self, "bandwidth_", self.bandwidth)
+        if not is_automatic(bandwidth) or getattr(self, "n_features_in_", 1) != 1:
             raise AttributeError("This method needs one column and bandwidth='auto'.")
         return True
 
     def _can_stream(self) -> bool:
-        if self.method != "adaptive":
-            raise AttributeError("This method needs method='adaptive'.")
+        if self.method != "adaptive" or not is_automatic(self.bandwidth):
+            raise AttributeError("This method needs method='adaptive' and bandwidth='auto'.")
         return self._has_one_column()
 
     def _is_classic(self) -> bool:
-        if self.method != "classic":
-            raise AttributeError("This method needs method='classic'.")
+        fitted = hasattr(self, "density_")
+        if not (hasattr(self, "classic_") if fitted else self.method == "classic"):
+            raise AttributeError("This method needs a fit with method='classic'.")
         return True
 
     @all_or_nothing
@@ -330,8 +333,7 @@ class BlockSteinDensity(DensityMixin, BaseEstimator):
         self, X: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[Array, Array | None, Array]:
         check_parameters(self.get_params())
-        refuse_dates(X)
-        rows = validate_data(self, X, dtype=np.float64, reset=not hasattr(self, "density_"))
+        rows = self._check_rows(X, reset=not hasattr(self, "density_"))
         weights = check_weights(sample_weight, len(rows))
         bounds = check_bounds(self.bounds, rows.shape[1])
         check_within(rows, weights, bounds)
@@ -339,8 +341,12 @@ class BlockSteinDensity(DensityMixin, BaseEstimator):
 
     def _check_queries(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
+        return self._check_rows(X, reset=False)
+
+    def _check_rows(self, X: ArrayLike, *, reset: bool) -> Array:
         refuse_dates(X)
-        return validate_data(self, X, dtype=np.float64, reset=False)
+        refuse_masked(X)
+        return validate_data(self, X, dtype=np.float64, reset=reset)
 
     def _absorb(self, summary: Summary, bounds: Array) -> Self:
         limits = float(bounds[0, 0]), float(bounds[0, 1])

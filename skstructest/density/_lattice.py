@@ -1,5 +1,8 @@
 """Rounded values: how to recognise them, how noisy their masses are, and the cells they fill."""
 
+import math
+from fractions import Fraction
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.interpolate import CubicHermiteSpline, CubicSpline
@@ -19,12 +22,21 @@ REGULAR_SHARE = 0.8
 SAME_MASS = 1 + 1e-9
 # Up to this many values, the shape of the masses cannot be told from their noise.
 FEW_VALUES = 8
-# Such a column is read as if its rarest value had this many rows, which keeps its proportions.
-TRUSTED_ROWS = 1000
 # Up to this many, such as hours or years of schooling, rough masses are real and not noise.
 CATEGORIES = 24
+# Two classes, or a few in proportions as fine as tenths, are more likely a table than a few rows.
+FEW_CLASSES, TENTH = 4, 0.101
+# The rarest value of a table is taken to have this many rows, which keeps its proportions.
+TRUSTED_ROWS = 1000
+# Categories at uneven steps, such as doses, typically have at least this many rows each.
+CATEGORY_ROWS = 5
+# Masses are read as whole counts to this relative error, with at most this many rows in the
+# smallest. Beyond that, any real weights would pass.
+COUNT_ERROR, MOST_ROWS = 1e-11, 10**5
 # Fourth differences cancel a smooth shape and leave the noise.
 ROUGHNESS = np.array([1, -4, 6, -4, 1]) / np.sqrt(70)
+# The relative standard error of their mean square, times the root of their number.
+ROUGHNESS_ERROR = 2.3
 # Long lattices are judged from about this many evenly spaced places.
 PROBES = 2**12
 # Pieces into which all cells together are cut: finer than any grid they are smoothed on.
@@ -48,6 +60,24 @@ def is_lattice(values: Array, masses: Array, *, exact: bool = False) -> bool:
     return bool(centres[regular].sum() > REGULAR_SHARE * centres.sum())
 
 
+def is_table(masses: Array) -> bool:
+    """Tell whether the masses count many rows in a few categories."""
+    if len(masses) > CATEGORIES:
+        return False
+    return bool(0 < row_mass(masses) * CATEGORY_ROWS < np.median(masses) * SAME_MASS)
+
+
+def row_mass(masses: Array) -> float:
+    """Return a row's mass in the smallest sample with these few proportions, or 0 if none has."""
+    if masses.min() <= masses.max() * COUNT_ERROR:
+        return 0
+    ratios = masses / masses.min()
+    rows = math.lcm(*(Fraction(r).limit_denominator(MOST_ROWS).denominator for r in ratios))
+    if rows > MOST_ROWS or not np.allclose(ratios * rows, np.round(ratios * rows), COUNT_ERROR, 0):
+        return 0
+    return masses.min() / rows
+
+
 def dispersion(values: Array, masses: Array) -> float:
     """Estimate the variance of a lattice's masses per unit of mass: 1 / n for n plain rows.
 
@@ -57,10 +87,15 @@ def dispersion(values: Array, masses: Array) -> float:
     # Where several values share the smallest mass, they are single rows.
     lone_rows = np.count_nonzero((masses > 0) & (masses < smallest * SAME_MASS)) > 1
     least = smallest if lone_rows else smallest / TRUSTED_ROWS
-    if len(masses) <= FEW_VALUES:
+    if len(masses) == 2 or (len(masses) <= FEW_CLASSES and row_mass(masses) < TENTH):
         return least
+    if len(masses) <= FEW_VALUES or is_table(masses):
+        return row_mass(masses) or least
     windows = _probe(masses, len(ROUGHNESS))
-    roughness = np.sum((windows @ ROUGHNESS) ** 2) / windows.mean(axis=1).sum()
+    levels = windows.mean(axis=1)
+    roughness = np.sum((windows @ ROUGHNESS) ** 2) / levels.sum()
+    # Too low a figure invents modes and too high a one costs little, so add a standard error.
+    roughness *= 1 + ROUGHNESS_ERROR * np.linalg.norm(levels / levels.sum())
     if len(masses) <= CATEGORIES:
         # Two masses differ by at least one row.
         differences = np.diff(np.sort(masses), prepend=0)
@@ -68,7 +103,7 @@ def dispersion(values: Array, masses: Array) -> float:
     # Skipped values are noise too, which the masses that remain do not show.
     gaps = np.diff(_probe(values, len(ROUGHNESS))[:, 1:4])
     beside_skip = windows[gaps.max(axis=1) > SAME_STEP * gaps.min(axis=1), 2]
-    return max(least, roughness, beside_skip @ beside_skip / windows.mean(axis=1).sum())
+    return max(least, roughness, beside_skip @ beside_skip / levels.sum())
 
 
 def cells(values: Array, bounds: Bounds) -> tuple[Array, Array]:
@@ -79,7 +114,9 @@ def cells(values: Array, bounds: Bounds) -> tuple[Array, Array]:
     # An end value has one gap, which is a skip if the next value's other gap says so.
     step[[0, -1]] = step[[1, -2]]
     below, above = (np.where(gap < SAME_STEP * step, gap, step) for gap in (below, above))
-    return (values - below / 2).clip(*bounds), (values + above / 2).clip(*bounds)
+    # Around a wild value, a step can be less than one float.
+    below, above = np.maximum([below / 2, above / 2], np.spacing(np.abs(values)))
+    return (values - below).clip(*bounds), (values + above).clip(*bounds)
 
 
 def spread(values: Array, masses: Array, least_dispersion: float, bounds: Bounds) -> Histogram:
@@ -98,6 +135,8 @@ def spread(values: Array, masses: Array, least_dispersion: float, bounds: Bounds
     slopes = CubicSpline(numbers, totals, bc_type="natural")(numbers, 1)
     slopes = slopes.clip(0, 3 * np.minimum(steps[:-1], steps[1:]))
     shares = np.maximum(np.diff(CubicHermiteSpline(numbers, totals, slopes)(positions)), 0)
+    # Rounding error in the spline must not fill a skip.
+    shares *= np.repeat(np.diff(totals) > 0, pieces)
     return Histogram(fine, shares, shares * max(dispersion(values, masses), least_dispersion))
 
 

@@ -7,6 +7,9 @@ from skstructest._typing import Array
 
 # The guess needs only the main modes; Stein's rule finds the rest.
 MOST_COMPONENTS = 4
+# With fewer rows each, components would close in on single rows, and BIC would reward them.
+COMPONENT_ROWS = 5
+# Bins enough for those modes, and few enough to make EM cheap.
 COARSE_BINS = 128
 # Rounds of EM from the start, and then on each fold. More rounds gained nothing.
 ROUNDS = 40
@@ -26,7 +29,8 @@ def normal_pilot(masses: Array, size: float) -> Array:
         (whole @ (centres - whole @ centres) ** 2 + COARSE_BINS**-2) / orders**2,
     )
     mixtures, likelihood = _improve(whole, centres, np.array(start), ROUNDS)
-    best = np.argmax(2 * size * likelihood - 3 * orders[:, 0] * np.log(size))
+    criterion = 2 * size * likelihood - 3 * orders[:, 0] * np.log(size)
+    best = np.argmax(criterion[: max(int(size / COMPONENT_ROWS + 1e-6), 1)])
     chosen = mixtures[:, best, None, : best + 1].repeat(len(masses), axis=1)
     weights, means, variances = _improve(coarse, centres, chosen, FOLD_ROUNDS)[0][..., None]
     # Sheppard's correction takes out the variance that coarse bins add.

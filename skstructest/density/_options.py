@@ -10,6 +10,7 @@ from skstructest._typing import Array
 from skstructest._validation import check_option
 
 EUCLIDEAN = ("euclidean", "l2", "minkowski", "p")
+KERNELS = ("gaussian", "tophat", "epanechnikov", "exponential", "linear", "cosine")
 TREE_HINTS = ("algorithm", "atol", "rtol", "breadth_first", "leaf_size")
 
 
@@ -46,9 +47,10 @@ def check_parameters(params: dict[str, Any]) -> None:
         if classic:
             raise ValueError("method='classic' has no bandwidth. Leave one of the two out.")
         return
+    check_option("kernel", params["kernel"], KERNELS)
     honoured = {
         "kernel": params["kernel"] == "gaussian",
-        "metric": params["metric"] in EUCLIDEAN,
+        "metric": str(params["metric"]) in EUCLIDEAN,
         "metric_params": params["metric_params"] in (None, {}, {"p": 2}),
     }
     for name in (name for name, fine in honoured.items() if not fine):

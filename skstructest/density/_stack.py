@@ -84,7 +84,10 @@ def fit_candidates(sample: Histogram, held_out: Array, bounds: Bounds) -> list[C
         (axes.tight, shrink, PAST_HARD_END),
         (axes.skewed, shrink, PAST_HARD_END),
         (axes.centred, shrink_locally, PAST_OPEN_END),
+        (axes.piled, shrink, PAST_HARD_END),
     ]:
+        if edges is None:
+            continue
         # Open end bins catch a row that lies on a bound.
         binned = rebin(sample.edges, amounts, np.r_[-np.inf, edges[1:-1], np.inf])
         signed = smooth(binned[:-1] / shares, binned[-1] / shares)

@@ -60,6 +60,7 @@ def shrink_locally(masses: Array, variances: Array) -> Array:
     smooth = idct(spectrum * lowest, norm="ortho")
     for band in bands:
         detail, width = idct(spectrum * band, norm="ortho"), band.sum()
+        # Two passes of a box make a triangle, so each is a quarter shorter than the block.
         window = int(0.75 * LOCAL_BLOCK * n_bins / width) | 1
         both = np.array([detail**2, variances])
         energy, noise = uniform_filter1d(uniform_filter1d(both, window), window)

@@ -74,6 +74,8 @@ def summarise(x: Array, weights: Array | None) -> Summary:
 def merge(first: Summary, second: Summary) -> Summary:
     """Summarise the rows of both."""
     total = first.total_weight + second.total_weight
+    if total == np.inf:
+        raise ValueError("The weights are too large to add up. Rescale them in every chunk.")
     parts = [(part, part.total_weight / total) for part in (first, second)]
     values, masses = merge_ties(
         np.r_[first.values, second.values],

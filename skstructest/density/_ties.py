@@ -11,16 +11,18 @@ from scipy.ndimage import maximum_filter1d
 from skstructest._typing import Array
 from skstructest.density._curve import Bounds
 from skstructest.density._histogram import Histogram, add
-from skstructest.density._lattice import FEW_VALUES, cells, is_lattice, spread
+from skstructest.density._lattice import FEW_VALUES, SAME_MASS, cells, is_lattice, is_table, spread
 from skstructest.density._summary import Summary
 
 # Values this close, relative both to their size and to the gaps around them, differ only by
 # arithmetic or by a passage through float32.
 ARITHMETIC_ERROR = 1e-6
+# The gaps looked at: enough to reach past the several floats that stand for one value.
+NEARBY = 9
 # Floats in the whole range of a column that is constant up to rounding.
 CONSTANT_FLOATS = 32
-# Heaps are few: zero, a cap, a missing-value code or two.
-MOST_HEAPS = 4
+# Heaps are few: zero, a cap, some codes or list prices. Many at regular steps are a rounding.
+MOST_HEAPS, MOST_REGULAR_HEAPS = 24, 4
 # A heap outweighs the next value this many times more than that one outweighs its runners-up.
 # Very uneven weights fall steadily, and so make no heap.
 HEAP_RATIO = 4
@@ -50,10 +52,10 @@ def untie(summary: Summary, bounds: Bounds) -> tuple[Histogram, list[Heap]]:
     if not len(summary.values):
         return add(pooled), []
     values, masses = _join_near_ties(summary.values, summary.masses)
-    if not pooled and len(values) <= FEW_VALUES and is_lattice(values, masses):
+    if not pooled and len(values) <= FEW_VALUES and _fills_cells(values, masses):
         return spread(values, masses, 0, bounds), []
 
-    heaped = _find_heaps(masses, pooled)
+    heaped = _find_heaps(values, masses, pooled)
     rest = np.where(heaped, 0, masses) if pooled else _background(masses, heaped)
     widths = np.zeros(len(values))
     if len(values) > FEW_VALUES and is_lattice(values, rest):
@@ -69,23 +71,27 @@ def untie(summary: Summary, bounds: Bounds) -> tuple[Histogram, list[Heap]]:
         rest = _background(masses, rounded)
         layers.append(spread(values[rounded], (masses - rest)[rounded], masses.min(), bounds))
         masses = rest
-    if len(values) >= LEAST_ROUNDED and is_lattice(values, masses):
+    if len(values) >= LEAST_ROUNDED and _fills_cells(values, masses):
         layers.append(spread(values, masses, 0, bounds))
     elif len(values):
         layers.append(Histogram.of_runs(values, values, masses, masses**2))
     return add(layers), heaps
 
 
+def _fills_cells(values: Array, masses: Array) -> bool:
+    return is_lattice(values, masses) or is_table(masses)
+
+
 def _join_near_ties(values: Array, masses: Array) -> tuple[Array, Array]:
     sizes, gaps = np.abs(values), np.diff(values)
     if np.ptp(values) <= CONSTANT_FLOATS * np.spacing(sizes.max()):
         return values[:1], masses.sum(keepdims=True)
-    scale = np.minimum(np.maximum(sizes[1:], np.median(sizes)), maximum_filter1d(gaps, 9))
+    scale = np.minimum(np.maximum(sizes[1:], np.median(sizes)), maximum_filter1d(gaps, NEARBY))
     starts = np.flatnonzero(np.r_[True, gaps > ARITHMETIC_ERROR * scale])
     return values[starts], np.add.reduceat(masses, starts)
 
 
-def _find_heaps(masses: Array, pooled: list[Histogram]) -> Array:
+def _find_heaps(values: Array, masses: Array, pooled: list[Histogram]) -> Array:
     """Mark the few values, if any, that dwarf the rest and would swamp the noise floor."""
     # Pooled rows stand behind the exact values, at their typical mass.
     behind = [np.full(RUNNERS_UP, h.variances.sum() / h.masses.sum()) for h in pooled]
@@ -96,8 +102,10 @@ def _find_heaps(masses: Array, pooled: list[Histogram]) -> Array:
         fall = others[0] / others[:RUNNERS_UP][-1]
         # The margin keeps whole counts from landing on a rounding decision.
         needed = max(HEAP_RATIO * fall * others[0], np.sqrt(others @ others + pooled_noise))
-        if lightest > needed * (1 + 1e-9):
-            return masses >= lightest
+        if lightest > needed * SAME_MASS:
+            heaped = masses >= lightest
+            if count <= MOST_REGULAR_HEAPS or not is_lattice(values[heaped], masses[heaped]):
+                return heaped
     return np.zeros(len(masses), dtype=bool)
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from skstructest._typing import Array
 from skstructest.density._curve import Bounds
@@ -24,19 +25,22 @@ MARGIN = 0.5
 # An arcsinh is straight on a scale this much larger than the data, and a logarithm on one this
 # much smaller than their distance from its centre.
 EXTREME = 1e3
+# Rows pile up at an end if they are this many times as dense there as in the middle of the range.
+PILE = 3
 
 
 class Axes(NamedTuple):
-    """Bin edges, for four kinds of density."""
+    """Bin edges, for each kind of density."""
 
     tight: Array  # even, and ending with the data: hard edges
     skewed: Array  # logarithmic from the data's near end: skew, many orders of magnitude
     wide: Array  # even, and running past the data: light tails
     centred: Array  # widening from the median: peaks, heavy tails
+    piled: Array | None  # logarithmic from both ends, if rows pile up at both: probabilities
 
 
 def warp_axis(sample: Histogram, bounds: Bounds) -> Axes:
-    """Lay out the four axes, each even in the arcsinh of a shifted and scaled value."""
+    """Lay out the axes. All but the last are even in the arcsinh of a shifted, scaled value."""
     wanted = np.clip(BINS_FACTOR * sample.size**BINS_POWER, FEWEST_BINS, MOST_BINS)
     steps = np.linspace(0, 1, 2 ** int(np.ceil(np.log2(wanted))) + 1)
     ends = _hard_ends(sample, bounds)
@@ -54,17 +58,40 @@ def warp_axis(sample: Histogram, bounds: Bounds) -> Axes:
     def resolvable(scale: float, place: float) -> float:
         return max(scale, AXIS_FLOATS * np.spacing(abs(place)), length * 1e-100)
 
+    # A logarithm that began nearer to an end than the first row does would resolve nothing.
+    first_rows = sample.quantiles(np.array([1, sample.size + 1]) / (sample.size + 2))
+    least_offsets = [
+        resolvable(abs(end - row) / 2, end) for end, row in zip(ends, first_rows, strict=True)
+    ]
     # The logarithm's origin puts the median midway between the ends, as a lognormal's would.
     distances = np.abs(ends - median)
     side, (near, far) = distances.argmin(), np.sort(distances)
-    offset = resolvable(near * (near / max(far - near, far / EXTREME)), ends[side])
+    offset = max(near * (near / max(far - near, far / EXTREME)), least_offsets[side])
     origin = ends[side] + np.sign(margins[side]) * offset
     return Axes(
         tight=cut(median, EXTREME * length, 0 * margins),
         skewed=cut(origin, offset / EXTREME, np.where(np.arange(2) == side, 0, margins / 4)),
         wide=cut(median, EXTREME * length, margins),
         centred=cut(median, resolvable((third - first) / 2, median), margins / 2),
+        piled=_logit_edges(ends, least_offsets, steps) if _piles_at_both_ends(sample) else None,
     )
+
+
+def _logit_edges(ends: Array, offsets: list[float], steps: Array) -> Array:
+    """Return edges that are even in the logit of a range that reaches offsets past the ends."""
+    length, (left, right) = np.ptp(ends), offsets
+    start, stop = np.log([left / (length + right), (length + left) / right])
+    shares = expit(start + steps[1:-1] * (stop - start))
+    return np.r_[ends[0], ends[0] + ((length + left + right) * shares - left), ends[1]]
+
+
+def _piles_at_both_ends(sample: Histogram) -> bool:
+    """Tell whether the outer rows, enough to judge by, are denser than average and the middle."""
+    ends, share = sample.edges[[0, -1]], min(2 / np.sqrt(sample.size), 0.25)
+    depths = np.abs(sample.quantiles(np.array([share, 1 - share])) - ends) / np.ptp(ends)
+    middle = ends[0] + np.ptp(ends) * np.array([0.25, 0.75])
+    density = 2 * np.ptp(interpolate(middle, sample.edges, running_total(sample.masses)))
+    return bool(share > max(PILE * density, 1) * depths.max())
 
 
 def _hard_ends(sample: Histogram, bounds: Bounds) -> Array:

@@ -1,0 +1,124 @@
+"""The default density on few rows, tables, probabilities, bursts and hidden values."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import signal, special, stats
+
+from skstructest import BlockSteinDensity
+
+
+def fit(x, weights=None, **params):
+    return BlockSteinDensity(**params).fit(np.reshape(x, (-1, 1)), sample_weight=weights)
+
+
+def scores(model, x):
+    return model.score_samples(np.reshape(x, (-1, 1)))
+
+
+def masses(model, edges):
+    return np.diff(model.cdf(np.reshape(edges, (-1, 1))))
+
+
+def count_modes(heights):
+    return len(signal.find_peaks(np.pad(heights, 1), prominence=heights.max() / 200)[0])
+
+
+@pytest.mark.parametrize(("n", "allowed"), [(4, 0.55), (8, 0.35), (20, 0.15)])
+@pytest.mark.parametrize("truth", [stats.norm(), stats.poisson(4)], ids=["normal", "counts"])
+def test_few_rows_predict_fresh_ones(truth, n, allowed):
+    fresh = truth.rvs(2000, random_state=99)
+    found = [scores(fit(truth.rvs(n, random_state=seed)), fresh).mean() for seed in range(20)]
+    assert np.mean(found) > -truth.entropy() - allowed
+
+
+@pytest.mark.parametrize("bounds", [None, (0, 1)])
+@pytest.mark.parametrize("logit", [stats.norm(0, 5), stats.norm(-3, 4)], ids=["even", "uneven"])
+def test_probabilities_are_resolved_at_both_ends(logit, bounds):
+    model = fit(special.expit(logit.rvs(3000, random_state=0)), bounds=bounds)
+    at = np.linspace(-7, 7, 301)
+    x = special.expit(at)
+    heights = np.exp(scores(model, x))
+    assert_allclose(heights * x * (1 - x), logit.pdf(at), atol=0.015)
+    assert count_modes(heights) == 2
+
+
+def test_many_bursts_stay_sharp():
+    rng = np.random.default_rng(0)
+    starts = 1.7e9 + 1e5 * np.arange(40)
+    model = fit(rng.choice(starts, 20_000) + rng.exponential(10, 20_000))
+    fresh = rng.choice(starts, 2000) + (delays := rng.exponential(10, 2000))
+    assert np.mean(stats.expon(0, 10).logpdf(delays) - np.log(40) - scores(model, fresh)) < 0.03
+
+
+def test_milliseconds_keep_their_shape_within_a_timestamp():
+    x = np.random.default_rng(0).normal(size=2000) + 9 * (np.arange(2000) % 2)
+    heights = np.exp(scores(fit(1.7e9 + x / 5000), 1.7e9 + np.array([0, 4.5, 9]) / 5000))
+    assert_allclose(heights / 5000, [0.2, 0, 0.2], atol=0.02)
+
+
+def test_levels_at_uneven_steps_keep_their_probabilities():
+    counts = np.array([2013, 1490, 1002, 351, 144])
+    model = fit([9.99, 14.99, 29.99, 99, 249], counts)
+    assert_allclose(masses(model, [5, 12.5, 22, 60, 170, 400]), counts / 5000, atol=0.01)
+
+
+@pytest.mark.parametrize("code", [99, -9999, -1e21, 9.97e36])
+@pytest.mark.parametrize("counts", [[1] * 7, [50, 103, 171, 80, 66]], ids=["rows", "table"])
+def test_a_missing_code_leaves_a_scale_alone(counts, code):
+    model = fit(np.r_[np.arange(len(counts)), code], [*counts, counts[0]])
+    share = sum(counts) / (sum(counts) + counts[0])
+    assert masses(model, [-20, 25]) == pytest.approx(share, abs=0.01)
+
+
+def test_many_irregular_heaps_keep_their_mass():
+    rng, heaps = np.random.default_rng(0), np.array([-1.3, -0.2, 0.1, 0.47, 0.77, 1.9, 2.2])
+    model = fit(np.r_[rng.normal(size=1400), heaps.repeat(200)])
+    assert_allclose(masses(model, np.add.outer(heaps, [-0.02, 0.02]))[::2], 1 / 14, atol=0.01)
+    assert_allclose(np.exp(scores(model, [-1, 0, 1])), stats.norm.pdf([-1, 0, 1]) / 2, rtol=0.1)
+
+
+def test_heavy_tailed_counts_have_no_spike_at_their_edge():
+    model = fit(np.random.default_rng(0).zipf(1.8, 5000))
+    x = model.ppf(np.geomspace(1e-5, 0.5, 2000))
+    assert np.exp(scores(model, x).max()) < 1.3 * stats.zipf(1.8).pmf(1)
+
+
+def test_survey_weights_on_rounded_values_seldom_invent_a_mode():
+    rng, grid = np.random.default_rng(0), np.linspace(-2, 12, 1000)
+    models = [fit(rng.gamma(2, size=300).round(1), rng.exponential(size=300)) for _ in range(20)]
+    assert np.mean([count_modes(np.exp(scores(model, grid))) for model in models]) < 1.4
+
+
+DAYS = np.arange(5).astype("datetime64[D]")
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (np.ma.masked_equal([[1.0], [2.0], [-999.0]], -999), "masked"),
+        ([[day] for day in DAYS], "dates"),
+        (list(DAYS[:, None] - DAYS[0]), "dates"),
+        (pd.DataFrame({"day": pd.Categorical(DAYS)}), "dates"),
+        (pd.DataFrame({"count": pd.array([1, None], "Int64")}), "NaN"),
+    ],
+)
+def test_hidden_values_and_units_are_refused(X, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        BlockSteinDensity().fit(X)
+
+
+def test_bad_weights_and_kernels_are_named():
+    with pytest.raises(ValueError, match="sample_weight has masked"):
+        fit([1, 2], np.ma.masked_equal([1, 9], 9))
+    with pytest.raises(ValueError, match="Rescale"):
+        fit([1], [1e308]).partial_fit([[2]], sample_weight=[1e308])
+    with pytest.raises(ValueError, match="kernel must be one of"):
+        fit([1, 2], kernel="gauss")
+
+
+def test_methods_follow_the_fit_and_not_later_parameters():
+    assert not hasattr(fit([1, 2], bandwidth=1).set_params(bandwidth="auto"), "cdf")
+    assert not hasattr(fit([1, 2]).set_params(method="classic"), "signed_density")
+    assert fit([1, 2]).set_params(bandwidth=1).ppf(0.5) == pytest.approx(1.5)

@@ -18,7 +18,7 @@ from sklearn.neighbors import KernelDensity
 
 from skstructest import BlockSteinDensity
 from skstructest.datasets import DENSITIES
-from skstructest.density import _adaptive, _stack, _stein, _warps
+from skstructest.density import _adaptive, _normal_pilot, _stack, _stein, _warps
 from skstructest.density._histogram import Histogram
 from skstructest.oracles import KernelOracleDensity, mean_log_density
 
@@ -228,7 +228,12 @@ def ablation_table(oracle):
 def special_table():
     """Departures that act only on data unlike those of the main table."""
     cases = {
-        "the bump": ("6 normal rows", stats.norm(), 6, (_adaptive, "BUMP_ROWS", 1e-3)),
+        "five rows for each normal of the pilot": (
+            "6 normal rows",
+            stats.norm(),
+            6,
+            (_normal_pilot, "COMPONENT_ROWS", 1),
+        ),
         "the logit axis": (
             "2,000 rows of Beta(0.3, 0.3)",
             stats.beta(0.3, 0.3),

@@ -23,11 +23,9 @@ LONE_WIDTH = 0.1
 HEAP_WIDTH = 0.02
 # The mass past each side of a heap or bump. It only has to keep the scores finite.
 SPILL = 1e-3
-# A relative change in height, or a weight, that is not worth its knots.
+# A relative change in height that is not worth a knot.
 NEGLIGIBLE = 1e-4
-# A plain bump predicts as well as the smoother does from this many rows, and has half the weight.
-BUMP_ROWS = 8
-# The bump's weight under a few classes, at most. It stands for classes that were not seen.
+# A few classes leave a row's mass, and at most this, to classes that were not seen.
 UNSEEN = 0.04
 # Where a bump's knots lie, in units of its scale.
 BUMP_KNOTS = np.sinh(np.linspace(-3.5, 3.5, 141))
@@ -80,16 +78,13 @@ def split_islands(sample: Histogram) -> list[Histogram]:
 
 
 def _island_curve(island: Histogram, places: Array, unseen: float, bounds: Bounds) -> Curve:
-    """Blend the smoother with a bump, which takes over as the rows become few."""
+    """Smooth an island and leave the share ``unseen`` to a bump, or all if its rows are too few."""
     length, resolution = np.ptp(island.edges), np.spacing(abs(island.edges[0]))
     if island.counts.sum() < FOLDS - 0.5 or length < SHAPELESS_FLOATS * resolution:
         return _bump(island, places, bounds)
     fit = stacked_curve if length > AXIS_FLOATS * resolution else _stacked_near_zero
     smooth = fit(island, bounds)
-    doubt = max(1 / (1 + (island.size / BUMP_ROWS) ** 3), unseen)
-    if doubt < NEGLIGIBLE:
-        return smooth
-    return mix([smooth, _bump(island, places, bounds)], np.array([1 - doubt, doubt]), bounds)
+    return mix([smooth, _bump(island, places, bounds)], np.array([1 - unseen, unseen]), bounds)
 
 
 def _stacked_near_zero(island: Histogram, bounds: Bounds) -> Curve:
@@ -102,7 +97,7 @@ def _stacked_near_zero(island: Histogram, bounds: Bounds) -> Curve:
 
 
 def _bump(island: Histogram, places: Array, bounds: Bounds) -> Curve:
-    """Return Student's prediction of the next row of a normal sample."""
+    """Return a Student's t bump, widened as a prediction from few rows is."""
     start, length = island.edges[0], np.ptp(island.edges)
     offsets = (island.edges[:-1] + np.diff(island.edges) / 2 - start) / length
     centre, freedom = island.masses @ offsets, max(island.size - 1, 1)

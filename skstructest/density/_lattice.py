@@ -113,9 +113,10 @@ def cells(values: Array, bounds: Bounds) -> tuple[Array, Array]:
     step = np.minimum(below, above)
     # An end value has one gap, which is a skip if the next value's other gap says so.
     step[[0, -1]] = step[[1, -2]]
-    below, above = (np.where(gap < SAME_STEP * step, gap, step) for gap in (below, above))
+    sides = np.array([below, above])
+    sides = np.where(sides < SAME_STEP * step, sides, step)
     # Around a wild value, a step can be less than one float.
-    below, above = np.maximum([below / 2, above / 2], np.spacing(np.abs(values)))
+    below, above = np.maximum(sides / 2, np.spacing(np.abs(values)))
     return (values - below).clip(*bounds), (values + above).clip(*bounds)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest.density._curve import UNBOUNDED
-from skstructest.density._histogram import Histogram, add, coarsen
+from skstructest.density._histogram import GAP_SHARE, Histogram, add, coarsen
 from skstructest.density._lattice import SAME_MASS, cells, dispersion, is_lattice
 
 # Distinct values kept exactly, and bins kept beyond that: several to the finest detail that a
@@ -14,9 +14,12 @@ from skstructest.density._lattice import SAME_MASS, cells, dispersion, is_lattic
 CAPACITY = 4096
 # Long samples are first cut into this many runs, so that nothing else touches every row.
 RUNS = 2**14
-# The widest runs are taken value by value, which finds outliers and the gaps between modes.
-OPENED_RUNS = 64
-# So are runs with this share of the mass, such as the first of a long list of counts.
+# The widest runs are taken value by value, which finds outliers and the gaps between modes:
+# as many as coarsening keeps.
+OPENED_RUNS = int(CAPACITY * GAP_SHARE)
+# A run that is not this many times as wide as a neighbour hides no gap, and stays closed.
+UNEVEN_RUN = np.sqrt(2)
+# Runs with this share of the mass are opened too, such as the first of a long list of counts.
 HEAVY_RUN = 1e-3
 # On a lattice, a value that outweighs its neighbours this many times may be a heap.
 PROMINENT = 4
@@ -115,7 +118,10 @@ def _runs(values: Array, masses: Array) -> tuple[Array, Array]:
     """Cut sorted values into runs, and return the first and last position of each."""
     length = -(-len(values) // RUNS)
     starts = np.arange(0, len(values), length)
-    widest = np.argsort(np.diff(np.r_[values[starts], values[-1]]))[-OPENED_RUNS:]
+    widths = np.diff(np.r_[values[starts], values[-1]])
+    padded = np.pad(widths, 1)
+    uneven = np.flatnonzero(widths > UNEVEN_RUN * np.minimum(padded[:-2], padded[2:]))
+    widest = uneven[np.argsort(widths[uneven])[-OPENED_RUNS:]]
     totals = np.add.reduceat(masses, starts)
     heavy = np.flatnonzero(totals > HEAVY_RUN * totals.sum())
     opened = (starts[np.r_[widest, heavy], None] + np.arange(length)).ravel()

@@ -46,10 +46,10 @@ def test_probabilities_are_resolved_at_both_ends(logit, bounds):
 
 def test_many_bursts_stay_sharp():
     rng = np.random.default_rng(0)
-    starts = 1.7e9 + 1e5 * np.arange(40)
-    model = fit(rng.choice(starts, 20_000) + rng.exponential(10, 20_000))
+    starts = 1.7e9 + 1e5 * np.arange(100)
+    model = fit(rng.choice(starts, 100_000) + rng.exponential(10, 100_000))
     fresh = rng.choice(starts, 2000) + (delays := rng.exponential(10, 2000))
-    assert np.mean(stats.expon(0, 10).logpdf(delays) - np.log(40) - scores(model, fresh)) < 0.03
+    assert np.mean(stats.expon(0, 10).logpdf(delays) - np.log(100) - scores(model, fresh)) < 0.05
 
 
 def test_milliseconds_keep_their_shape_within_a_timestamp():

@@ -9,6 +9,7 @@ from skstructest._typing import Array, Seed
 from skstructest.density._adaptive import fit_curve
 from skstructest.density._curve import Curve
 from skstructest.density._joint_cells import Cells, fit_cells, is_discrete
+from skstructest.density._joint_factors import earlier_siblings, fit_dummy
 from skstructest.density._joint_logit import (
     FEATURES_PER_COLUMN,
     Features,
@@ -120,9 +121,18 @@ def _fit_discrete(
     }
     tables = tuple(fit_features(x, counts, layouts.get(j)) for j, x in enumerate(rows.T))
     features, discrete = _evaluate(tables, rows), []
+    # A dummy whose rarer value has next to no weight has no features, and so can veto nothing.
+    dummies = {
+        j: cells.category_of(rows[:, j]) == 1
+        for j, cells in layouts.items()
+        if len(np.unique(rows[:, j])) == cells.size == 2 and tables[j].values[0].any()
+    }
+    siblings = earlier_siblings(dummies)
     for j, cells in layouts.items():
         earlier, own, _ = np.split(features, FEATURES_PER_COLUMN * np.array([j, j + 1]))
-        discrete.append(
-            (cells, fit_logit(cells.category_of(rows[:, j]), cells.size, own, earlier, counts))
-        )
+        if j in siblings:
+            logit = fit_dummy(dummies[j], siblings[j], earlier, counts)
+        else:
+            logit = fit_logit(cells.category_of(rows[:, j]), cells.size, own, earlier, counts)
+        discrete.append((cells, logit))
     return tuple(discrete), tables

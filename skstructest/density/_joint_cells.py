@@ -97,7 +97,8 @@ class Cells:
 def is_discrete(x: Array) -> bool:
     """Tell whether a column is too heavily tied to pass for a rounded measurement."""
     ties = np.unique(x, return_counts=True)[1]
-    few = len(ties) <= FEW_VALUES or ties.max() >= DISCRETE_SHARE * len(x)
+    # The root is two standard errors, so that chance cannot make a small class's column discrete.
+    few = len(ties) <= FEW_VALUES or ties.max() >= DISCRETE_SHARE * len(x) + np.sqrt(len(x))
     return bool(len(ties) <= 2 or (few and ties.max() >= LEAST_TIES) or _has_heap(ties))
 
 

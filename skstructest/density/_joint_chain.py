@@ -87,9 +87,13 @@ def _fence(rows: Array, knots: Array) -> Array:
 
 def _basis(rows: Array, knots: Array) -> Array:
     """Return a constant, the columns, and for each column a rounded corner at each knot."""
-    rows = _fence(rows, knots)
-    corners = np.sqrt((rows[:, :, None] - knots) ** 2 + (2 * np.gradient(knots, axis=1)) ** 2)
-    return np.c_[np.ones(len(rows)), rows, corners.reshape(len(rows), knots.size)]
+    # With the rows along the last axis, and in place, this is much faster.
+    columns = np.ascontiguousarray(_fence(rows, knots).T)
+    corners = columns[:, None] - knots[:, :, None]
+    corners *= corners
+    corners += (2 * np.gradient(knots, axis=1)[:, :, None]) ** 2
+    np.sqrt(corners, out=corners)
+    return np.vstack([np.ones(len(rows)), columns, *corners]).T
 
 
 def _pair_gains(rows: Array, knots: Array) -> Array:

@@ -25,9 +25,13 @@ class Marginals:
 
     def forward(self, rows: Array) -> tuple[Array, Array]:
         """Return the normal scores."""
-        pairs = list(zip(self.curves, np.ascontiguousarray(rows.T), strict=True))
-        scores = np.array([curve.to_normal(x) for curve, x in pairs])
-        heights = sum(curve.log_pdf(x) for curve, x in pairs)
+        scores, heights = np.empty(rows.shape[::-1]), np.zeros(len(rows))
+        for curve, x, out in zip(self.curves, rows.T, scores, strict=True):
+            # Sorted values find their knots several times faster.
+            order = np.argsort(x)
+            ordered = x[order]
+            out[order] = curve.to_normal(ordered)
+            heights[order] += curve.log_pdf(ordered)
         return scores.T, heights + (scores**2 + np.log(2 * np.pi)).sum(axis=0) / 2
 
     def inverse(self, rows: Array) -> Array:

@@ -8,8 +8,9 @@ from sklearn.cluster import kmeans_plusplus
 
 from skstructest._typing import Array
 
-# Degrees of freedom on offer. Below three, samples would have no variance.
-STUDENT = (3.0, 4.0, 6.0, 9.0, 14.0, 24.0, 50.0, np.inf)
+# Degrees of freedom on offer. Below three, samples would have no variance. The last is as good as
+# normal near the data, yet far from them its scores still fall only with the log of the distance.
+STUDENT = (3.0, 4.0, 6.0, 9.0, 14.0, 24.0, 50.0, 1000.0)
 NORMAL = (np.inf,)
 # Shares of a covariance that its target may take. The least keeps collinear columns invertible.
 SHRINKAGES = np.r_[np.geomspace(1e-10, 1e-2, 17), np.geomspace(0.02, 1, 18)]
@@ -17,8 +18,8 @@ SHRINKAGES = np.r_[np.geomspace(1e-10, 1e-2, 17), np.geomspace(0.02, 1, 18)]
 PRIOR_ROWS = 0.3
 # A component with fewer rows has no spread to estimate, and is dropped.
 LEAST_ROWS = 2.0
-# EM stops when a round gains fewer nats than this, for each row or in all.
-TOLERANCE, TOTAL_TOLERANCE = 1e-3, 1.5
+# EM stops when a round gains fewer nats than this: for each row, for each value, or in all.
+ROW_TOLERANCE, VALUE_TOLERANCE, TOTAL_TOLERANCE = 1e-3, 1e-4, 1.5
 MAX_ROUNDS = 30
 # EM runs on this many rows, and only its last few rounds see all of a larger sample.
 PILOT_ROWS = 8000
@@ -121,7 +122,8 @@ def _iterate(
 ) -> tuple[Mixture, Array]:
     """Run EM. Also return the first rows' squared distances, had each been left out of the fit."""
     columns, d = np.ascontiguousarray(rows.T), rows.shape[1]
-    tolerance, reached = max(TOLERANCE, TOTAL_TOLERANCE / counts.sum()), -np.inf
+    tolerance = max(ROW_TOLERANCE, VALUE_TOLERANCE * d, TOTAL_TOLERANCE / counts.sum())
+    reached = -np.inf
     for _ in range(rounds):
         sizes = members @ counts
         alive = sizes >= min(LEAST_ROWS, sizes.max())

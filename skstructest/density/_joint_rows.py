@@ -51,10 +51,14 @@ def standard_rows(
         kept, masses = np.unique(_resample(masses, MAX_ROWS), return_counts=True)
         order = order[kept]
     # Single precision erases the rounding error that rescaled weights leave.
-    masses = masses.astype(np.float32).astype(float)
-    capped = np.minimum(masses, np.quantile(masses, HEAVY_ROWS))
-    counts = masses * capped.sum() / (capped @ capped)
+    counts = effective_counts(masses.astype(np.float32).astype(float))
     return np.column_stack([_merge_near_ties(x) for x in rows[order].T]), counts
+
+
+def effective_counts(masses: Array) -> Array:
+    """Rescale weights so that they add up to the effective sample size."""
+    capped = np.minimum(masses, np.quantile(masses, HEAVY_ROWS))
+    return masses * capped.sum() / (capped @ capped)
 
 
 def _merge_rows(X: Array, weights: Array) -> tuple[Array, Array]:
@@ -66,9 +70,8 @@ def _merge_rows(X: Array, weights: Array) -> tuple[Array, Array]:
     order = order[weights[order] > np.finfo(np.float32).tiny]
     rows = X[order]
     starts = np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)])
-    return rows if len(starts) == len(rows) else rows[starts], np.add.reduceat(
-        weights[order], starts
-    )
+    masses = np.add.reduceat(weights[order], starts)
+    return (rows if len(starts) == len(rows) else rows[starts]), masses
 
 
 def _twins_arise_by_chance(rows: Array) -> bool:

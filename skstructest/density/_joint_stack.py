@@ -10,9 +10,11 @@ import numpy as np
 from skstructest._typing import Array
 from skstructest.density._joint_chain import Chain, fit_chain
 from skstructest.density._joint_directions import fit_directions
+from skstructest.density._joint_edges import Edges, fit_edges
+from skstructest.density._joint_heaps import Heaps, split_heaps
 from skstructest.density._joint_maps import Marginals, Unbounding, Unmixing, fit_marginals
 from skstructest.density._joint_mixture import NORMAL, STUDENT, Mixture, fit_mixture, normalise
-from skstructest.density._joint_rows import quantiles
+from skstructest.density._joint_rows import effective_counts, quantiles
 from skstructest.density._joint_spread import spread_ties
 
 Map: TypeAlias = Marginals | Unbounding | Unmixing | Chain
@@ -25,7 +27,7 @@ SEARCH_LEAST_ROWS = 40
 SEARCH_ROWS_PER_COLUMN = 8
 SEARCH_MAX_COLUMNS = 50
 SIZES = (1, 2, 3, 4, 5, 7, 10, 14, 20, 30, 45)
-# A mixture grows only while it has this many rows for each component.
+# A mixture grows only while it has this many rows for each component, and one for each column.
 ROWS_TO_GROW = 15
 # Mixtures grow until this many sizes in a row fail to gain this many nats a held-out row.
 PATIENCE = 2
@@ -39,17 +41,19 @@ MAX_LAG = 0.05
 MAX_ROW_GAIN = 5.0
 FOLDS = 5
 MAX_FOLD_ROWS = 4000
+# Only this many folds are fitted: the others would gain about 0.01 nats a row.
+FITTED_FOLDS = 3
 # Averaging over folds matters less and costs more as a table grows. From this many values on,
 # one fold is fitted.
 ONE_FOLD_VALUES = 50_000
-# Once this many rows have been held out, a part with next to no weight is given up.
-ENOUGH_TO_GIVE_UP = 60
+# Once this many rows have been held out, a part is given up unless it gains them this many nats.
+ENOUGH_TO_GIVE_UP = 20
+LEAST_WORTH = 0.5
+# Mixtures with less weight than this are left out of the result.
 LEAST_WEIGHT = 0.005
 # Stacking stops early on few rows, which keeps its weights spread out: one round for this many.
 ROWS_PER_ROUND = 8
 STACKING_ROUNDS = (10, 200)
-# The maps are singular on a bound, so a value right on one is scored this far inside it.
-INSET = 1e-3
 # Standard values are clipped here, so that their squares stay finite.
 FARTHEST = 1e100
 
@@ -66,25 +70,27 @@ class Flow:
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """A weighted sum of flows, on columns in standard units. All the weights add up to one."""
+    """A weighted sum of flows, on columns in standard units, with its edges and heaps."""
 
     centres: Array
     scales: Array
-    bounds: Array
+    edges: Edges
+    heaps: Heaps
     flows: tuple[Flow, ...]
 
     def log_pdf(self, rows: Array) -> Array:
         """Return the log density of rows within the bounds."""
-        with np.errstate(over="ignore"):
-            rows = ((rows - self.centres) / self.scales).clip(-FARTHEST, FARTHEST)
-        low, high = self.bounds.T
-        rows = rows + INSET * (rows <= low) - INSET * (rows >= high)
+        rows = _standardise(rows, self.centres, self.scales)
+        scores = self.edges.level(self._sum_flows, rows)
+        return self.heaps.add_to(scores, rows) - np.log(self.scales).sum()
+
+    def _sum_flows(self, rows: Array) -> Array:
         terms = []
         for flow in self.flows:
             mapped, log_slopes = _apply(flow.maps, rows)
             for mixture, weight in zip(flow.mixtures, flow.weights, strict=True):
                 terms.append(np.log(weight) + log_slopes + mixture.log_pdf(mapped))
-        return normalise(np.array(terms))[1] - np.log(self.scales).sum()
+        return normalise(np.array(terms))[1]
 
     def sample(self, n: int, rng: np.random.RandomState) -> Array:
         """Draw ``n`` rows."""
@@ -97,7 +103,7 @@ class Stack:
             for step in reversed(maps):
                 drawn = step.inverse(drawn)
             rows[labels == label] = drawn
-        return rows * self.scales + self.centres
+        return self.heaps.scatter(self.edges.scatter(rows, rng), rng) * self.scales + self.centres
 
 
 @dataclass(frozen=True)
@@ -118,21 +124,30 @@ def fit_stack(rows: Array, counts: Array, bounds: Array, rng: np.random.RandomSt
     even = np.ones(len(rows))
     low, centres, high = np.array([quantiles(x, even, [0.1, 0.5, 0.9]) for x in rows.T]).T
     scales = (high - low) / 2.56  # the standard deviation, for a normal column
-    bounds = (bounds - centres[:, None]) / scales[:, None]
-    rows = ((rows - centres) / scales).clip(-FARTHEST, FARTHEST)
+    rows, bounds = _standardise(rows, centres, scales), _standardise(bounds.T, centres, scales).T
+    bounds = np.where(np.abs(bounds) < FARTHEST, bounds, [-np.inf, np.inf])
+    heaps, left = split_heaps(rows, counts, bounds)
+    rows, counts = rows[left], effective_counts(counts[left])
     rows = np.column_stack(
         [spread_ties(x, box, rng) for x, box in zip(rows.T, bounds, strict=True)]
     )
-    return Stack(centres, scales, bounds, _fit_flows(rows, counts, bounds, rng))
+    return Stack(
+        centres, scales, fit_edges(rows, bounds), heaps, _fit_flows(rows, counts, bounds, rng)
+    )
 
 
-def stacking_weights(scores: Array, counts: Array) -> Array:
+def stacking_weights(scores: Array, counts: Array, start: Array) -> Array:
     """Return the weights of the candidates (rows of log densities) that predict best together."""
-    likelihoods, weights = normalise(scores)[0], np.full(len(scores), 1 / len(scores))
+    likelihoods, weights = normalise(scores)[0], start / start.sum()
     for _ in range(np.clip(len(counts) // ROWS_PER_ROUND, *STACKING_ROUNDS)):
         weights *= likelihoods @ (counts / (weights @ likelihoods)) / counts.sum()
         weights = np.maximum(weights, 1e-12)
     return weights
+
+
+def _standardise(rows: Array, centres: Array, scales: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return ((rows - centres) / scales).clip(-FARTHEST, FARTHEST)
 
 
 def _apply(maps: tuple[Map, ...], rows: Array) -> tuple[Array, Array]:
@@ -183,21 +198,33 @@ def _try_parts(
                 best = index
             probing = part == "mixture" and size * rows.shape[1] < PROBE_COORDINATES
             stalled = index - best >= PATIENCE and not probing
-            if stalled or size * ROWS_TO_GROW > np.count_nonzero(~held):
+            if stalled or max(size * ROWS_TO_GROW, rows.shape[1]) > np.count_nonzero(~held):
                 break
         trials.append(_Trial(maps, mixtures, np.array(scores)))
     return trials
 
 
-def _weigh(trials: dict[str, list[_Trial]], counts: Array) -> dict[str, Array]:
-    """Return each part's weights, one for each size of mixture."""
+def _weigh(trials: dict[str, list[_Trial]], counts: Array) -> tuple[dict[str, Array], float]:
+    """Return each part's weights, one for each size of mixture, and the total score they reach."""
     tables = []
     for folds in trials.values():
         depth = max(len(trial.mixtures) for trial in folds)
         tables.append(np.hstack([trial.scores[trial.stand_ins(depth)] for trial in folds]))
-    weights = stacking_weights(np.vstack(tables), counts)
-    ends = np.cumsum([len(table) for table in tables])
-    return dict(zip(trials, np.split(weights, ends[:-1]), strict=True))
+    scores, depths = np.vstack(tables), np.array([len(table) for table in tables])
+    # The parts start level, however many sizes each has.
+    weights = stacking_weights(scores, counts, np.repeat(1 / depths, depths))
+    reached = float(normalise(scores + np.log(weights)[:, None])[1] @ counts)
+    return dict(zip(trials, np.split(weights, depths.cumsum()[:-1]), strict=True)), reached
+
+
+def _prune(trials: dict[str, list[_Trial]], counts: Array) -> dict[str, list[_Trial]]:
+    """Give up the parts that add next to nothing, the costliest first. The first always stays."""
+    needed = _weigh(trials, counts)[1] - LEAST_WORTH
+    for part in list(trials)[:0:-1]:
+        others = {name: folds for name, folds in trials.items() if name != part}
+        if _weigh(others, counts)[1] > needed:
+            trials = others
+    return trials
 
 
 def _fit_flows(
@@ -209,15 +236,16 @@ def _fit_flows(
     parts = PARTS if search else PARTS[:2] if n >= SHAPE_LEAST_ROWS else PARTS[:1]
     trials: dict[str, list[_Trial]] = {part: [] for part in parts}
     ends = np.unique(np.arange(FOLDS + 1) * min(n, FOLDS * MAX_FOLD_ROWS) // FOLDS)
-    for start, end in islice(pairwise(ends), ceil(sqrt(ONE_FOLD_VALUES / rows.size))):
+    n_folds = min(ceil(sqrt(ONE_FOLD_VALUES / rows.size)), FITTED_FOLDS)
+    for start, end in islice(pairwise(ends), n_folds):
+        if start >= ENOUGH_TO_GIVE_UP:
+            trials = _prune(trials, counts[:start])
         held = np.isin(np.arange(n), np.arange(start, end))
         fitted = _try_parts(list(trials), rows, counts, held, bounds, rng)
         trials = {part: [*trials[part], trial] for part, trial in zip(trials, fitted, strict=True)}
-        weights = _weigh(trials, counts[:end])
-        # One Student distribution always stays, so that scores fall slowly in every direction.
-        weights["mixture"][0] += LEAST_WEIGHT
-        if end >= ENOUGH_TO_GIVE_UP:
-            trials = {part: trials[part] for part in trials if weights[part].sum() >= LEAST_WEIGHT}
+    weights = _weigh(trials, counts[:end])[0]
+    # One Student distribution always stays, so that scores fall slowly in every direction.
+    weights["mixture"][0] += LEAST_WEIGHT
 
     flows = []
     for part, folds in trials.items():

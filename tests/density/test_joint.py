@@ -104,10 +104,44 @@ def test_bounds_hold_all_the_mass():
     edges = [np.r_[0, np.geomspace(1e-6, 100, 200)], (1 + np.tanh(np.linspace(-7, 7, 100))) / 2]
     assert_normalised_and_sampled(model, edges, 5e-3)
     assert_array_equal(model.score_samples([[-1e-9, 0.5], [1, 1.001]]), -np.inf)
-    near_edges = model.score_samples([[0.03, 0.5], [1, 0.02], [1, 0.98]])
-    assert_allclose(near_edges, [0, -1, -1], atol=0.5)
-    # A pole at a bound would show as a score that keeps rising.
-    assert_allclose(model.score_samples([[0, 0.5], [1e-12, 0.5], [1, 1]]), [0, 0, -1], atol=2.5)
+    for gap in 0, 1e-12, 1e-6, 1e-3, 0.03:
+        near_edges = model.score_samples([[gap, 0.5], [1, gap], [1, 1 - gap]])
+        assert_allclose(near_edges, [0, -1, -1], atol=0.6)
+
+
+def test_dependent_columns_keep_their_height_at_a_bound():
+    rng = np.random.default_rng(1)
+    x = rng.exponential(size=300)
+    model = fit(np.c_[x, x + rng.normal(size=300) / 2], bounds=[(0, None), (None, None)])
+    scores = model.score_samples(np.outer([0, 1e-12, 1e-6, 1e-3, 0.03], [1, 1]))
+    assert_allclose(scores, stats.norm.logpdf(0, scale=0.5), atol=0.4)
+
+
+def test_bounds_and_rows_at_the_end_of_the_floats_change_little():
+    X = normal(19, 2) * 1e-10
+    plain = fit(X).score_samples(X)
+    assert_allclose(fit(X, bounds=[(-1e308, 1e308)] * 2).score_samples(X), plain)
+    assert np.median(plain - fit(np.r_[X, [[1e308, 0]]]).score_samples(X)) < 0.5
+
+
+@pytest.mark.parametrize(("share", "low"), [(0.05, None), (0.7, None), (0.3, 0)])
+def test_a_repeated_row_gets_its_share_and_spares_the_others(share, low):
+    X, fresh = np.split(np.exp(normal(1200, 2) / 4), [200])
+    X[: int(200 * share)] = 0
+    model = fit(X, bounds=[(low, None)] * 2)
+    box = np.linspace(-0.01, 0.01, 201)
+    assert masses_on_grid(model, [box, box]).sum() == pytest.approx(share, rel=0.06)
+    drawn = model.sample(5000, 0)
+    assert np.mean(np.abs(drawn).max(axis=1) < 0.01) == pytest.approx(share, abs=0.02)
+    truth = stats.lognorm.logpdf(fresh, 0.25).sum(axis=1) + np.log1p(-share)
+    assert np.mean(truth - model.score_samples(fresh)) < 0.2
+
+
+def test_a_repeated_row_is_found_beside_a_factor():
+    X = np.c_[normal(300, 2), np.eye(6)[np.arange(300) % 6]]
+    X[:60, :2] = 0
+    drawn = fit(X).sample(3000, 0)
+    assert np.mean(np.abs(drawn[:, :2]).max(axis=1) < 0.02) == pytest.approx(0.2, abs=0.02)
 
 
 def test_wild_values_may_lie_on_the_bounds():
@@ -135,6 +169,10 @@ def test_scores_are_finite_and_fall_away(curved, direction):
     scores = curved.score_samples(np.outer(np.r_[0, np.geomspace(30, 1e30, 50), 1e307], direction))
     assert np.isfinite(scores).all()
     assert (np.diff(scores) < 0).all()
+
+
+def test_far_scores_fall_with_the_logarithm_even_for_normal_rows():
+    assert fit(normal(2000, 2)).score_samples([[1e9, 1e9]])[0] > -1e5
 
 
 def test_results_follow_a_change_of_units(mixed):
@@ -167,6 +205,18 @@ def test_one_hot_columns_get_their_frequencies():
     for offset in 0, 0.4:
         assert_allclose(np.exp(model.score_samples(np.eye(3) + offset)), counts / 1000, rtol=0.03)
     assert np.exp(model.score_samples([[1, 1, 0], [0, 0, 0]])).max() < 0.01
+
+
+@pytest.mark.parametrize("dropped", [0, 1])
+def test_factors_with_many_levels_cost_only_their_entropy(dropped):
+    def table(n, rng):
+        first, second = np.eye(40)[rng.integers(40, size=n)], np.eye(5)[rng.integers(5, size=n)]
+        return np.c_[rng.normal(size=n), first[:, dropped:], second[:, dropped:]]
+
+    rng = np.random.default_rng(0)
+    model, fresh = fit(table(1500, rng)), table(1000, rng)
+    truth = stats.norm.logpdf(fresh[:, 0]) - np.log(200)
+    assert 0 < np.mean(truth - model.score_samples(fresh)) < 0.15
 
 
 def test_samples_respect_dummies_and_heaps(mixed):

@@ -10,6 +10,8 @@ from skstructest.density import _joint_rows
 from skstructest.density._joint_cells import fit_cells, is_discrete
 from skstructest.density._joint_chain import fit_chain
 from skstructest.density._joint_directions import fit_directions
+from skstructest.density._joint_edges import Edges, fit_edges
+from skstructest.density._joint_factors import earlier_siblings
 from skstructest.density._joint_logit import fit_logit
 from skstructest.density._joint_maps import Unbounding, fit_marginals
 from skstructest.density._joint_mixture import STUDENT, fit_mixture
@@ -84,7 +86,7 @@ def test_chain_finds_the_parent_and_its_effect_on_centre_and_spread(rng):
 def test_stacking_recovers_the_shares_of_a_mixture(rng):
     x = rng.randn(4000) + 3 * (np.arange(4000) < 1000)
     scores = stats.norm.logpdf(x, [[0], [3], [9]])
-    assert_allclose(stacking_weights(scores, np.ones(4000)), [0.75, 0.25, 0], atol=0.02)
+    assert_allclose(stacking_weights(scores, np.ones(4000), np.ones(3)), [0.75, 0.25, 0], atol=0.02)
 
 
 def test_logit_recovers_a_logistic_law_among_idle_features(rng):
@@ -108,6 +110,27 @@ def test_columns_are_told_apart(rng):
     discrete = [0 * z, z > 2, z.round(), np.where(z > 1.3, 0, z)]
     assert all(map(is_discrete, discrete))
     assert not any(map(is_discrete, [z, z.round(1), z[:4]]))
+    assert not is_discrete(np.repeat(np.arange(7.0), [1, 3, 6, 10, 6, 3, 1]))
+
+
+def test_siblings_are_runs_of_exclusive_dummies_that_cover_most_rows():
+    row = np.arange(60)
+    columns = [row % 3 == 0, row % 3 == 1, row % 3 == 2, row < 30, row >= 30, row == 0, row == 1]
+    assert earlier_siblings(dict(enumerate(columns))) == {1: [0], 2: [0, 1], 4: [3]}
+
+
+def test_levelling_the_edges_keeps_the_mass_and_matches_its_draws(rng):
+    edges = Edges(np.array([[0.0, 1], [0, 1]]), np.array([[0.2, 0.4], [0.2, 0]]))
+    grid = (np.indices((200, 200)).reshape(2, -1).T + 0.5) / 200
+    masses = np.exp(edges.level(lambda x: np.log(4 * x.prod(axis=1)), grid)) / len(grid)
+    assert masses.sum() == pytest.approx(1, abs=1e-9)
+    drawn = edges.scatter(np.sqrt(rng.rand(100_000, 2)), rng)
+    assert_allclose(drawn.mean(axis=0), masses @ grid, atol=0.002)
+
+
+def test_a_peak_at_a_bound_is_not_levelled(rng):
+    rows = np.c_[rng.gamma(0.1, size=1000), rng.exponential(size=1000)]
+    assert_array_equal(fit_edges(rows, np.array([[0, np.inf]] * 2)).widths > 0, [[0, 0], [1, 0]])
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,11 @@ def warp_axis(sample: Histogram, bounds: Bounds) -> Axes:
     # The logarithm's origin puts the median midway between the ends, as a lognormal's would.
     distances = np.abs(ends - median)
     side, (near, far) = distances.argmin(), np.sort(distances)
-    offset = max(near * (near / max(far - near, far / EXTREME)), least_offsets[side])
+    offset = near * (near / max(far - near, far / EXTREME))
+    # A pole needs it nearer: close enough that the outermost rows do not crowd into one bin.
+    share = max(steps[1], min(END_ROWS / sample.size, 0.25))
+    depth = resolvable(abs(sample.quantiles(np.array([share, 1 - share])) - ends)[side], ends[side])
+    offset = max(min(offset, depth / share / np.log1p(length / depth)), least_offsets[side])
     origin = ends[side] + np.sign(margins[side]) * offset
     return Axes(
         tight=cut(median, EXTREME * length, 0 * margins),

@@ -242,3 +242,9 @@ def test_a_refit_keeps_nothing_of_the_old_method():
     assert not hasattr(model, "block_weights_")
     with pytest.raises(ValueError, match="probabilities"):
         model.ppf([1.5])
+
+
+@pytest.mark.parametrize("truth", [stats.gamma(0.3), stats.chi2(1), stats.beta(3, 0.3)])
+def test_a_pole_leaves_the_rest_of_the_curve_smooth(truth):
+    at = truth.ppf(np.linspace(0.1, 0.9, 500))
+    assert_allclose(pdf(fit(truth.rvs(5000, random_state=0)), at), truth.pdf(at), rtol=0.2)

@@ -53,7 +53,8 @@ class Histogram:
     def quantiles(self, levels: Array) -> Array:
         """Return the values below which lie the given shares of the mass."""
         cumulative = running_total(self.masses)
-        return interpolate(levels * cumulative[-1], cumulative, self.edges)
+        # A level that falls between two rows takes the lower, whichever way the sums round.
+        return interpolate(levels * cumulative[-1] * (1 - 1e-10), cumulative, self.edges)
 
 
 def running_total(amounts: Array) -> Array:

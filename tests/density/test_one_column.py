@@ -248,3 +248,10 @@ def test_a_refit_keeps_nothing_of_the_old_method():
 def test_a_pole_leaves_the_rest_of_the_curve_smooth(truth):
     at = truth.ppf(np.linspace(0.1, 0.9, 500))
     assert_allclose(pdf(fit(truth.rvs(5000, random_state=0)), at), truth.pdf(at), rtol=0.2)
+
+
+@pytest.mark.parametrize("n", [8, 16, 20, 40, 100, 400])
+def test_quartiles_between_two_rows_do_not_depend_on_rounding(n):
+    x = np.exp(normal[:n])
+    for weight in (0.1, 1 / 3, 7.7):
+        assert_allclose(scores(fit(x, np.full(n, weight)), grid), scores(fit(x), grid), atol=1e-6)

@@ -18,8 +18,9 @@ from sklearn.neighbors import KernelDensity
 
 from skstructest import BlockSteinDensity
 from skstructest.datasets import DENSITIES
-from skstructest.density import _adaptive, _normal_pilot, _stack, _stein, _warps
-from skstructest.density._histogram import Histogram
+from skstructest.density._adaptive import fit as adaptive
+from skstructest.density._adaptive import normal_pilot, stack, stein, warps
+from skstructest.density._adaptive.histogram import Histogram
 from skstructest.oracles import KernelOracleDensity, mean_log_density
 
 SEED = 4100
@@ -155,15 +156,15 @@ def geometric_mean(ratios):
 
 
 def replaced_axes(**substitutes):
-    def warp_axis(sample, bounds, original=_stack.warp_axis):
+    def warp_axis(sample, bounds, original=stack.warp_axis):
         axes = original(sample, bounds)
         return axes._replace(**{name: getattr(axes, other) for name, other in substitutes.items()})
 
-    return [(_stack, "warp_axis", warp_axis)]
+    return [(stack, "warp_axis", warp_axis)]
 
 
-def first_system(n_bins, original=_stein._block_systems):
-    return original(n_bins)[:1] * _stein.BLOCK_SYSTEMS
+def first_system(n_bins, original=stein._block_systems):
+    return original(n_bins)[:1] * stein.BLOCK_SYSTEMS
 
 
 def equal_weights(candidates, *_):
@@ -179,17 +180,17 @@ def departures():
     """For each departure, the replacements that switch it off."""
     return {
         "nothing: the default": [],
-        "the penalty on blocks": [(_stein, "PENALTY", 0)],
-        "staggered blocks": [(_stein, "_block_systems", first_system)],
-        "monotone filters": [(_stein, "monotone_weights", _stein.block_weights)],
-        "local blocks": [(_stack, "shrink_locally", _stein.shrink)],
-        "the normal pilot": [(_stack, "normal_pilot", lambda masses, _: 0 * masses)],
+        "the penalty on blocks": [(stein, "PENALTY", 0)],
+        "staggered blocks": [(stein, "_block_systems", first_system)],
+        "monotone filters": [(stein, "monotone_weights", stein.block_weights)],
+        "local blocks": [(stack, "shrink_locally", stein.shrink)],
+        "the normal pilot": [(stack, "normal_pilot", lambda masses, _: 0 * masses)],
         "the warped axes": replaced_axes(skewed="tight", centred="wide", piled="tight"),
         "axes that end with the data": replaced_axes(tight="wide", skewed="centred"),
-        "cross-validated weights": [(_stack, "stack_weights", equal_weights)],
-        "levelling of ripples": [(_stack, "level_ripples", lambda _, heights, __: heights.copy())],
-        "islands": [(_adaptive, "split_islands", lambda sample: [sample])],
-        "the reading of ties": [(_adaptive, "untie", literal_ties)],
+        "cross-validated weights": [(stack, "stack_weights", equal_weights)],
+        "levelling of ripples": [(stack, "level_ripples", lambda _, heights, __: heights.copy())],
+        "islands": [(adaptive, "split_islands", lambda sample: [sample])],
+        "the reading of ties": [(adaptive, "untie", literal_ties)],
     }
 
 
@@ -200,9 +201,9 @@ def spoiled(X):
 
 
 def ablated(truth, name):
-    with ExitStack() as stack:
+    with ExitStack() as patches:
         for module, attribute, replacement in departures()[name]:
-            stack.enter_context(patch.object(module, attribute, replacement))
+            patches.enter_context(patch.object(module, attribute, replacement))
         model = BlockSteinDensity()
         return [*mean_losses(model, truth, 2000), mean_losses(model, truth, 2000, spoiled)[0]]
 
@@ -232,13 +233,13 @@ def special_table():
             "6 normal rows",
             stats.norm(),
             6,
-            (_normal_pilot, "COMPONENT_ROWS", 1),
+            (normal_pilot, "COMPONENT_ROWS", 1),
         ),
         "the logit axis": (
             "2,000 rows of Beta(0.3, 0.3)",
             stats.beta(0.3, 0.3),
             2000,
-            (_warps, "_piles_at_both_ends", lambda _: False),
+            (warps, "_piles_at_both_ends", lambda _: False),
         ),
     }
 

@@ -19,10 +19,11 @@ from skstructest._validation import (
     refuse_dates,
     refuse_masked,
 )
-from skstructest.density._adaptive import curve_from_summary
-from skstructest.density._classic import fit_classic
+from skstructest.density._adaptive.fit import curve_from_summary
+from skstructest.density._adaptive.summary import Summary, merge, summarise
+from skstructest.density._classic.fit import fit_classic
 from skstructest.density._curve import Curve
-from skstructest.density._joint import fit_joint
+from skstructest.density._joint.fit import fit_joint
 from skstructest.density._options import (
     OneColumnError,
     check_bounds,
@@ -31,7 +32,6 @@ from skstructest.density._options import (
     is_automatic,
     kernel_density,
 )
-from skstructest.density._summary import Summary, merge, summarise
 
 
 class BlockSteinDensity(DensityMixin, BaseEstimator):

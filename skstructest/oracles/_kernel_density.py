@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skstructest._typing import Array, Seed
 from skstructest._validation import all_or_nothing, check_count, refuse_dates
 from skstructest.datasets import KnownDensity
-from skstructest.density._classic import tail_weight
-from skstructest.density._signed import centre_and_spread, proper_curve, standardise
+from skstructest.density._classic.fit import tail_weight
+from skstructest.density._classic.signed import centre_and_spread, proper_curve, standardise
 from skstructest.oracles._cross_validation import cross_validated_bandwidth
 from skstructest.oracles._kernels import binned_sums, direct_sums, named_kernel
 from skstructest.oracles._risks import kernel_oracle_bandwidth, kernel_risk, known_density

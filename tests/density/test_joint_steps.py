@@ -6,17 +6,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit, logsumexp
 
-from skstructest.density import _joint_rows
-from skstructest.density._joint_cells import fit_cells, is_discrete
-from skstructest.density._joint_chain import fit_chain
-from skstructest.density._joint_directions import fit_directions
-from skstructest.density._joint_edges import Edges, fit_edges
-from skstructest.density._joint_factors import earlier_siblings
-from skstructest.density._joint_logit import fit_logit
-from skstructest.density._joint_maps import Unbounding, fit_marginals
-from skstructest.density._joint_mixture import STUDENT, fit_mixture
-from skstructest.density._joint_rows import common_step, standard_rows
-from skstructest.density._joint_stack import stacking_weights
+from skstructest.density._joint import rows as rows_module
+from skstructest.density._joint.cells import fit_cells, is_discrete
+from skstructest.density._joint.chain import fit_chain
+from skstructest.density._joint.directions import fit_directions
+from skstructest.density._joint.edges import Edges, fit_edges
+from skstructest.density._joint.factors import earlier_siblings
+from skstructest.density._joint.logit import fit_logit
+from skstructest.density._joint.maps import Unbounding, fit_marginals
+from skstructest.density._joint.mixture import STUDENT, fit_mixture
+from skstructest.density._joint.rows import common_step, standard_rows
+from skstructest.density._joint.stack import stacking_weights
 
 OPEN = (-np.inf, np.inf)
 
@@ -155,7 +155,7 @@ def test_equal_rows_are_evidence_in_a_table_and_copies_elsewhere(rng):
 
 
 def test_thinning_keeps_the_weights(rng, monkeypatch):
-    monkeypatch.setattr(_joint_rows, "MAX_ROWS", 500)
+    monkeypatch.setattr(rows_module, "MAX_ROWS", 500)
     X = rng.rand(5000, 2)
     rows, counts = standard_rows(X, X[:, 0], rng)
     assert_array_equal(rows.shape, (500, 2))

@@ -3,10 +3,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from skstructest.density import _stein
-from skstructest.density._histogram import Histogram
-from skstructest.density._normal_pilot import normal_pilot
-from skstructest.density._stack import FOLDS, Candidate, deal_folds, stack_weights
+from skstructest.density._adaptive import stein
+from skstructest.density._adaptive.histogram import Histogram
+from skstructest.density._adaptive.normal_pilot import normal_pilot
+from skstructest.density._adaptive.stack import FOLDS, Candidate, deal_folds, stack_weights
 
 rng = np.random.default_rng(0)
 edges = np.linspace(0, 1, 513)
@@ -20,15 +20,15 @@ def observe(truth, n, repeats=20):
 def test_block_weights_follow_the_penalised_rule():
     energy = rng.chisquare(1, 64) * np.geomspace(300, 1, 64)
     expected = np.zeros(64)
-    for system in _stein._block_systems(64):
+    for system in stein._block_systems(64):
         for j in range(len(system) - 1):
             block = range(system[j], system[j + 1])
-            noise = len(block) * (1 + _stein.PENALTY * np.sqrt(2 * np.log(j + 2) / len(block)))
-            expected[block] += max(1 - noise / energy[block].sum(), 0) / _stein.BLOCK_SYSTEMS
-    assert_allclose(_stein.block_weights(energy[None])[0], expected)
+            noise = len(block) * (1 + stein.PENALTY * np.sqrt(2 * np.log(j + 2) / len(block)))
+            expected[block] += max(1 - noise / energy[block].sum(), 0) / stein.BLOCK_SYSTEMS
+    assert_allclose(stein.block_weights(energy[None])[0], expected)
 
 
-@pytest.mark.parametrize("smooth", [_stein.shrink, _stein.shrink_locally])
+@pytest.mark.parametrize("smooth", [stein.shrink, stein.shrink_locally])
 def test_noise_goes_and_a_clear_signal_stays(smooth):
     masses, variances = observe(np.ones(512), 5000)
     assert np.var(smooth(masses, variances)) < 0.01 * np.var(masses)
@@ -40,7 +40,7 @@ def test_local_blocks_beat_global_ones_on_a_lone_spike():
     truth = np.diff(0.9 * edges + 0.1 * stats.norm.cdf(edges, 0.3, 0.004))
     sample = observe(truth, 5000)
     local, whole = (
-        np.mean((f(*sample) - truth) ** 2) for f in (_stein.shrink_locally, _stein.shrink)
+        np.mean((f(*sample) - truth) ** 2) for f in (stein.shrink_locally, stein.shrink)
     )
     assert local < whole / 2
 

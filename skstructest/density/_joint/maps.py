@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density._adaptive import fit_curve
+from skstructest.density._adaptive.fit import fit_curve
 from skstructest.density._curve import TAIL_POWER, Curve
 
 # Rows further than a few times this from a bound, in standard units, do not feel it.

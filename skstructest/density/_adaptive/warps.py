@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import expit
 
 from skstructest._typing import Array
+from skstructest.density._adaptive.histogram import Histogram, interpolate, running_total
 from skstructest.density._curve import Bounds
-from skstructest.density._histogram import Histogram, interpolate, running_total
 
 # Bins multiply twice as fast as a kernel's resolution does, in powers of two between the limits.
 BINS_FACTOR, BINS_POWER = 20, 0.4

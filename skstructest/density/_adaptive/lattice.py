@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.interpolate import CubicHermiteSpline, CubicSpline
 
 from skstructest._typing import Array
+from skstructest.density._adaptive.histogram import Histogram, running_total
 from skstructest.density._curve import Bounds
-from skstructest.density._histogram import Histogram, running_total
 
 # Neighbouring gaps count as one step up to this ratio: above the 1.71 of logged counts, and
 # below the 2 of a skipped value. A third of continuous values pass by chance.

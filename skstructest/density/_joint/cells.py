@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density._adaptive import fit_curve
+from skstructest.density._adaptive.fit import fit_curve
 from skstructest.density._curve import Curve
-from skstructest.density._joint_rows import common_step, quantiles
+from skstructest.density._joint.rows import common_step, quantiles
 
 # A column is discrete if it has this few values, or one value has this share of the rows...
 FEW_VALUES = 4

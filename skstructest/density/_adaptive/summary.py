@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from skstructest._typing import Array
+from skstructest.density._adaptive.histogram import GAP_SHARE, Histogram, add, coarsen
+from skstructest.density._adaptive.lattice import SAME_MASS, cells, dispersion, is_lattice
 from skstructest.density._curve import UNBOUNDED
-from skstructest.density._histogram import GAP_SHARE, Histogram, add, coarsen
-from skstructest.density._lattice import SAME_MASS, cells, dispersion, is_lattice
 
 # Distinct values kept exactly, and bins kept beyond that: several to the finest detail that a
 # hundred million rows can show.

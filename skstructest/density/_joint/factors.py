@@ -3,7 +3,7 @@
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density._joint_logit import FEATURES_PER_COLUMN, Logit, fit_logit
+from skstructest.density._joint.logit import FEATURES_PER_COLUMN, Logit, fit_logit
 
 # Rare flags exclude each other by chance. The dummies of a factor cover this share of the rows.
 LEAST_COVER = 0.5

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.stats import differential_entropy, rankdata
 
 from skstructest._typing import Array
-from skstructest.density._joint_ridge import ridge_step
-from skstructest.density._joint_rows import quantiles
+from skstructest.density._joint.ridge import ridge_step
+from skstructest.density._joint.rows import quantiles
 
 # A link has at most this many parents; the mixture that follows takes up what is left.
 MAX_PARENTS = 3

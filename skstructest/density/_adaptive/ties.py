@@ -9,10 +9,17 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from skstructest._typing import Array
+from skstructest.density._adaptive.histogram import Histogram, add
+from skstructest.density._adaptive.lattice import (
+    FEW_VALUES,
+    SAME_MASS,
+    cells,
+    is_lattice,
+    is_table,
+    spread,
+)
+from skstructest.density._adaptive.summary import Summary
 from skstructest.density._curve import Bounds
-from skstructest.density._histogram import Histogram, add
-from skstructest.density._lattice import FEW_VALUES, SAME_MASS, cells, is_lattice, is_table, spread
-from skstructest.density._summary import Summary
 
 # Values this close, relative both to their size and to the gaps around them, differ only by
 # arithmetic or by a passage through float32.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density._adaptive import HEAP_WIDTH
+from skstructest.density._adaptive.fit import HEAP_WIDTH
 
 # A heap has this share of the weight, and this many times the weight of the fifth heaviest row.
 LEAST_SHARE = 0.01

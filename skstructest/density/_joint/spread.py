@@ -3,7 +3,7 @@
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density._adaptive import fit_curve
+from skstructest.density._adaptive.fit import fit_curve
 
 # Even unrounded values are spread, so that the density of a column which others determine does
 # not hang on rounding error: over the gap to their neighbours, kept between these standard widths.

@@ -7,7 +7,7 @@ from scipy.optimize import isotonic_regression
 from scipy.signal import find_peaks, peak_widths
 
 from skstructest._typing import Array
-from skstructest.density._histogram import Histogram, interpolate, running_total
+from skstructest.density._adaptive.histogram import Histogram, interpolate, running_total
 
 # A mode stays if the mass above its surroundings, and the mass missing from the dips beside it,
 # are this many standard errors. The bar is low because they have been shrunk once already.

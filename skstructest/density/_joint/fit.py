@@ -6,19 +6,19 @@ import numpy as np
 from sklearn.utils import check_random_state, gen_batches
 
 from skstructest._typing import Array, Seed
-from skstructest.density._adaptive import fit_curve
+from skstructest.density._adaptive.fit import fit_curve
 from skstructest.density._curve import Curve
-from skstructest.density._joint_cells import Cells, fit_cells, is_discrete
-from skstructest.density._joint_factors import earlier_siblings, fit_dummy
-from skstructest.density._joint_logit import (
+from skstructest.density._joint.cells import Cells, fit_cells, is_discrete
+from skstructest.density._joint.factors import earlier_siblings, fit_dummy
+from skstructest.density._joint.logit import (
     FEATURES_PER_COLUMN,
     Features,
     Logit,
     fit_features,
     fit_logit,
 )
-from skstructest.density._joint_rows import standard_rows
-from skstructest.density._joint_stack import PARTS, Stack, fit_stack
+from skstructest.density._joint.rows import standard_rows
+from skstructest.density._joint.stack import PARTS, Stack, fit_stack
 
 # Each mixture component holds a full covariance matrix, which takes 32 MB at this width.
 MAX_COLUMNS = 2000

@@ -8,14 +8,14 @@ from typing import TypeAlias
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density._joint_chain import Chain, fit_chain
-from skstructest.density._joint_directions import fit_directions
-from skstructest.density._joint_edges import Edges, fit_edges
-from skstructest.density._joint_heaps import Heaps, split_heaps
-from skstructest.density._joint_maps import Marginals, Unbounding, Unmixing, fit_marginals
-from skstructest.density._joint_mixture import NORMAL, STUDENT, Mixture, fit_mixture, normalise
-from skstructest.density._joint_rows import effective_counts, quantiles
-from skstructest.density._joint_spread import spread_ties
+from skstructest.density._joint.chain import Chain, fit_chain
+from skstructest.density._joint.directions import fit_directions
+from skstructest.density._joint.edges import Edges, fit_edges
+from skstructest.density._joint.heaps import Heaps, split_heaps
+from skstructest.density._joint.maps import Marginals, Unbounding, Unmixing, fit_marginals
+from skstructest.density._joint.mixture import NORMAL, STUDENT, Mixture, fit_mixture, normalise
+from skstructest.density._joint.rows import effective_counts, quantiles
+from skstructest.density._joint.spread import spread_ties
 
 Map: TypeAlias = Marginals | Unbounding | Unmixing | Chain
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest._validation import check_positive
+from skstructest.density._classic.multipole import energies, sinc_sums
+from skstructest.density._classic.signed import centre_and_spread, proper_curve, standardise
 from skstructest.density._curve import Curve
-from skstructest.density._multipole import energies, sinc_sums
-from skstructest.density._signed import centre_and_spread, proper_curve, standardise
 
 # Time is proportional to the number of blocks; the defaults give fewer than 60.
 MAX_BLOCKS = 500

@@ -3,8 +3,8 @@
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density._joint_maps import Unmixing
-from skstructest.density._joint_mixture import STUDENT, fit_mixture
+from skstructest.density._joint.maps import Unmixing
+from skstructest.density._joint.mixture import STUDENT, fit_mixture
 
 # Directions settle long before the densities along them do, so this many rows suffice.
 MAX_ROWS = 8000

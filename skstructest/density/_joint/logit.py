@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from skstructest._typing import Array
-from skstructest.density._joint_cells import Cells
-from skstructest.density._joint_mixture import normalise
-from skstructest.density._joint_ridge import ridge_step
-from skstructest.density._joint_rows import quantiles
-from skstructest.density._summary import merge_ties
+from skstructest.density._adaptive.summary import merge_ties
+from skstructest.density._joint.cells import Cells
+from skstructest.density._joint.mixture import normalise
+from skstructest.density._joint.ridge import ridge_step
+from skstructest.density._joint.rows import quantiles
 
 # A column predicts others through its normal score, the square of that, and its commonest cell.
 FEATURES_PER_COLUMN = 3

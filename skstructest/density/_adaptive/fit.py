@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from skstructest._typing import Array
+from skstructest.density._adaptive.histogram import Histogram, interpolate, running_total
+from skstructest.density._adaptive.lattice import FEW_VALUES, row_mass
+from skstructest.density._adaptive.stack import FOLDS, stacked_curve
+from skstructest.density._adaptive.summary import Summary, summarise
+from skstructest.density._adaptive.ties import Heap, untie
+from skstructest.density._adaptive.warps import AXIS_FLOATS
 from skstructest.density._curve import TAIL_POWER, UNBOUNDED, Bounds, Curve, mix
-from skstructest.density._histogram import Histogram, interpolate, running_total
-from skstructest.density._lattice import FEW_VALUES, row_mass
-from skstructest.density._stack import FOLDS, stacked_curve
-from skstructest.density._summary import Summary, summarise
-from skstructest.density._ties import Heap, untie
-from skstructest.density._warps import AXIS_FLOATS
 
 # A gap parts two islands if it is this many times as long as the rows beside it take up. Those
 # rows are a share of the sample, and enough that chance makes no such gap.

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.optimize import nnls
 
 from skstructest._typing import Array
+from skstructest.density._adaptive.histogram import Histogram, rebin, running_total
+from skstructest.density._adaptive.modes import level_ripples
+from skstructest.density._adaptive.normal_pilot import normal_pilot
+from skstructest.density._adaptive.stein import shrink, shrink_locally
+from skstructest.density._adaptive.warps import warp_axis
 from skstructest.density._curve import TINY, Bounds, Curve, mix, project
-from skstructest.density._histogram import Histogram, rebin, running_total
-from skstructest.density._modes import level_ripples
-from skstructest.density._normal_pilot import normal_pilot
-from skstructest.density._stein import shrink, shrink_locally
-from skstructest.density._warps import warp_axis
 
 # Ten folds cost more and were no more accurate.
 FOLDS = 5

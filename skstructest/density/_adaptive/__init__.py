@@ -1,0 +1,1 @@
+"""The default density for one column."""

@@ -1,0 +1,1 @@
+"""Rigollet's estimator as published."""

@@ -1,6 +1,6 @@
 """A fitted link: values on a grid of index values, and how they continue beyond it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import factorial
 
 import numpy as np
@@ -17,8 +17,16 @@ REACH_BANDWIDTHS = 1.5
 REACH_SHARE = 0.5
 # ...and twice as soon if its standard error at the edge is this share of the spread of y.
 DOUBTFUL_EDGE = 0.4
+# A link is half straight when its bends, less their errors, are this share of its variance.
+HALF_STRAIGHT = 0.02
+# The ends say most about what lies beyond, so nodes count alike up to this standard error.
+TRUSTED_ERROR = 0.1
+# A straight link carries on for this many ranges of the index instead.
+STRAIGHT_REACH = 2.0
 # Entries in the table that finds a point's cell: many times the number of cells.
-TABLE_SIZE = 16_384
+TABLE_SIZE = 4_096
+# Points evaluated at a time, so that temporaries stay in the cache.
+CACHED_POINTS = 32_768
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,8 @@ class Link:
     bandwidths: Array  # with a last axis for the index
     errors: Array  # standard error of the values
     noise: Array  # standard deviation of the response
+    straightness: float = 0.0  # from 0 to 1: how far the continuation follows the nearest line
+    line_slope: float = 0.0
 
     def value(self, points: Array) -> Array:
         """Interpolate by a cubic spline; beyond the grid, follow a trend that levels off."""
@@ -77,7 +87,19 @@ class Link:
         knots = self.knots.copy()
         knots[axis] = -knots[axis, ::-1]
         fields = self.values, self.bandwidths, self.errors, self.noise
-        return Link(knots, *(np.flip(field, axis).copy() for field in fields))
+        values, bandwidths, errors, noise = (np.flip(field, axis).copy() for field in fields)
+        return Link(knots, values, bandwidths, errors, noise, self.straightness, -self.line_slope)
+
+    def extended(self) -> "Link":
+        """Let a link of one index carry on along its nearest line, as far as it is straight."""
+        knots, trust = self.knots[0], 1 / (self.errors**2 + TRUSTED_ERROR**2)
+        knots = knots - np.average(knots, weights=trust)
+        values = self.values - np.average(self.values, weights=trust)
+        slope = float(trust @ (knots * values) / (trust @ knots**2))
+        bends = trust @ np.maximum((values - slope * knots) ** 2 - self.errors**2, 0)
+        allowed = HALF_STRAIGHT * trust @ (slope * knots) ** 2
+        straightness = float(allowed / (np.hypot(allowed, bends) + 1e-30)) ** 2
+        return replace(self, straightness=straightness, line_slope=slope)
 
     def _continuation(self, edge: Array) -> tuple[Array, Array]:
         """Return the trend along each index at points on the edge, and how far it carries."""
@@ -87,7 +109,9 @@ class Link:
         values = self._spline(np.vstack(probes)).reshape(len(probes), -1)
         reach = np.minimum(REACH_BANDWIDTHS * self.bandwidth(edge), REACH_SHARE * span)
         reach /= 1 + (self.read(self.errors, edge)[:, None] / DOUBTFUL_EDGE) ** 2
-        return (values[1:] - values[0]).T / inward, reach
+        trends = (values[1:] - values[0]).T / inward
+        trends += self.straightness * (self.line_slope - trends)
+        return trends, reach + self.straightness * (STRAIGHT_REACH * span - reach)
 
     def _spline(self, points: Array, derivative_axis: int | None = None) -> Array:
         coefficients, breaks = self.values, []
@@ -99,11 +123,14 @@ class Link:
         if len(breaks) > 1:
             return NdBSpline(tuple(breaks), coefficients, 3)(points, nu=orders)
         # Horner's rule in each cell is three times faster than scipy on unsorted points.
-        cells, offsets = _locate(knots, points[:, 0])
+        powers = reversed(range(4 - orders[0]))
+        terms = [spline(knots, power + orders[0]) / factorial(power) for power in powers]
         values = np.zeros(len(points))
-        for power in reversed(range(4 - orders[0])):
-            values *= offsets
-            values += (spline(knots, power + orders[0]) / factorial(power)).take(cells)
+        for start in range(0, len(points), CACHED_POINTS):
+            batch = slice(start, start + CACHED_POINTS)
+            cells, offsets = _locate(knots, points[batch, 0])
+            for term in terms:
+                values[batch] = values[batch] * offsets + term.take(cells)
         return values
 
 

@@ -8,13 +8,13 @@ from sklearn.utils import gen_batches
 
 from skstructest._typing import Array
 from skstructest.regression._directions import fit_directions
-from skstructest.regression._link import Link
+from skstructest.regression._link import STRAIGHT_REACH, Link
 from skstructest.regression._refine import Refined
 from skstructest.regression._sample import BATCH_ROWS, Sample, Units
 
 # An extreme of y is a hard bound, as for classes or counts, when this share of rows sits on it.
 HEAP_SHARE = 0.02
-# Predictions may leave the range of y by this share of it. Polynomials would go much further,
+# A bent link may leave the range of y by this share of it. Polynomials would go much further,
 # in the corners of a grid where there are no rows.
 OVERSHOOT = 0.5
 # Index values are cut here, in standard deviations, long after the link has levelled off.
@@ -86,16 +86,20 @@ def fit_model(
     # A heap of equal responses would pass for the quiet centre of heavy-tailed noise.
     huber = bool(np.isinf(bounds).all())
     refined = fit_directions(sample, n_indices, huber, rng, n_jobs, verbose)
-    refined = _rising(sample, _shrunk(sample, refined))
+    refined = _rising(sample, _balanced(sample, _shrunk(sample, refined)))
     directions = units.whitening @ refined.directions
     if not directions.any():  # constant columns alone: any direction will do
         directions = np.eye(*directions.shape)
     low, high = units.response_range
-    margin = OVERSHOOT * (high - low)
+    link = refined.fit.link
+    # Wild rows show that far values do not follow the line, so a query's may not either.
+    if len(link.knots) == 1 and not units.wild.any():
+        link = link.extended()
+    margin = (OVERSHOOT + link.straightness * (STRAIGHT_REACH - OVERSHOOT)) * (high - low)
     model = IndexModel(
         centre=units.centre,
         directions=directions,
-        link=refined.fit.link,
+        link=link,
         offset=units.response_centre,
         scale=units.response_spread,
         limits=(max(low - margin, bounds[0]), min(high + margin, bounds[1])),
@@ -121,6 +125,19 @@ def _shrunk(sample: Sample, refined: Refined) -> Refined:
     kept = np.exp(-refined.precision.freedom * noise / (explained + 1e-30))
     link = replace(fit.link, values=kept * fit.link.values)
     return replace(refined, fit=replace(fit, link=link, fitted=kept * fit.fitted))
+
+
+def _balanced(sample: Sample, refined: Refined) -> Refined:
+    """Make the fitted values add up to the responses, by moving the link most where it is noisy.
+
+    Rare large responses raise the noise around them, and so lower their own weight in the link.
+    """
+    fit = refined.fit
+    shift = sample.weights @ (sample.response - fit.fitted) / (sample.weights @ fit.noise)
+    link = replace(fit.link, values=fit.link.values + shift * fit.link.noise**2)
+    moves = shift * fit.noise
+    fit = replace(fit, link=link, fitted=fit.fitted + moves, held_out=fit.held_out - moves)
+    return replace(refined, fit=fit)
 
 
 def _rising(sample: Sample, refined: Refined) -> Refined:

@@ -36,7 +36,7 @@ class MultiIndexLepskiRegressor(IndexRegressor):
 
     Attributes
     ----------
-    indices_ : ndarray of shape (n_indices_, n_features)
+    indices_ : ndarray of shape (n_indices, n_features)
         The directions, as unit rows in the units of X, in the order found. Each is signed so
         that the link rises along it on average. They need not be orthogonal, and in general
         the data determine only their span.
@@ -123,17 +123,17 @@ class MultiIndexLepskiRegressor(IndexRegressor):
         return self.model_.mean(self.model_.index(queries))
 
     def link(self, index_values: ArrayLike) -> Array:
-        """Return the link at values of ``X @ indices_.T``, of shape (n, n_indices_)."""
+        """Return the link at values of ``X @ indices_.T``, with a column for each index."""
         index = self._standardised(index_values)
         return self.model_.mean(index)
 
     def link_slope(self, index_values: ArrayLike) -> Array:
-        """Return the link's derivative along each index, of shape (n, n_indices_)."""
+        """Return the link's derivative along each index, of shape ``(n, n_indices_)``."""
         index = self._standardised(index_values)
         return self.model_.slope(index)
 
     def link_bandwidth(self, index_values: ArrayLike) -> Array:
-        """Return the bandwidth chosen along each index, in its units, of shape (n, n_indices_)."""
+        """Return the bandwidth along each index, in its units, of shape ``(n, n_indices_)``."""
         index = self._standardised(index_values)
         return self.model_.bandwidth(index)
 

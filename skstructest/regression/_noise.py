@@ -4,6 +4,7 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest.regression._grid import Grid
+from skstructest.regression._sample import spaced_rows
 
 # Each window's variance leans on that of the next wider one as if it were this many rows.
 PRIOR_ROWS = 12.0
@@ -14,6 +15,8 @@ FLOOR = 1e-20
 # Huber's limits to try, in median absolute deviations, and the variance that one must save.
 CLIPS = (4.0, 2.5, 1.5)
 CLIP_SAVING = 0.1
+# Rows enough to place those limits.
+CLIP_ROWS = 50_000
 
 
 def noise_variance(grid: Grid, residuals: Array, weights: Array) -> Array:
@@ -42,8 +45,9 @@ def tame(residuals: Array, weights: Array) -> Array:
     on them is a Newton step on Huber's loss.
     """
     shares = weights / weights.sum()
-    centred = residuals - np.median(residuals)
-    deviation = np.median(np.abs(centred))
+    rows = spaced_rows(len(residuals), CLIP_ROWS)
+    centred = residuals - np.median(residuals[rows])
+    deviation = np.median(np.abs(centred[rows]))
     best, least = residuals, (1 - CLIP_SAVING) * (shares @ residuals**2)
     for limit in deviation * np.array(CLIPS):
         clipped = np.clip(centred, -limit, limit)

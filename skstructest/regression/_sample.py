@@ -6,17 +6,17 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from skstructest._typing import Array
+from skstructest.regression._wild import are_alike, are_on_line, stray_sides
 
 # Rows handled at a time, so that temporaries stay small beside the input.
 BATCH_ROWS = 16_384
-# Values are wild beyond a gap this many times the range of all the others...
-WILD_GAP = 5.0
-# ...unless they are more than this share of the rows, which makes them a cluster.
-WILD_SHARE = 0.02
-# Below this many rows a wide gap is no surprise.
-WILD_MIN_ROWS = 20
+# With many heavy-tailed columns most rows are extreme somewhere: past this share none stands out.
+MOST_WILD = 0.2
 # Whole-number weights are expanded into at most this many rows, or as many as were given.
 MAX_EXPANDED_ROWS = 1_000_000
+# A row is a crowd of observations if it outweighs the median row this many times and sets the
+# effective size, unless crowds outweigh all other rows so far that those are meant to vanish.
+CROWD, OVERWHELMING = 20, 100
 # A spread this small beside the values themselves is rounding error.
 ROUNDING = 1e-13
 # Principal components with less than this share of the top variance are exact collinearity.
@@ -78,8 +78,18 @@ def effective(weights: Array) -> Array:
 def standardise(X: Array, y: Array, weights: Array | None) -> tuple[Sample, Units]:
     """Merge copies, set wild rows aside, whiten the columns and scale the response."""
     rows, totals = _merge_copies(X, y, np.ones(len(y)) if weights is None else weights)
-    wild = _wild_rows(X, y, rows)
-    rows, totals = rows[~wild[rows]], effective(totals[~wild[rows]])
+    wild = _wild_rows(X, y, rows, totals)
+    rows, totals = _split_crowds(rows, totals)
+    sample, units = _whiten(X, y, rows, totals, wild)
+    if (pardoned := _on_the_line(X, y, sample, units)).size:
+        wild[pardoned] = False
+        return _whiten(X, y, rows, totals, wild)
+    return sample, units
+
+
+def _whiten(X: Array, y: Array, rows: Array, totals: Array, wild: Array) -> tuple[Sample, Units]:
+    tame = ~wild[rows]
+    rows, totals = rows[tame], effective(totals[tame])
     shares = totals / totals.sum()
     columns, response = X.take(rows, axis=0), y[rows, None]
     centre, spread = _scale_in_place(columns, shares)
@@ -128,8 +138,27 @@ def _merge_copies(X: Array, y: Array, weights: Array) -> tuple[Array, Array]:
     discrete = new_response.sum() <= len(rows) / 2 and n_places <= 0.9 * len(rows)
     if not discrete or np.any(weights % 1):
         return rows, totals
-    kept_share = min(1.0, max(MAX_EXPANDED_ROWS, len(y)) / totals.sum())
-    repeats = np.ceil(totals * kept_share).astype(np.intp)
+    return _split(rows, totals, totals, max(MAX_EXPANDED_ROWS, len(y)))
+
+
+def _split_crowds(rows: Array, totals: Array) -> tuple[Array, Array]:
+    """Split a few very heavy rows, such as one for all idle customers, into ordinary ones.
+
+    Whole, they would bring the effective number of rows down to a handful.
+    """
+    heavy = totals > totals.sum() / np.sqrt(len(totals))
+    if not heavy.any():
+        return rows, totals
+    heavy &= totals / CROWD > np.median(totals)
+    if totals[heavy].sum() / OVERWHELMING > totals[~heavy].sum():
+        return rows, totals
+    counts = np.where(heavy, totals / totals[~heavy].mean(), 1)
+    return _split(rows, totals, counts, max(MAX_EXPANDED_ROWS, len(rows)))
+
+
+def _split(rows: Array, totals: Array, counts: Array, most_rows: int) -> tuple[Array, Array]:
+    """Share each row's weight among copies: ``counts`` of them, or fewer if that is too many."""
+    repeats = np.ceil(counts * min(1.0, most_rows / counts.sum()) - 1e-9).clip(1).astype(np.intp)
     return np.repeat(rows, repeats), np.repeat(totals / repeats, repeats)
 
 
@@ -144,29 +173,31 @@ def _row_hashes(X: Array) -> Array:
     return hashes
 
 
-def _wild_rows(X: Array, y: Array, rows: Array) -> Array:
-    """Flag the rows that hold a slip of the finger or a missing-value code."""
+def _wild_rows(X: Array, y: Array, rows: Array, totals: Array) -> Array:
+    """Flag the rows with a stray value, except for stray responses that the columns explain."""
     wild = np.zeros(len(y), dtype=bool)
-    if len(rows) >= WILD_MIN_ROWS:
-        for column in (*X.T, y):
-            ordered = np.sort(column if len(rows) == len(y) else column[rows])
-            low, high = _tame_range(ordered)
-            if low > ordered[0] or high < ordered[-1]:
-                wild |= (column < low) | (column > high)
-    # With many heavy-tailed columns most rows are extreme somewhere, and none stands out.
-    return wild & (wild[rows].mean() <= 10 * WILD_SHARE)
+    for column in X.T:
+        wild |= stray_sides(column, rows) != 0
+    sides = stray_sides(y, rows)
+    if wild[rows].mean() > MOST_WILD:
+        wild[:] = False
+    if np.count_nonzero(sides[rows]) > 1:
+        sample, units = _whiten(X, y, rows, totals, wild)
+        for side in (-1, 1):
+            if are_alike(sample.columns[sides[units.rows] == side]):
+                sides[sides == side] = 0
+    return wild | (sides != 0)
 
 
-def _tame_range(ordered: Array) -> tuple[float, float]:
-    # Rows at the median are left out of the count, or every claim among zeros would be wild.
-    varied = np.count_nonzero(ordered != ordered[len(ordered) // 2])
-    if varied < WILD_MIN_ROWS / 2:
-        return ordered[0], ordered[-1]
-    most = int(np.ceil(WILD_SHARE * varied))
-    lows, highs = ordered[most::-1] / 2, ordered[-most - 1 :] / 2  # halved against overflow
-    low_gaps = -np.diff(lows) / WILD_GAP > highs[0] - lows[:-1]
-    high_gaps = np.diff(highs) / WILD_GAP > highs[:-1] - lows[0]
-    return 2 * lows[np.r_[low_gaps, True].argmax()], 2 * highs[np.r_[high_gaps, True].argmax()]
+def _on_the_line(X: Array, y: Array, sample: Sample, units: Units) -> Array:
+    """List the wild rows whose extreme response is what the other rows lead one to expect."""
+    wild = np.flatnonzero(units.wild)
+    if not wild.size:
+        return wild
+    slopes = units.whitening @ ((sample.weights * sample.response) @ sample.columns / sample.size)
+    with np.errstate(all="ignore"):
+        responses = (y[wild] - units.response_centre) / units.response_spread
+        return wild[are_on_line(responses, (X[wild] - units.centre) @ slopes, sample.response)]
 
 
 def _scale_in_place(columns: Array, shares: Array) -> tuple[Array, Array]:

@@ -93,7 +93,8 @@ class SingleIndexLepskiRegressor(_GlobalTransformer, IndexRegressor):
         Its sandwich covariance.
     wild_rows_ : ndarray of int
         Positions of the training rows that were left out for a wild value in X or y: one cut off
-        from nearly all others by a gap of five times their range.
+        from nearly all others by a gap of five times their range, which the other columns do not
+        explain.
     model_, uncertainty_, effects_ : records of arrays
         The global method's fitted state, which the methods below read.
     pointwise_ : record of arrays

@@ -83,6 +83,15 @@ def test_copies_of_rows_add_no_evidence(fit, plain):
     assert_allclose(fit(np.tile(X, (5, 1)), np.tile(y, 5)).predict(FRESH), plain, atol=1e-9)
 
 
+@pytest.mark.parametrize("copies", [400, 4000])
+def test_one_much_repeated_row_does_not_silence_the_others(fit, copies):
+    rows, response = np.r_[X, np.zeros((copies, 3))], np.r_[y, np.zeros(copies)]
+    predictions = fit(rows, response).predict(FRESH)
+    assert error(predictions) < 0.08
+    weighted = fit(rows[:401], response[:401], np.r_[np.ones(400), copies] / 7)
+    assert_allclose(weighted.predict(FRESH), predictions, atol=1e-4)
+
+
 def test_weights_choose_whom_to_believe():
     model = SingleIndexLepskiRegressor().fit(
         np.r_[X, X], np.r_[y, y + 1], np.repeat([0.3, 0.1], 400)
@@ -118,6 +127,56 @@ def test_rare_levels_and_rare_claims_are_not_wild():
     rare = np.arange(400) < 3
     claims = np.where(np.arange(400) % 20 == 0, 1000 + 100 * NOISE, 0)
     assert SingleIndexLepskiRegressor().fit(np.c_[X, rare], claims).wild_rows_.size == 0
+
+
+@pytest.mark.parametrize("count", [2, 6])
+@pytest.mark.parametrize("estimator", [SingleIndexLepskiRegressor, MultiIndexLepskiRegressor])
+def test_a_rare_level_that_drives_the_response_is_fitted(estimator, count):
+    rare = np.arange(400) < count
+    model = estimator().fit(np.c_[X, rare], y + 100 * rare)
+    assert model.wild_rows_.size == 0
+    assert_allclose(model.predict(np.c_[X, rare])[rare], y[rare] + 100, atol=2)
+    assert error(model.predict(np.c_[FRESH, np.zeros(200)])) < 0.15
+
+
+def test_a_far_row_on_the_line_is_kept_beside_a_wild_one():
+    rows, response = np.r_[X, [[50, 0, 0], [0, 0, 0]]], np.r_[X[:, 0] + 0.1 * NOISE, 50, -999]
+    model = SingleIndexLepskiRegressor().fit(rows, response)
+    assert_array_equal(model.wild_rows_, [401])
+    assert model.predict([[40, 0, 0]]) == pytest.approx(40, abs=1)
+
+
+def test_codes_scattered_over_the_rows_are_wild():
+    model = SingleIndexLepskiRegressor().fit(X, np.where(np.arange(400) < 6, -999, y))
+    assert_array_equal(model.wild_rows_, np.arange(6))
+
+
+def test_far_queries_are_not_trusted_after_wild_rows():
+    model = SingleIndexLepskiRegressor().fit(np.r_[X, [[9999, 0, 0]]], np.r_[X[:, 0], 0])
+    assert model.predict([[9999, 0, 0]]) == pytest.approx(2, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_events_keep_their_rate(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(2000, 4))
+    claims = (rng.random(2000) < 0.01 * np.exp(rows[:, 0])) * rng.lognormal(size=2000)
+    predictions = SingleIndexLepskiRegressor().fit(rows, claims).predict(rows)
+    assert predictions.mean() == pytest.approx(claims.mean(), rel=0.1)
+
+
+def test_dates_and_masked_entries_are_refused(fit):
+    days = np.arange(400).astype("datetime64[D]")
+    with pytest.raises(TypeError, match="X holds dates"):
+        fit(pd.DataFrame(X).assign(day=days).rename(columns=str), y)
+    with pytest.raises(TypeError, match="y holds dates"):
+        fit(X, days - days[0])
+    with pytest.raises(ValueError, match="y has masked"):
+        fit(X, np.ma.masked_less(y, 0))
+    model = fit(X, y)
+    for method in model.predict, model.transform:
+        with pytest.raises(TypeError, match="X holds dates"):
+            method(days[:3].reshape(1, 3))
 
 
 def test_one_large_response_draws_no_spike():

@@ -116,7 +116,18 @@ def test_bandwidth_is_in_the_units_of_the_index():
 def test_a_line_continues_and_then_levels_off():
     x = np.linspace(0, 1, 200)
     model = fit(x[:, None], x)
-    assert_allclose(model.link([1.05, 1e6, -1e6]), [1.05, 1.5, -0.5], atol=2e-3)
+    assert_allclose(model.link([1.05, 1e6, -1e6]), [1.05, 3, -2], atol=2e-3)
+    assert model.link(1.5) == pytest.approx(1.5, abs=0.02)
+
+
+def test_a_noisy_line_carries_on_to_a_far_row():
+    X, y = draw(lambda u: u, 500, 0.5)
+    assert fit(X, y).predict([8 * DIRECTION]) == pytest.approx(8, abs=0.5)
+
+
+def test_a_bent_link_does_not_carry_on():
+    X, y = draw(np.tanh, 1000, 0.1)
+    assert fit(X, y).predict([30 * DIRECTION]) == pytest.approx(1, abs=0.3)
 
 
 def test_response_intervals_follow_unequal_noise(model):

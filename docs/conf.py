@@ -14,6 +14,7 @@ extensions = [
 ]
 exclude_patterns = ["_build"]
 html_theme = "furo"
+html_show_copyright = False
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
@@ -41,6 +42,6 @@ def setup(app):
     """Leave scikit-learn's inherited methods to its own manual, to whose labels they link."""
 
     def is_inherited(app, what, name, member, skip, options):
-        return getattr(member, "__module__", "").startswith("sklearn") or None
+        return str(getattr(member, "__module__", "")).startswith("sklearn") or None
 
     app.connect("autodoc-skip-member", is_inherited)

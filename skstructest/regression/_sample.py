@@ -176,9 +176,11 @@ def _row_hashes(X: Array) -> Array:
 def _wild_rows(X: Array, y: Array, rows: Array, totals: Array) -> Array:
     """Flag the rows with a stray value, except for stray responses that the columns explain."""
     wild = np.zeros(len(y), dtype=bool)
+    # Picking out rows is slow, and needless when each is used once.
+    used = slice(None) if np.all(np.bincount(rows, minlength=len(y)) == 1) else rows
     for column in X.T:
-        wild |= stray_sides(column, rows) != 0
-    sides = stray_sides(y, rows)
+        wild |= stray_sides(column, used) != 0
+    sides = stray_sides(y, used)
     if wild[rows].mean() > MOST_WILD:
         wild[:] = False
     if np.count_nonzero(sides[rows]) > 1:

@@ -16,12 +16,12 @@ LINE_TOLERANCE = 0.25
 LIKENESS = 5.0
 
 
-def stray_sides(column: Array, rows: Array) -> Array:
+def stray_sides(column: Array, rows: Array | slice) -> Array:
     """Mark values that a wide gap parts from the others in ``rows``: -1 below, 1 above, else 0."""
-    ordered = np.sort(column if len(rows) == len(column) else column[rows])
+    ordered = np.sort(column[rows])
     # Rows at the median are left out of the count, or every claim among zeros would be stray.
     varied = np.count_nonzero(ordered != ordered[len(ordered) // 2])
-    if len(rows) < FEWEST_ROWS or varied < FEWEST_ROWS / 2:
+    if len(ordered) < FEWEST_ROWS or varied < FEWEST_ROWS / 2:
         return np.zeros(len(column), dtype=np.int8)
     most = int(np.ceil(STRAY_SHARE * varied))
     lows, highs = ordered[most::-1] / 2, ordered[-most - 1 :] / 2  # halved against overflow

@@ -151,6 +151,12 @@ def test_codes_scattered_over_the_rows_are_wild():
     assert_array_equal(model.wild_rows_, np.arange(6))
 
 
+def test_rows_of_zero_weight_do_not_hide_a_wild_one():
+    dose = np.r_[np.arange(379) % 10, 999, np.linspace(20, 980, 20)][:, None]
+    outcome, counts = NOISE > 0, np.repeat([2, 1, 0], [20, 360, 20])
+    assert 379 in SingleIndexLepskiRegressor().fit(dose, outcome, counts).wild_rows_
+
+
 def test_far_queries_are_not_trusted_after_wild_rows():
     model = SingleIndexLepskiRegressor().fit(np.r_[X, [[9999, 0, 0]]], np.r_[X[:, 0], 0])
     assert model.predict([[9999, 0, 0]]) == pytest.approx(2, abs=0.1)

@@ -49,6 +49,13 @@ def check_positive(name: str, value: Any) -> None:
         raise ValueError(f"{name} must be positive and finite; got {value!r}.")
 
 
+def check_coverage(coverage: float) -> None:
+    """Refuse an interval's coverage that is not a share between zero and one."""
+    check_positive("coverage", coverage)
+    if coverage >= 1:
+        raise ValueError(f"coverage must be a share below 1, such as 0.95; got {coverage!r}.")
+
+
 def check_count(name: str, value: Any, least: int = 1) -> None:
     """Refuse a parameter that is not a whole number of at least ``least``."""
     if isinstance(value, bool) or not isinstance(value, Integral):
@@ -61,7 +68,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array | None:
     """Return one finite, non-negative weight per row, or None where all rows count alike."""
     if sample_weight is None:
         return None
-    refuse_masked(sample_weight, "sample_weight")
+    refuse_disguised(sample_weight, "sample_weight")
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(
@@ -80,23 +87,19 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array | None:
     return weights
 
 
-def refuse_masked(array: Any, name: str = "X") -> None:
-    """Refuse masked entries, whose hidden values would silently be used."""
-    if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
+def refuse_disguised(values: Any, name: str = "X") -> None:
+    """Refuse what would silently pass for numbers: masked entries, dates and durations."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Drop those rows, or fill them in.")
-
-
-def refuse_dates(X: Any) -> None:
-    """Refuse dates and durations, which would silently become counts of an unstated unit."""
-    if isinstance(X, list | tuple):
+    if isinstance(values, list | tuple):
         # Lists have no types of their own, so the first row speaks for them.
-        cells = X[0] if X and np.iterable(X[0]) else X[:1]
+        cells = values[0] if values and np.iterable(values[0]) else values[:1]
         dtypes = [getattr(cell, "dtype", None) for cell in cells]
     else:
-        dtypes = list(np.ravel(getattr(X, "dtypes", getattr(X, "dtype", ()))))
+        dtypes = list(np.ravel(getattr(values, "dtypes", getattr(values, "dtype", ()))))
     if any(map(_is_temporal, dtypes)):
         raise TypeError(
-            "X holds dates or durations. Convert them to numbers in a unit of your choice, "
+            f"{name} holds dates or durations. Convert them to numbers in a unit of your choice, "
             "such as (dates - start) / numpy.timedelta64(1, 'D')."
         )
 

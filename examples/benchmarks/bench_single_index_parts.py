@@ -15,46 +15,50 @@ def constant_noise(grid, residuals, weights):
     return np.full(np.prod(grid.shape), np.average(residuals**2, weights=weights))
 
 
-# Departure, what stands in for it, and the names to patch within skstructest.regression.
+# Departure, what stands in for it, and the names to patch within the global method.
 DEPARTURES = [
     (
         "Starts from waves and curvature",
         "The least-squares start alone",
-        {"_shortlist.N_WAVES": 0, "_shortlist.N_CURVED": 0},
+        {"shortlist.N_WAVES": 0, "shortlist.N_CURVED": 0},
     ),
-    ("Refining on the Lepski link", "No refinement", {"_refine.is_spread": lambda _: False}),
+    ("Refining on the Lepski link", "No refinement", {"refine.is_spread": lambda _: False}),
     (
         "Local quadratic fits",
         "Local linear fits",
-        {"_smoothers.LOCAL_DEGREE": 1, "_smoothers.GLOBAL_DEGREES": (1, 0)},
+        {"smoothers.LOCAL_DEGREE": 1, "smoothers.GLOBAL_DEGREES": (1, 0)},
     ),
-    ("Global polynomials of degree 0 to 3", "Degree 2 alone", {"_smoothers.GLOBAL_DEGREES": (2,)}),
+    ("Global polynomials of degree 0 to 3", "Degree 2 alone", {"smoothers.GLOBAL_DEGREES": (2,)}),
     (
         "A small threshold",
         "2 ln n variances",
-        {"_lepski.THRESHOLD": 2 * np.log(ROWS), "_lepski.MULTIPLICITY": 0},
+        {"lepski.THRESHOLD": 2 * np.log(ROWS), "lepski.MULTIPLICITY": 0},
     ),
-    ("Pooled differences", "A tenth of the window", {"_lepski.POOLING": 0.15}),
-    ("Soft acceptance", "One winner", {"_lepski._soft_step": lambda ratio: 1.0 * (ratio > 1)}),
-    ("Noise that follows the index", "One variance", {"_lepski.noise_variance": constant_noise}),
+    ("Pooled differences", "A tenth of the window", {"lepski.POOLING": 0.15}),
+    ("Soft acceptance", "One winner", {"lepski._soft_step": lambda ratio: 1.0 * (ratio > 1)}),
+    ("Noise that follows the index", "One variance", {"lepski.noise_variance": constant_noise}),
     (
         "Care with large residuals",
         "All rows trusted alike",
-        {"_noise.CLIPS": (), "_lepski.SURPRISE": np.inf},
+        {"noise.CLIPS": (), "lepski.SURPRISE": np.inf},
     ),
     (
         "Caution with bends",
         "One threshold",
-        {"_directions.CAUTION": 1, "_refine.CAUTIOUS_COLUMNS": np.inf},
+        {"directions.CAUTION": 1, "refine.CAUTIOUS_COLUMNS": np.inf},
     ),
-    ("A trend beyond the data", "A constant", {"_link.REACH_SHARE": 1e-9}),
+    (
+        "A trend beyond the data",
+        "A constant",
+        {"link.REACH_SHARE": 1e-9, "link.STRAIGHT_REACH": 1e-9},
+    ),
 ]
 
 
 def errors(patches):
     with ExitStack() as stack:
         for name, value in patches.items():
-            stack.enter_context(patch(f"skstructest.regression.{name}", value))
+            stack.enter_context(patch(f"skstructest.regression._global.{name}", value))
         problems = PROBLEMS.values()
         return np.array([mean_error(SingleIndexLepskiRegressor, p, ROWS, 6) for p in problems])
 

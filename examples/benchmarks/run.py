@@ -43,9 +43,7 @@ def stale_pages():
 
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     texts = {page: page.read_text(encoding="utf-8") for page in pages}
-    return {
-        page: new for page, old in texts.items() if (new := MARKED_TABLE.sub(fill, old)) != old
-    }
+    return {page: new for page, old in texts.items() if (new := MARKED_TABLE.sub(fill, old)) != old}
 
 
 def run_suite(name):

@@ -16,8 +16,7 @@ from skstructest._validation import (
     check_count,
     check_weights,
     forget_fit,
-    refuse_dates,
-    refuse_masked,
+    refuse_disguised,
 )
 from skstructest.density._adaptive.fit import curve_from_summary
 from skstructest.density._adaptive.summary import Summary, merge, summarise
@@ -344,8 +343,7 @@ class BlockSteinDensity(DensityMixin, BaseEstimator):
         return self._check_rows(X, reset=False)
 
     def _check_rows(self, X: ArrayLike, *, reset: bool) -> Array:
-        refuse_dates(X)
-        refuse_masked(X)
+        refuse_disguised(X)
         return validate_data(self, X, dtype=np.float64, reset=reset)
 
     def _absorb(self, summary: Summary, bounds: Array) -> Self:

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skstructest._typing import Array, Seed
-from skstructest._validation import all_or_nothing, check_count, refuse_dates
+from skstructest._validation import all_or_nothing, check_count, refuse_disguised
 from skstructest.datasets import KnownDensity
 from skstructest.density._classic.fit import tail_weight
 from skstructest.density._classic.signed import centre_and_spread, proper_curve, standardise
@@ -31,7 +31,7 @@ class _KernelDensity(DensityMixin, BaseEstimator):
     kernel: str
 
     def _column(self, X: ArrayLike, reset: bool = False) -> Array:
-        refuse_dates(X)
+        refuse_disguised(X)
         rows = validate_data(self, X, dtype=np.float64, reset=reset)
         if rows.shape[1] != 1:
             raise ValueError(

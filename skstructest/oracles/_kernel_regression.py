@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skstructest._typing import Array
-from skstructest._validation import all_or_nothing, check_option, refuse_dates
+from skstructest._validation import all_or_nothing, check_option, refuse_disguised
 from skstructest.datasets import IndexModel
 from skstructest.datasets._index_models import Link
 from skstructest.oracles._direction import cross_validated_direction
@@ -26,14 +26,14 @@ def _check_degree(degree: object) -> None:
 
 
 def _training_data(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
-    refuse_dates(X)
+    refuse_disguised(X)
     rows, responses = validate_data(estimator, X, y, dtype=np.float64)
     return rows, check_array(responses, ensure_2d=False, dtype=np.float64, input_name="y")
 
 
 def _index_values(estimator: Any, X: ArrayLike) -> Array:
     check_is_fitted(estimator)
-    refuse_dates(X)
+    refuse_disguised(X)
     return validate_data(estimator, X, dtype=np.float64, reset=False) @ estimator.index_
 
 

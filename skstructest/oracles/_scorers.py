@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from sklearn.utils import check_array
 
 from skstructest._typing import Array
-from skstructest._validation import refuse_dates
+from skstructest._validation import refuse_disguised
 from skstructest.oracles._rounding import FEW_LEVELS, rounding_cells
 from skstructest.oracles._units import Map, log_density
 
@@ -54,7 +54,7 @@ def mean_log_density(estimator: Any, X: Any, y: None = None) -> float:
     >>> mean_log_density(wide, X[100:]) > mean_log_density(narrow, X[100:])
     True
     """
-    refuse_dates(X)
+    refuse_disguised(X)
     rows = check_array(X, dtype=np.float64)
     (points, shares), scores = _unrounded(rows), log_density(estimator, X)
     if rows.shape[1] == 1:
@@ -84,7 +84,7 @@ def neg_integrated_squared_error(estimator: Any, X: Any, y: None = None) -> floa
     float
         Higher is better.
     """
-    refuse_dates(X)
+    refuse_disguised(X)
     rows = check_array(X, dtype=np.float64)
     if rows.shape[1] != 1:
         raise ValueError(

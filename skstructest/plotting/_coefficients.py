@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from skstructest._typing import Array
-from skstructest._validation import check_count, check_positive
+from skstructest._validation import check_count, check_coverage
 from skstructest.plotting._canvas import PLAIN, Axes, axes, label_axes, note
 from skstructest.plotting._inputs import final_model, final_names
 
@@ -90,9 +90,7 @@ class CoefficientDisplay:
         self
         """
         check_count("max_features", max_features)
-        check_positive("coverage", coverage)
-        if coverage >= 1:
-            raise ValueError(f"coverage must be a share below 1, such as 0.95; got {coverage!r}.")
+        check_coverage(coverage)
         self.ax_ = ax = axes(ax)
         self.figure_ = ax.figure
         order = np.argsort(-np.abs(self.coefficients), kind="stable")[:max_features]

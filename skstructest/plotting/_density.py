@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from skstructest._typing import Array
-from skstructest._validation import check_count, check_weights, refuse_dates
+from skstructest._validation import check_count, check_weights, refuse_disguised
 from skstructest.oracles._units import log_density
 from skstructest.plotting._canvas import (
     DOTS,
@@ -105,7 +105,7 @@ class DensityDisplay:
         DensityDisplay
         """
         final_model(estimator, "score_samples", "a density estimator")
-        refuse_dates(X)
+        refuse_disguised(X)
         rows = check_array(X, dtype=float)
         if (width := rows.shape[1]) > 2:
             raise ValueError(

@@ -16,8 +16,8 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skstructest._typing import Array, Seed
-from skstructest._validation import check_count, check_weights, refuse_dates, refuse_masked
-from skstructest.regression._model import IndexModel
+from skstructest._validation import check_count, check_weights, refuse_disguised
+from skstructest.regression._global.model import FittedModel
 
 # Whitening and each Gauss-Newton step cost the cube of the smaller of rows and columns.
 MAX_RANK = 2_000
@@ -33,7 +33,7 @@ class IndexRegressor(
     n_jobs: int | None
     verbose: int
     random_state: Seed
-    model_: IndexModel
+    model_: FittedModel
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -58,8 +58,8 @@ class IndexRegressor(
             )
         if not isinstance(self.verbose, bool):
             check_count("verbose", self.verbose, least=0)
-        _refuse_disguised(X, "X")
-        _refuse_disguised(y, "y")
+        refuse_disguised(X)
+        refuse_disguised(y, "y")
         rows, response = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         response = check_array(response, ensure_2d=False, dtype=np.float64, input_name="y")
         if min(rows.shape) > MAX_RANK:
@@ -78,13 +78,13 @@ class IndexRegressor(
 
     def _queries(self, X: ArrayLike, state: str = "model_") -> Any:
         check_is_fitted(self, state)
-        _refuse_disguised(X, "X")
+        refuse_disguised(X)
         return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
 
     def _standardised(self, index_values: ArrayLike) -> Array:
         """Check index values in the user's units, and return them in the model's."""
         check_is_fitted(self, "model_")
-        _refuse_disguised(index_values, "index_values")
+        refuse_disguised(index_values, "index_values")
         values = check_array(
             np.atleast_1d(index_values), ensure_2d=False, dtype=float, input_name="index_values"
         )
@@ -98,12 +98,3 @@ class IndexRegressor(
 
     def _generator(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-
-
-def _refuse_disguised(values: Any, name: str) -> None:
-    """Refuse what would silently pass for numbers."""
-    refuse_masked(values, name)
-    try:
-        refuse_dates(values)
-    except TypeError as error:
-        raise TypeError(str(error).replace("X holds", f"{name} holds")) from None

@@ -9,18 +9,18 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skstructest._typing import Array, Seed
-from skstructest._validation import all_or_nothing, check_option, check_positive, forget_fit
+from skstructest._validation import all_or_nothing, check_coverage, check_option, forget_fit
 from skstructest.regression._base import IndexRegressor
-from skstructest.regression._intervals import (
+from skstructest.regression._global.intervals import (
     index_covariance,
     index_errors,
     interval,
     measure_uncertainty,
 )
-from skstructest.regression._model import fit_model
-from skstructest.regression._pointwise import Selection, fit_pointwise, select_pointwise
-from skstructest.regression._sample import standardise
-from skstructest.regression._summary import IndexSummary, measure_effects, summarise
+from skstructest.regression._global.model import fit_model
+from skstructest.regression._global.sample import standardise
+from skstructest.regression._global.summary import IndexSummary, measure_effects, summarise
+from skstructest.regression._pointwise.fit import Selection, fit_pointwise, select_pointwise
 
 POINTWISE_OPTIONS = ("design_density", "threshold", "kernel_order", "n_directions")
 
@@ -290,6 +290,4 @@ class SingleIndexLepskiRegressor(_GlobalTransformer, IndexRegressor):
 
 def _check_interval(coverage: float, kind: str) -> None:
     check_option("kind", kind, ("response", "mean"))
-    check_positive("coverage", coverage)
-    if coverage >= 1:
-        raise ValueError(f"coverage must be a share below 1, such as 0.95; got {coverage!r}.")
+    check_coverage(coverage)

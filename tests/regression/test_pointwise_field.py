@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.neighbors import KNeighborsRegressor
 
 from skstructest.regression import SingleIndexLepskiRegressor
-from skstructest.regression import _pointwise_pairs as pairs
-from skstructest.regression._pointwise_frames import Frame
-from skstructest.regression._pointwise_ridges import local_polynomial
+from skstructest.regression._pointwise import pairs
+from skstructest.regression._pointwise.frames import Frame
+from skstructest.regression._pointwise.ridges import local_polynomial
 
 INDEX = np.array([0.6, -0.8])
 

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from skstructest._typing import Array
-from skstructest.regression._lepski import LinkFit, fit_link, precisions
-from skstructest.regression._link import Link
-from skstructest.regression._noise import tame
-from skstructest.regression._sample import BATCH_ROWS, Sample, gram
-from skstructest.regression._sketch import is_spread, prior_precision, prior_pull, unit
-from skstructest.regression._smoothers import monomials
+from skstructest.regression._global.lepski import LinkFit, fit_link, precisions
+from skstructest.regression._global.link import Link
+from skstructest.regression._global.noise import tame
+from skstructest.regression._global.sample import BATCH_ROWS, Sample, gram
+from skstructest.regression._global.sketch import is_spread, prior_precision, prior_pull, unit
+from skstructest.regression._global.smoothers import monomials
 
 # Degree of the polynomial that stands for the mean of the columns given the indices.
 NUISANCE_DEGREE = 3

@@ -12,7 +12,7 @@ import numpy as np
 
 from skstructest._parallel import map_chunks
 from skstructest._typing import Array
-from skstructest.regression._grid import Grid
+from skstructest.regression._global.grid import Grid
 
 LOCAL_DEGREE = 2
 GLOBAL_DEGREES = (3, 2, 1, 0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.regression._sample import Sample
+from skstructest.regression._global.sample import Sample
 
 RIDGES = np.geomspace(1e-9, 1e4, 80)
 # The search for waves has this many starts times rows, and takes this many steps.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import toeplitz
 
 from skstructest._typing import Array
-from skstructest.regression._sample import spaced_rows
+from skstructest.regression._global.sample import spaced_rows
 
 # Nodes along each axis, for one, two and three indices: factor * rows ** power, and the most.
 NODES = ((12, 0.4, 512), (2, 0.42, 64), (2, 0.3, 18))

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.regression._lepski import LinkFit, fit_link
-from skstructest.regression._refine import Refined, Weighting, agree, refine, step
-from skstructest.regression._sample import Sample
-from skstructest.regression._search import linear_fit
-from skstructest.regression._shortlist import Candidate, Search
-from skstructest.regression._sketch import unit
+from skstructest.regression._global.lepski import LinkFit, fit_link
+from skstructest.regression._global.refine import Refined, Weighting, agree, refine, step
+from skstructest.regression._global.sample import Sample
+from skstructest.regression._global.search import linear_fit
+from skstructest.regression._global.shortlist import Candidate, Search
+from skstructest.regression._global.sketch import unit
 
 # The search starts on this many rows, or this many for each column...
 SEARCH_ROWS, ROWS_PER_COLUMN = 4_000, 20

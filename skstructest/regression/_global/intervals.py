@@ -8,9 +8,9 @@ from scipy.special import ndtri
 from sklearn.utils import gen_batches
 
 from skstructest._typing import Array
-from skstructest.regression._model import IndexModel
-from skstructest.regression._refine import Refined
-from skstructest.regression._sample import BATCH_ROWS, Sample, Units, spaced_rows
+from skstructest.regression._global.model import FittedModel
+from skstructest.regression._global.refine import Refined
+from skstructest.regression._global.sample import BATCH_ROWS, Sample, Units, spaced_rows
 
 # Lepski's rule leaves a bias of up to about the noise, so the link's standard error is widened.
 BIAS_ALLOWANCE = 1.3
@@ -47,7 +47,7 @@ def measure_uncertainty(sample: Sample, units: Units, refined: Refined) -> Uncer
     return Uncertainty(factor, SCORES.copy(), quantiles)
 
 
-def index_covariance(model: IndexModel, uncertainty: Uncertainty) -> Array:
+def index_covariance(model: FittedModel, uncertainty: Uncertainty) -> Array:
     """Return the covariance of the direction scaled to unit length."""
     direction = model.unit_directions[0]
     factor = uncertainty.direction_factor / model.lengths
@@ -55,7 +55,7 @@ def index_covariance(model: IndexModel, uncertainty: Uncertainty) -> Array:
     return factor @ factor.T
 
 
-def index_errors(model: IndexModel, uncertainty: Uncertainty, X: Array) -> Array:
+def index_errors(model: FittedModel, uncertainty: Uncertainty, X: Array) -> Array:
     """Return the standard error of each row's standardised index."""
     factor, errors = uncertainty.direction_factor, []
     with np.errstate(over="ignore", invalid="ignore"):
@@ -69,7 +69,7 @@ def index_errors(model: IndexModel, uncertainty: Uncertainty, X: Array) -> Array
 
 
 def interval(
-    model: IndexModel,
+    model: FittedModel,
     uncertainty: Uncertainty,
     index: Array,
     index_error: Array | float,

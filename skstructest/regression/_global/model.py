@@ -7,10 +7,10 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from skstructest._typing import Array
-from skstructest.regression._directions import fit_directions
-from skstructest.regression._link import STRAIGHT_REACH, Link
-from skstructest.regression._refine import Refined
-from skstructest.regression._sample import BATCH_ROWS, Sample, Units
+from skstructest.regression._global.directions import fit_directions
+from skstructest.regression._global.link import STRAIGHT_REACH, Link
+from skstructest.regression._global.refine import Refined
+from skstructest.regression._global.sample import BATCH_ROWS, Sample, Units
 
 # An extreme of y is a hard bound, as for classes or counts, when this share of rows sits on it.
 HEAP_SHARE = 0.02
@@ -22,7 +22,7 @@ FAR = 1e100
 
 
 @dataclass(frozen=True)
-class IndexModel:
+class FittedModel:
     """The mean of y: ``offset + scale * link((x - centre) @ directions)``, within limits."""
 
     centre: Array
@@ -80,7 +80,7 @@ def fit_model(
     rng: np.random.Generator,
     n_jobs: int | None,
     verbose: int,
-) -> tuple[IndexModel, Refined]:
+) -> tuple[FittedModel, Refined]:
     """Fit directions and link; return them in the user's units, and in the sample's."""
     bounds = _hard_bounds(sample, units)
     # A heap of equal responses would pass for the quiet centre of heavy-tailed noise.
@@ -96,7 +96,7 @@ def fit_model(
     if len(link.knots) == 1 and not units.wild.any():
         link = link.extended()
     margin = (OVERSHOOT + link.straightness * (STRAIGHT_REACH - OVERSHOOT)) * (high - low)
-    model = IndexModel(
+    model = FittedModel(
         centre=units.centre,
         directions=directions,
         link=link,

@@ -8,11 +8,11 @@ from scipy.linalg import orth
 from scipy.special import chdtrc
 
 from skstructest._typing import Array
-from skstructest.regression._intervals import Uncertainty
-from skstructest.regression._model import IndexModel
-from skstructest.regression._refine import Refined
-from skstructest.regression._sample import Sample, Units, spaced_rows
-from skstructest.regression._sketch import series
+from skstructest.regression._global.intervals import Uncertainty
+from skstructest.regression._global.model import FittedModel
+from skstructest.regression._global.refine import Refined
+from skstructest.regression._global.sample import Sample, Units, spaced_rows
+from skstructest.regression._global.sketch import series
 
 # The test of fit reads this many rows at most, and needs this many for each column.
 MISFIT_ROWS, MISFIT_ROWS_PER_COLUMN = 20_000, 4
@@ -88,7 +88,7 @@ def measure_effects(
     sample: Sample,
     units: Units,
     refined: Refined,
-    model: IndexModel,
+    model: FittedModel,
     uncertainty: Uncertainty,
 ) -> Effects:
     """Scale the direction in two ways, and add the error of each scale to the direction's own."""

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
 from skstructest._typing import Array
-from skstructest.regression._sample import Sample, gram
-from skstructest.regression._smoothers import exponents, monomials
+from skstructest.regression._global.sample import Sample, gram
+from skstructest.regression._global.smoothers import exponents, monomials
 
 # Highest order along one axis, and highest total order of a mixed term, by number of indices.
 ORDERS = ((24, 24), (18, 10), (12, 7))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from skstructest._typing import Array
-from skstructest.regression._pointwise_frames import Frame
+from skstructest.regression._pointwise.frames import Frame
 
 # Ridges are compared on one square grid of this side, so that the noise that they share cancels.
 SIDE = 32

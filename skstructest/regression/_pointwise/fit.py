@@ -12,8 +12,8 @@ from sklearn.utils import check_random_state, gen_batches
 from skstructest._parallel import map_chunks
 from skstructest._typing import Array, Seed
 from skstructest._validation import check_count, check_positive
-from skstructest.regression._pointwise_field import FieldFit, fit_field
-from skstructest.regression._pointwise_note import NoteFit, fit_note
+from skstructest.regression._pointwise.field import FieldFit, fit_field
+from skstructest.regression._pointwise.note import NoteFit, fit_note
 
 PointwiseFit: TypeAlias = NoteFit | FieldFit
 DesignDensity: TypeAlias = Callable[[Array], ArrayLike] | float

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.regression._grid import Grid, lay_grid
-from skstructest.regression._link import Link
-from skstructest.regression._noise import noise_variance
-from skstructest.regression._smoothers import Ladder, fit_ladder
+from skstructest.regression._global.grid import Grid, lay_grid
+from skstructest.regression._global.link import Link
+from skstructest.regression._global.noise import noise_variance
+from skstructest.regression._global.smoothers import Ladder, fit_ladder
 
 # A squared difference is too large beyond this many times the variance that it saves...
 THRESHOLD = 1.2

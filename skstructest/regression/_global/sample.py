@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from skstructest._typing import Array
-from skstructest.regression._wild import are_alike, are_on_line, stray_sides
+from skstructest.regression._global.wild import are_alike, are_on_line, stray_sides
 
 # Rows handled at a time, so that temporaries stay small beside the input.
 BATCH_ROWS = 16_384

@@ -3,8 +3,8 @@
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.regression._grid import Grid
-from skstructest.regression._sample import spaced_rows
+from skstructest.regression._global.grid import Grid
+from skstructest.regression._global.sample import spaced_rows
 
 # Each window's variance leans on that of the next wider one as if it were this many rows.
 PRIOR_ROWS = 12.0

@@ -6,11 +6,11 @@ import numpy as np
 
 from skstructest._parallel import map_chunks
 from skstructest._typing import Array
-from skstructest.regression._lepski import fit_link
-from skstructest.regression._link import Link
-from skstructest.regression._sample import Sample
-from skstructest.regression._search import curved_directions, distinct, wave_directions
-from skstructest.regression._sketch import Sketch, climb, held_out_residuals, unit
+from skstructest.regression._global.lepski import fit_link
+from skstructest.regression._global.link import Link
+from skstructest.regression._global.sample import Sample
+from skstructest.regression._global.search import curved_directions, distinct, wave_directions
+from skstructest.regression._global.sketch import Sketch, climb, held_out_residuals, unit
 
 # Starts from curvature and from plane waves; the waves are sought in this many rows at most.
 N_CURVED, N_WAVES, WAVE_ROWS = 2, 4, 1_500

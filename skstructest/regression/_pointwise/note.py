@@ -15,8 +15,8 @@ from numpy.polynomial.polynomial import polymul, polyval
 
 from skstructest._parallel import map_chunks
 from skstructest._typing import Array
-from skstructest.regression._kernels import kernel_factor
-from skstructest.regression._pointwise_frames import rotation
+from skstructest.regression._pointwise.frames import rotation
+from skstructest.regression._pointwise.kernels import kernel_factor
 
 # Query-row pairs handled at once: the three working arrays then stay in the processor's cache.
 BLOCK_SIZE = 32_768

@@ -8,8 +8,8 @@ from scipy.linalg import toeplitz
 from scipy.special import softmax
 
 from skstructest._typing import Array
-from skstructest.regression._kernels import kernel
-from skstructest.regression._pointwise_frames import Frame
+from skstructest.regression._pointwise.frames import Frame
+from skstructest.regression._pointwise.kernels import kernel
 
 # The narrowest window, in nodes. Any narrower would hold too few for a quadratic.
 NARROWEST = 4

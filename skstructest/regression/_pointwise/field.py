@@ -7,11 +7,11 @@ from scipy.special import softmax
 
 from skstructest._parallel import map_chunks
 from skstructest._typing import Array
-from skstructest.regression._directions import fit_directions
-from skstructest.regression._pointwise_frames import Frame, rotation
-from skstructest.regression._pointwise_pairs import common_frame, direction_excess, gather_evidence
-from skstructest.regression._pointwise_ridges import Ridge, fit_ridge
-from skstructest.regression._sample import Sample, standardise
+from skstructest.regression._global.directions import fit_directions
+from skstructest.regression._global.sample import Sample, standardise
+from skstructest.regression._pointwise.frames import Frame, rotation
+from skstructest.regression._pointwise.pairs import common_frame, direction_excess, gather_evidence
+from skstructest.regression._pointwise.ridges import Ridge, fit_ridge
 
 # Nodes across a direction. A window spans four, so the first is endless and the last is short.
 NODES_ACROSS = (1, 6, 13, 28, 60)

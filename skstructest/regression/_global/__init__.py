@@ -1,0 +1,1 @@
+"""The global method: one set of directions for all the data."""

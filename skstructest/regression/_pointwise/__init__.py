@@ -1,0 +1,1 @@
+"""The pointwise method: a direction and a bandwidth for each query."""

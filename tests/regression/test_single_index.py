@@ -232,3 +232,15 @@ def test_each_method_offers_only_what_it_has():
 def test_bad_arguments_are_refused(model, call, message):
     with pytest.raises(ValueError, match=message):
         call(model)
+
+
+def test_a_misfit_shared_by_equal_rows_is_not_drawn_into_the_link():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, [12, 20, 2, 2], size=(30_000, 4))
+    slopes = np.array([0.1, 0.03, 0.2, -0.3])
+    y = X @ slopes + 0.3 * rng.normal(size=(12, 20, 2, 2))[tuple(X.T)]
+    model = fit(X, y + 0.3 * rng.normal(size=len(X)))
+    assert_allclose(model.summary()["marginal_effect"], slopes, rtol=0.25)
+    assert (
+        model.link_slope(np.quantile(model.transform(X), np.linspace(0.05, 0.95, 999))) > 0
+    ).all()

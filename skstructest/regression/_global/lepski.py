@@ -7,7 +7,7 @@ import numpy as np
 from skstructest._typing import Array
 from skstructest.regression._global.grid import Grid, lay_grid
 from skstructest.regression._global.link import Link
-from skstructest.regression._global.noise import noise_variance
+from skstructest.regression._global.noise import noise_variance, shared_misfit
 from skstructest.regression._global.smoothers import Ladder, fit_ladder
 
 # A squared difference is too large beyond this many times the variance that it saves...
@@ -89,6 +89,7 @@ def fit_link(
     row_weight = precisions(node_noise, noise.mean())
     precision = weights * row_weight[grid.cells]
     own_noise = np.maximum(noise, (residuals / SURPRISE) ** 2)
+    own_noise *= shared_misfit(grid, index, residuals / np.sqrt(noise), weights)
     ladder = fit_ladder(grid, index, response, precision, own_noise, n_jobs)
     shares = rung_shares(ladder, grid, grid.total(precision), row_weight, caution)
 

@@ -17,6 +17,8 @@ CLIPS = (4.0, 2.5, 1.5)
 CLIP_SAVING = 0.1
 # Rows enough to place those limits.
 CLIP_ROWS = 50_000
+# Equal rows of X matter once they are this share of the rows that are probed for them.
+TIED_SHARE, TIE_PROBE_ROWS = 0.05, 20_000
 
 
 def noise_variance(grid: Grid, residuals: Array, weights: Array) -> Array:
@@ -55,3 +57,30 @@ def tame(residuals: Array, weights: Array) -> Array:
         if 0 < (variance := shares @ pseudo**2) < least:
             best, least = pseudo, variance
     return best
+
+
+def shared_misfit(grid: Grid, index: Array, errors: Array, weights: Array) -> Array | float:
+    """Return how many times noisier each row counts because rows with its x share one misfit.
+
+    Where one index is not enough, equal rows of X err together, and would pass for fine detail
+    of the link. ``errors`` are residuals in units of the noise. The shared variance is read from
+    how different rows of X disagree at one node, which no link could explain.
+    """
+    # Rounding keeps equal rows equal, whichever way their products were summed.
+    keys = (index @ np.sqrt(np.arange(2, 2 + index.shape[1]))).round(10)
+    probe = keys[spaced_rows(len(keys), TIE_PROBE_ROWS)]
+    if len(np.unique(probe)) > (1 - TIED_SHARE) * len(probe):
+        return 1.0
+    _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
+    sizes, nodes = np.bincount(groups, weights), grid.cells[first]
+    means = np.bincount(groups, weights * errors) / sizes
+    node_sizes = np.bincount(nodes, sizes)[nodes]
+    deviations = means - np.bincount(nodes, sizes * means)[nodes] / node_sizes
+    # A one-way analysis of variance, in which chance is given two standard deviations.
+    others = 1 - sizes / node_sizes
+    chance = others @ (np.bincount(groups, weights**2) / sizes)
+    excess = sizes @ deviations**2 - chance - 2 * np.sqrt(2 * abs(chance))
+    if excess <= 0 or sizes @ others < 1:
+        return 1.0
+    shared = np.maximum(excess / (sizes @ others), means**2)
+    return 1 + shared[groups] * (sizes[groups] - weights)

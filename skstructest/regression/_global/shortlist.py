@@ -20,6 +20,9 @@ FIRST_STEPS, FURTHER_STEPS = 3, 12
 N_RIVALS = 2
 # ...which must beat it by this many standard errors, as they are the best of many.
 RIVAL_EVIDENCE = 1.0
+# A rival must also add this share to the variance explained, or remove this share of the error.
+# Smaller gains come from giving a dummy's rows their own copy of the link, which cannot be read.
+RIVAL_SIGNAL, RIVAL_LOSS = 0.1, 0.5
 # With fewer rows than this for each column, some link fits any data along some direction.
 ROWS_PER_COLUMN = 2.5
 # Measured on pure noise: enough that a search seldom seems to beat a line.
@@ -78,7 +81,11 @@ class Search:
         # A dummy column can split one link into two copies, which fit as well but cost more.
         plausible = [rival for rival, cost in rivals if cost < default_cost]
         best = min(plausible, key=lambda rival: self.loss(rival.held_out), default=default)
-        return best if self.beats(best.held_out, default.held_out, RIVAL_EVIDENCE) else default
+        left = self.loss(default.held_out)
+        explained = self.loss(self.sample.response) - left
+        matters = left - self.loss(best.held_out) > min(RIVAL_SIGNAL * explained, RIVAL_LOSS * left)
+        wins = matters and self.beats(best.held_out, default.held_out, RIVAL_EVIDENCE)
+        return best if wins else default
 
     def one_more_direction(self, directions: Array, residuals: Array) -> tuple[Array, Array]:
         """Try each promising addition; return the best directions and their held-out residuals."""

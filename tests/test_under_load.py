@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import threadpool_limits
 
 from skstructest._parallel import map_chunks
 from skstructest.datasets import make_single_index
@@ -58,6 +59,15 @@ def test_results_do_not_depend_on_n_jobs(name):
     serial, parallel = (clone(MODELS[name][0]).set_params(n_jobs=n).fit(X, y) for n in (1, 2))
     for ours, theirs in zip(parallel.select(X), serial.select(X), strict=True):
         assert_allclose(ours, theirs, atol=1e-12)
+
+
+@pytest.mark.parametrize(("model", "rows"), MODELS.values(), ids=MODELS)
+def test_the_number_of_blas_threads_changes_only_rounding(model, rows):
+    def answers_with(threads):
+        with threadpool_limits(threads):
+            return answers(clone(model).fit(rows, y), rows)
+
+    assert_allclose(answers_with(2), answers_with(1), rtol=1e-9, atol=1e-11)
 
 
 def test_n_jobs_inside_a_parallel_search_changes_nothing():

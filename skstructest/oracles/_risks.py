@@ -29,7 +29,9 @@ class _Spectrum(NamedTuple):
 
     def risk(self, weights: Array, n: float) -> float:
         errors = (1 - weights) ** 2 * self.power + weights**2 * (1 - self.power) / n
-        return float(errors @ self.widths / np.pi)
+        # A dot product rounds differently with each number of BLAS threads, and would move the
+        # flat minimum that gives the oracle its bandwidth.
+        return float(np.sum(errors * self.widths) / np.pi)
 
     def curvature(self, n: float) -> Array:
         """Return the cost per squared distance from the best weight at each node."""

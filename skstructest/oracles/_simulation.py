@@ -129,7 +129,8 @@ def _losses(task: tuple[int, int], estimators: list[Any], truth: Any, edges: Arr
         return [float(np.mean((fit - truth.predict(fresh)) ** 2)) for fit in fits]
     X, middles = truth.sample(size, generator), (edges[1:] + edges[:-1]) / 2
     scores = (log_density(model.fit(X.copy()), X)(middles[:, None]) for model in models)
-    return [float((np.exp(own) - truth.pdf(middles)) ** 2 @ np.diff(edges)) for own in scores]
+    heights, widths = truth.pdf(middles), np.diff(edges)
+    return [float(np.sum((np.exp(own) - heights) ** 2 * widths)) for own in scores]
 
 
 def _seeded(estimator: Any, seed: int) -> Any:

@@ -12,6 +12,7 @@ from skstructest.regression._global.grid import lay_grid
 from skstructest.regression._global.lepski import fit_link, rung_shares
 from skstructest.regression._global.link import Link
 from skstructest.regression._global.noise import noise_variance, tame
+from skstructest.regression._global.sketch import series
 from skstructest.regression._global.smoothers import Ladder, fit_ladder
 
 
@@ -116,3 +117,11 @@ def test_link_interpolates_as_scipy_does(seed, n_points):
     assert_allclose(link.slope(points[:, None])[:, 0], spline(points, 1), atol=1e-9)
     assert_allclose(link.read(values, points[:, None]), np.interp(points, knots, values), atol=1e-9)
     assert_allclose(link.mirrored(0).value(-points[:, None]), spline(points), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_indices", [1, 2, 3])
+def test_the_slopes_of_the_series_are_its_derivatives(n_indices):
+    index = 2 * np.random.default_rng(0).normal(size=(20, n_indices))
+    for axis, nudge in enumerate(1e-5 * np.eye(n_indices)):
+        difference = (series(index + nudge) - series(index - nudge)) / 2e-5
+        assert_allclose(series(index, axis), difference, atol=1e-7)

@@ -64,7 +64,8 @@ def transcription(X, y, t, n_directions, order, threshold):
                 for eta in finer
                 for nu in circle
             )
-            candidates.append((max(R1, 0) + max(R2, 0) + TH(h), -h, R1, number))
+            objective = max(R1, 0) + max(R2, 0) + TH(h)
+            candidates.append((round(objective, 10), -h, round(R1, 10), number))
     _, negative_h, _, number = min(candidates)
     return single(circle[number], -negative_h), circle[number], -negative_h
 
@@ -91,6 +92,15 @@ def test_selections_and_predictions_follow_the_note(n_directions, order, thresho
     truths = [transcription(X, y, t, n_directions, order, threshold) for t in queries]
     for ours, truth in zip(model.select(queries), zip(*truths, strict=True), strict=True):
         assert_allclose(ours, truth, atol=1e-10)
+
+
+def test_tied_directions_go_to_the_smallest_angle_whatever_the_rounding():
+    X, y, _ = draw(300, 5)
+    queries = np.random.default_rng(0).uniform(-0.5, 0.5, (12, 2))
+    directions = [transcription(X, y, t, 6, 2, 8.0)[1] for t in queries]
+    for unit in 1, 0.3, 7e5:
+        model = note(threshold=8.0 * unit, n_directions=6).fit(X, unit * y)
+        assert_allclose(model.select(queries).direction, directions, atol=1e-10)
 
 
 @pytest.mark.filterwarnings("ignore:With both design_density")

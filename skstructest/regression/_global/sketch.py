@@ -9,11 +9,12 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
+from numpy.polynomial.chebyshev import chebder, chebvander
+from numpy.polynomial.polynomial import polyvander
 
 from skstructest._typing import Array
 from skstructest.regression._global.sample import Sample, gram
-from skstructest.regression._global.smoothers import exponents, monomials
+from skstructest.regression._global.smoothers import exponents
 
 # Highest order along one axis, and highest total order of a mixed term, by number of indices.
 ORDERS = ((24, 24), (18, 10), (12, 7))
@@ -28,8 +29,6 @@ SMALL_GAIN = 0.3
 LEAST_SINGULAR_VALUE = 0.35
 # Past this leverage, the linear approximation to leaving a row out fails.
 MAX_LEVERAGE = 0.9
-# The step of the finite differences that give slopes.
-NUDGE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -52,15 +51,25 @@ def _orders(n_indices: int) -> Array:
     return every[(every.sum(axis=1) <= mixed) | (np.count_nonzero(every, axis=1) == 1)]
 
 
-def series(index: Array) -> Array:
-    """Evaluate the terms, one to a row, each scaled by its prior standard deviation."""
-    orders, axes = _orders(index.shape[1]), index.T
-    squashed = axes / np.sqrt(SQUASH**2 + axes**2)
+@cache
+def _chebyshev_slopes(highest: int) -> Array:
+    """Return the matrix that turns Chebyshev polynomials into their derivatives."""
+    return chebder(np.eye(highest + 1)).T
+
+
+def series(index: Array, derivative_axis: int | None = None) -> Array:
+    """Evaluate the terms or their slopes, one to a row, times their prior standard deviations."""
+    orders, degrees = _orders(index.shape[1]), np.array(exponents(index.shape[1], 3))
+    powers = np.sqrt(POWER_VARIANCES)[degrees.sum(axis=1), None]
     waves = (1 + np.sum(orders**2, axis=1, keepdims=True) / 9) ** -1.25
-    for order, values in zip(orders.T, squashed, strict=True):
-        waves = waves * chebvander(values, order.max()).T[order]
-    degrees = np.sum(exponents(len(axes), 3), axis=1)
-    return np.vstack([monomials(axes, 3) * np.sqrt(POWER_VARIANCES)[degrees, None], waves])
+    for axis, (values, order, degree) in enumerate(zip(index.T, orders.T, degrees.T, strict=True)):
+        radius = np.sqrt(SQUASH**2 + values**2)
+        plain, chebyshev = polyvander(values, 3).T, chebvander(values / radius, order.max()).T
+        if axis == derivative_axis:
+            plain = np.diag([1, 2, 3], -1) @ plain
+            chebyshev = _chebyshev_slopes(order.max()) @ chebyshev[:-1] * (SQUASH**2 / radius**3)
+        powers, waves = powers * plain[degree], waves * chebyshev[order]
+    return np.vstack([powers, waves])
 
 
 def fit_sketch(sample: Sample, directions: Array) -> Sketch:
@@ -144,10 +153,9 @@ def is_spread(directions: Array) -> bool:
 def _linearise(sample: Sample, sketch: Sketch) -> tuple[Array, Array, Array, Array]:
     """Return the Jacobian, its normal matrix, the penalties' pull and the directions' prior."""
     index = sample.columns @ sketch.directions
-    fitted = sample.response - sketch.residuals
     variance = sample.weights @ sketch.residuals**2 / max(sample.size - sketch.freedom, 1) + 1e-12
-    nudges = NUDGE * np.eye(index.shape[1])
-    slopes = np.array([sketch.coefficients @ series(index + n) - fitted for n in nudges]) / NUDGE
+    # Finite differences would magnify rounding, which varies with the number of BLAS threads.
+    slopes = np.array([sketch.coefficients @ series(index, axis) for axis in range(index.shape[1])])
     turning = [
         slope * (sample.columns.T - np.outer(direction, values))
         for slope, direction, values in zip(slopes, sketch.directions.T, index.T, strict=True)

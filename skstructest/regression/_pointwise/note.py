@@ -31,6 +31,9 @@ SPREAD_MISMATCH = 10
 # A threshold is calibrated on this many rows, among these multiples of the size of Y / sqrt(g).
 CALIBRATION_ROWS = 256
 CALIBRATION_FACTORS = np.geomspace(1 / 16, 16, 17)
+# Perpendicular directions often tie exactly, and rounding must not choose between them. Values
+# are equal within this share of the largest estimate at the query.
+TIE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -178,8 +181,13 @@ def minimise(estimates: Estimates, thresholds: Array) -> tuple[Array, Array]:
         ]
     )
     objective = direction_excess.min(axis=0).clip(0) + bandwidth_excess.clip(0) + thresholds
-    level = objective.argmin(axis=0)
-    return direction_excess[:, level, np.arange(n_queries)].argmin(axis=0), level
+    slack = TIE * np.abs(single).max(axis=(0, 1))
+    level = _first_least(objective, slack)
+    return _first_least(direction_excess[:, level, np.arange(n_queries)], slack), level
+
+
+def _first_least(values: Array, slack: Array) -> Array:
+    return np.argmax(values <= values.min(axis=0) + slack, axis=0)
 
 
 def fit_note(

@@ -34,7 +34,8 @@ from skstructest.plotting import (
     SpectrumDisplay,
     SurfaceDisplay,
 )
-from skstructest.plotting._view import histogram, view
+from skstructest.plotting._histogram import histogram
+from skstructest.plotting._view import view
 
 # Each of these makes matplotlib raise if it is read as mathematics.
 NAMES = [r"$\a_$", r"_cost_$^$", r"c\$ $\b$"]
@@ -213,7 +214,8 @@ def test_the_bandwidth_is_true_to_its_ticks_and_clear_of_the_rows(ax, single):
     )
     top, bottom = strip.transData.transform([0, height.max()]), ax.transData.transform([0, y.min()])
     assert top[1] < bottom[1]
-    assert len(shown.plot(Figure().subplots(), bandwidth=False).figure_.axes) == 1
+    bare = shown.plot(Figure().subplots(), bandwidth=False)
+    assert (bare.figure_.axes, bare.ax_.child_axes) == ([bare.ax_], [])
 
 
 def test_wild_rows_leave_the_link_readable(ax, single):

@@ -1,7 +1,11 @@
 """Axes, labels and legends. Nothing else imports matplotlib, and this does so only on use."""
 
+from collections.abc import Sequence
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from skstructest._typing import Array
 from skstructest.plotting._view import within
@@ -13,11 +17,14 @@ else:
 
 # Names come from users' data, where dollars, underscores and backslashes are not mathematics.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-DOTS: dict[str, Any] = {"s": 9, "color": "0.25", "alpha": 0.4, "linewidths": 0}
-# The share of the height that a second quantity takes, beneath the first.
-STRIP = 0.2
-# Characters in one line of an axis label.
-LABEL_WIDTH = 60
+# Characters in a line of a label, and its lines: more would crowd out the picture.
+LABEL_WIDTH, LABEL_LINES = 58, 2
+# Dots shrink and fade between these counts, so that few can be seen and many hide nothing.
+DOT_COUNTS, DOT_AREAS, DOT_ALPHAS = (10, 300, 3000), (28, 10, 4), (0.6, 0.35, 0.18)
+# The share of the height that a second quantity takes, beneath the first, and its colour.
+STRIP, STRIP_COLOUR = 0.2, "C1"
+# Marks the notes, strips and colour bars that the next display on the same axes replaces.
+OURS = "skstructest"
 
 
 def pyplot() -> Any:
@@ -32,20 +39,75 @@ def pyplot() -> Any:
     return matplotlib.pyplot
 
 
-def axes(ax: Axes | None) -> Axes:
-    """Return the given axes, or those of a new figure."""
-    return pyplot().subplots(layout="constrained")[1] if ax is None else ax
+def axes(ax: Axes | None, least_height: float = 0) -> Axes:
+    """Return the given axes, or those of a new figure that is at least so many inches high."""
+    if ax is None:
+        width, height = pyplot().rcParams["figure.figsize"]
+        return pyplot().subplots(figsize=(width, max(height, least_height)), layout="constrained")[
+            1
+        ]
+    if not isinstance(ax, pyplot().Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, or None; got a {type(ax).__name__}.")
+    return ax
+
+
+def ink() -> Any:
+    """Return the colour of text, which shows on the background of any style."""
+    return pyplot().rcParams["text.color"]
+
+
+def shades(ax: Axes, colour: Any, strengths: Array) -> Array:
+    """Return blends of the background with a colour."""
+    background, full = pyplot().matplotlib.colors.to_rgba_array([ax.get_facecolor(), colour])[:, :3]
+    return background + strengths[:, None] * (full - background)
+
+
+def wrapped(text: str, width: int = LABEL_WIDTH, lines: int = LABEL_LINES) -> str:
+    """Break a name into lines. A long one loses its middle, since names often differ at an end."""
+    if len(text) > width * lines:
+        half = (width * lines - 1) // 2
+        text = f"{text[:half]}…{text[-half:]}"
+    return fill(text, width)
+
+
+def frame(ax: Axes, limits: Array | Sequence[ArrayLike], names: Sequence[str]) -> Array:
+    """Name both axes and set their limits, before drawing. Return the limits as set.
+
+    They also hold what was in view before, here or on axes that share the scale.
+    """
+    earlier = np.array([ax.get_xlim(), ax.get_ylim()])
+    if any(_ours(sibling.child_axes) for sibling in ax.get_shared_y_axes().get_siblings(ax)):
+        earlier[1, 0] = _height(ax, STRIP)
+    # Automatic limits are arbitrary along an axis with no data, as beside a vertical line.
+    automatic = [ax.get_autoscalex_on(), ax.get_autoscaley_on()]
+    earlier[automatic] = ax.dataLim.get_points().T[automatic] if ax.has_data() else np.nan
+    held = np.ma.masked_invalid(np.c_[np.array(limits, dtype=float), earlier])
+    box = np.c_[held.min(axis=1).data, held.max(axis=1).data]
+    ax.set(xlim=box[0], ylim=box[1])
+    label_axes(ax, *names)
+    return box
 
 
 def label_axes(ax: Axes, horizontal: str, vertical: str) -> None:
     """Name both axes in plain text."""
-    ax.set_xlabel(fill(horizontal, LABEL_WIDTH), **PLAIN)
-    ax.set_ylabel(fill(vertical, LABEL_WIDTH), **PLAIN)
+    ax.set_xlabel(wrapped(horizontal), **PLAIN)
+    ax.set_ylabel(wrapped(vertical), **PLAIN)
+
+
+def dots(ax: Axes, rows: Array, sizes: Array | float = 1) -> Any:
+    """Draw rows of two columns, with areas in proportion to ``sizes``."""
+    area, alpha = (
+        float(np.interp(np.log(len(rows)), np.log(DOT_COUNTS), own))
+        for own in (DOT_AREAS, DOT_ALPHAS)
+    )
+    return ax.scatter(rows[:, 0], rows[:, 1], area * sizes, color=ink(), alpha=alpha, linewidths=0)
 
 
 def legend(ax: Axes, **options: Any) -> None:
-    """List the labelled artists in plain text."""
-    box = ax.legend(fontsize="small", **options)
+    """List the labelled artists in plain text, once for each label."""
+    handles, labels = ax.get_legend_handles_labels()
+    entries = dict(zip(labels, handles, strict=True))
+    box = ax.legend(entries.values(), map(wrapped, entries), fontsize="small", **options)
     # A legend wider than small axes would make the layout shrink them further.
     box.set_in_layout(False)
     for text in box.get_texts():
@@ -57,39 +119,58 @@ def legend_label(name: object) -> str:
     return f" {name}" if str(name).startswith("_") else str(name)
 
 
-def colour_bar(ax: Axes, artist: Any, label: str, **options: Any) -> Any:
+def colour_bar(ax: Axes, artist: Any, label: str) -> Any:
     """Explain an artist's colours beside the axes."""
-    bar = ax.figure.colorbar(artist, ax=ax, **options)
-    bar.set_label(label, **PLAIN)
+    for earlier in _ours(ax.collections):
+        if earlier.colorbar:
+            earlier.colorbar.remove()
+    artist.set_gid(OURS)
+    bar = ax.figure.colorbar(artist, ax=ax)
+    bar.set_label(wrapped(label), **PLAIN)
     return bar
 
 
-def strip(ax: Axes, limits: Array, ticks: dict[float, str], label: str, colour: str) -> Axes:
+def strip(ax: Axes, limits: ArrayLike, ticks: dict[float, str], label: str) -> Axes:
     """Free the bottom of the axes for a second quantity, with its scale on the right."""
-    scale, (low, high) = ax.yaxis.get_transform(), ax.get_ylim()
-    bottom, top = scale.transform([low, high])
+    for earlier in _ours(ax.child_axes):
+        earlier.remove()
+    # Setting the scale brings back the automatic ticks, which an earlier strip replaced.
+    ax.set_yscale(ax.get_yscale())
+    low, high = ax.get_ylim()
     ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
     ax.set_yticks([], minor=True)
-    ax.set_ylim(scale.inverted().transform([top - (top - bottom) / (1 - STRIP)])[0], high)
-    twin = ax.twinx()
-    twin.axhspan(*limits, color=ax.get_facecolor(), zorder=0)
-    twin.axhline(limits[1], color="0.6", linewidth=0.6)
-    twin.set_ylim(limits[0], limits[0] + (limits[1] - limits[0]) / STRIP)
-    twin.set_yticks(list(ticks), list(ticks.values()), color=colour)
-    twin.set_ylabel(label, color=colour, loc="bottom")
-    return twin
+    ax.set_ylim(_height(ax, -STRIP / (1 - STRIP)), high)
+    inset = ax.inset_axes((0, 0, 1, STRIP), sharex=ax, gid=OURS, ylim=limits)
+    inset.xaxis.set_visible(False)
+    inset.spines["top"].set(color="0.6", linewidth=0.6, visible=True)
+    inset.yaxis.set(ticks_position="right", label_position="right")
+    inset.set_yticks(list(ticks), list(ticks.values()), color=STRIP_COLOUR)
+    inset.set_ylabel(label, color=STRIP_COLOUR, loc="bottom")
+    return inset
 
 
-def note(ax: Axes, text: str) -> None:
-    """Say what the picture leaves out, along its right edge, in place of any earlier note."""
-    for earlier in [own for own in ax.texts if own.get_gid() == "note"]:
-        earlier.remove()
-    if text:
+def note(ax: Axes, *remarks: str) -> None:
+    """Say what the picture leaves out, if anything, along its right edge."""
+    if text := "; ".join(filter(None, remarks)):
+        for earlier in _ours(ax.texts):
+            earlier.remove()
+        backing = {"color": ax.get_facecolor(), "alpha": 0.7, "linewidth": 0, "pad": 1}
         place: dict[str, Any] = {"transform": ax.transAxes, "ha": "right", "va": "center"}
-        ax.text(0.995, 0.5, text, rotation=90, size="x-small", color="0.35", gid="note", **place)
+        ax.text(0.993, 0.5, text, rotation=90, size="x-small", bbox=backing, gid=OURS, **place)
 
 
 def hidden_rows(rows: Array, limits: Array) -> str:
     """Describe the rows that lie outside the limits, if any do."""
     count = int((~within(rows, limits)).sum())
     return f"{count:,} of {len(rows):,} rows out of view" if count else ""
+
+
+def _ours(artists: Any) -> list[Any]:
+    return [artist for artist in artists if artist.get_gid() == OURS]
+
+
+def _height(ax: Axes, share: float) -> float:
+    """Return the value that lies a share of the way up the axes, on any scale."""
+    scale = ax.yaxis.get_transform()
+    bottom, top = scale.transform(ax.get_ylim())
+    return scale.inverted().transform([bottom + share * (top - bottom)])[0]

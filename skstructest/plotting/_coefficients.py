@@ -1,7 +1,6 @@
 """The coefficients of a single index, with error bars."""
 
 from dataclasses import dataclass
-from textwrap import fill
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +8,13 @@ from scipy.special import ndtri
 
 from skstructest._typing import Array
 from skstructest._validation import check_count, check_coverage
-from skstructest.plotting._canvas import PLAIN, Axes, axes, label_axes, note
+from skstructest.plotting._canvas import PLAIN, Axes, axes, label_axes, note, wrapped
 from skstructest.plotting._inputs import final_model, final_names
 
-# Longer names take a second line, so that they leave room for the bars.
-NAME_WIDTH = 36
+# Longer names would leave no room for the bars. Up to FEW features have room for a second line.
+NAME_WIDTH, FEW = 40, 7
+# Inches that a feature needs in a new figure, so that names do not touch.
+ROW_HEIGHT = 0.2
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -77,7 +78,8 @@ class CoefficientDisplay:
         Parameters
         ----------
         ax : matplotlib Axes, optional
-            Where to draw. By default, in a new figure.
+            Where to draw. By default, in a new figure. Features that another model has drawn
+            there keep their rows.
         coverage : float, default=0.95
             The chance that each bar holds its true coefficient.
         max_features : int, default=20
@@ -91,22 +93,34 @@ class CoefficientDisplay:
         """
         check_count("max_features", max_features)
         check_coverage(coverage)
-        self.ax_ = ax = axes(ax)
-        self.figure_ = ax.figure
         order = np.argsort(-np.abs(self.coefficients), kind="stable")[:max_features]
-        values, places = self.coefficients[order], np.arange(len(order))
+        self.ax_ = ax = axes(ax, ROW_HEIGHT * len(order))
+        self.figure_ = ax.figure
+        values, places = self.coefficients[order], _places(ax, [self._label(own) for own in order])
         reach = ndtri((1 + coverage) / 2) * self.errors[order]
         ax.axvline(0, color="0.6", linewidth=0.8)
         (self.points_,) = ax.plot(values, places, "o")
         self.points_.set(**style)
         self.bars_ = ax.hlines(places, values - reach, values + reach, self.points_.get_color())
-        names = [
-            self.feature_names[own] + (" (not identified)" if np.isnan(self.errors[own]) else "")
-            for own in order
-        ]
-        ax.set_yticks(places, [fill(name, NAME_WIDTH) for name in names], **PLAIN)
-        ax.set_ylim(len(order) - 0.5, -0.5)
         label_axes(ax, f"standardised coefficient, with {100 * coverage:g}% interval", "")
         if len(order) < len(self.coefficients):
             note(ax, f"the largest {len(order):,} of {len(self.coefficients):,}")
         return self
+
+    def _label(self, column: int) -> str:
+        name = self.feature_names[column]
+        if self.feature_names.count(name) > 1:
+            name += f" (column {column})"
+        return name + (" (not identified)" if np.isnan(self.errors[column]) else "")
+
+
+def _places(ax: Axes, names: list[str]) -> list[int]:
+    """Label a row for each name that has none yet, and return the row of each."""
+    # The formatter remembers the rows, since axes that share their labels share it too.
+    rows = list(dict.fromkeys([*getattr(ax.yaxis.get_major_formatter(), "features", []), *names]))
+    labels = [wrapped(name, NAME_WIDTH, 2 if len(rows) <= FEW else 1) for name in rows]
+    for sibling in ax.get_shared_y_axes().get_siblings(ax):
+        sibling.set_yticks(range(len(rows)), labels, **PLAIN)
+    vars(ax.yaxis.get_major_formatter())["features"] = rows
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    return [rows.index(name) for name in names]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from skstructest._typing import Array
 from skstructest._validation import check_count
-from skstructest.plotting._canvas import DOTS, Axes, axes, colour_bar, hidden_rows, label_axes, note
+from skstructest.plotting._canvas import Axes, axes, colour_bar, dots, frame, hidden_rows, note
 from skstructest.plotting._inputs import dense, final_model, final_names, final_rows
 from skstructest.plotting._view import mesh, mesh_limits, near_rows, some_rows, views
 
@@ -16,6 +16,10 @@ from skstructest.plotting._view import mesh, mesh_limits, near_rows, some_rows, 
 FINENESS = 3
 # A stroke's greatest length, as a share of the distance between strokes.
 LENGTH = 0.85
+# Strokes have that length from this quantile of steepness up, so that one cliff dwarfs no others.
+STEEP = 0.8
+# Dots of the usual size would compete with the strokes.
+DOT_SIZE = 0.5
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -123,22 +127,20 @@ class DirectionDisplay:
         """
         self.ax_ = ax = axes(ax)
         self.figure_ = ax.figure
-        limits = mesh_limits(self.grid)
-        dots = self.rows[some_rows(len(self.rows))]
-        near = near_rows(self.grid, dots)
+        limits = frame(ax, mesh_limits(self.grid), self.feature_names)
+        near = near_rows(self.grid, self.rows)
         surface = np.ma.masked_where(~near, self.prediction)
         self.contours_ = ax.contourf(
             *np.moveaxis(self.grid, -1, 0), surface, 12, cmap="coolwarm", alpha=0.75
         )
         colour_bar(ax, self.contours_, "prediction")
-        self.scatter_ = ax.scatter(*dots.T, **{**DOTS, "s": 4, "alpha": 0.25})
+        self.scatter_ = dots(ax, self.rows[some_rows(len(self.rows))], DOT_SIZE)
         centres, halves = self._strokes(np.ptp(limits, axis=1), near)
         # One line, broken between strokes.
         ends = np.stack([centres - halves, centres + halves, np.full_like(centres, np.nan)], axis=1)
         (self.strokes_,) = ax.plot(*ends.reshape(-1, 2).T, color="black", linewidth=1.3)
         self.strokes_.set(**style)
-        ax.set(xlim=limits[0], ylim=limits[1], box_aspect=1)
-        label_axes(ax, *self.feature_names)
+        ax.set_box_aspect(1)
         note(ax, hidden_rows(self.rows, limits))
         return self
 
@@ -151,7 +153,7 @@ class DirectionDisplay:
         on_screen = self.direction[every].reshape(-1, 2) * spans
         sizes = np.hypot(*on_screen.T)
         drawn = near[every].ravel() & (sizes > 0) & (steepness > 0)
-        steep = np.quantile(steepness[drawn], 0.8) if drawn.any() else 1
+        steep = np.quantile(steepness[drawn], STEEP) if drawn.any() else 1
         lengths = (
             LENGTH * FINENESS / len(self.grid) * np.minimum(steepness[drawn] / steep, 1) ** 0.5
         )

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skstructest._pipelines import flattened
 from skstructest._typing import Array
+from skstructest._validation import refuse_disguised
 from skstructest.plotting._view import some_rows
 
 # An axis has room for this many characters of an index's formula.
@@ -28,6 +29,8 @@ def steps(estimator: Any) -> list[Any]:
 def final_model(estimator: Any, attribute: str, needed: str) -> Any:
     """Return the last step, or refuse it if it lacks the attribute that a display reads."""
     model = steps(estimator)[-1]
+    if getattr(model, "refit", None) is False:
+        raise ValueError("A search with refit=False keeps no model to draw. Pass refit=True.")
     if not hasattr(model, attribute):
         raise TypeError(
             f"This display needs {needed}, alone or as the last step of a pipeline; got {model!r}."
@@ -44,9 +47,9 @@ def final_rows(estimator: Any, X: Any) -> Any:
 
 def input_names(estimator: Any, X: Any, n_features: int) -> list[str]:
     """Name the columns that an estimator takes, as it or X does, or else by number."""
-    numbered = [f"x{column}" for column in range(n_features)]
-    names = getattr(estimator, "feature_names_in_", getattr(X, "columns", numbered))
-    return [str(name) for name in names]
+    names = list(getattr(estimator, "feature_names_in_", getattr(X, "columns", range(n_features))))
+    numbered = names == list(range(n_features))
+    return [f"x{name}" if numbered else str(name) for name in names]
 
 
 def final_names(estimator: Any, X: Any = None) -> list[str]:
@@ -56,14 +59,21 @@ def final_names(estimator: Any, X: Any = None) -> list[str]:
         return input_names(model, None if transformers else X, model.n_features_in_)
     names: Any = None
     for transformer in transformers:
-        if not hasattr(transformer, "get_feature_names_out"):
-            return input_names(model, None, model.n_features_in_)
-        names = transformer.get_feature_names_out(getattr(transformer, "feature_names_in_", names))
+        given = getattr(transformer, "feature_names_in_", names)
+        try:
+            names = transformer.get_feature_names_out(given)
+        except AttributeError:  # it, or a part of it, does not name its output
+            names = None
+    if names is None:
+        return input_names(model, None, model.n_features_in_)
     return [str(name) for name in names]
 
 
 def response(y: Any, rows: Any) -> tuple[Array, str]:
     """Return y as numbers, and its name."""
+    if y is None:
+        raise ValueError("This display needs y, the response of each row of X; got None.")
+    refuse_disguised(y, "y")
     values = column_or_1d(check_array(y, ensure_2d=False, dtype=float, input_name="y"))
     check_consistent_length(rows, values)
     name = y.columns[0] if np.ndim(y) == 2 and hasattr(y, "columns") else getattr(y, "name", None)
@@ -72,6 +82,7 @@ def response(y: Any, rows: Any) -> tuple[Array, str]:
 
 def dense(X: Any) -> Array:
     """Return any table of numbers as an array."""
+    refuse_disguised(X)
     rows = check_array(X, accept_sparse="csr", dtype=float)
     return rows.toarray() if sparse.issparse(rows) else rows
 

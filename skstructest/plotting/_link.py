@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from skstructest._typing import Array
 from skstructest.plotting._canvas import (
-    DOTS,
+    STRIP_COLOUR,
     Axes,
     axes,
+    dots,
+    frame,
     hidden_rows,
-    label_axes,
     legend,
     note,
     strip,
@@ -24,11 +25,13 @@ from skstructest.plotting._inputs import (
     index_formulas,
     response,
 )
-from skstructest.plotting._view import some_rows, view, views
+from skstructest.plotting._view import some_rows, view, views, within
 
 POINTS = 400
 # The axis is raised by this share, to keep the legend off the data.
 LEGEND_ROOM = 0.1
+# The band can flare where rows are scarce, so this share of each of its edges may leave the view.
+FLARE = 0.05
 TARGETS = {"response": "a new response", "mean": "the mean"}
 
 
@@ -142,8 +145,9 @@ class LinkDisplay:
         self.ax_ = ax = axes(ax)
         self.figure_ = ax.figure
         rows = np.c_[self.index, self.y]
-        self.scatter_ = ax.scatter(*rows[some_rows(len(rows))].T, **DOTS)
-        (self.line_,) = ax.plot(self.grid, self.link, linewidth=2, label="link")
+        limits = frame(ax, self._limits(), [self.index_name, self.response_name])
+        self.scatter_ = dots(ax, rows[some_rows(len(rows))])
+        (self.line_,) = ax.plot(self.grid, self.link, linewidth=2)
         self.line_.set(**style)
         self.band_ = ax.fill_between(
             self.grid,
@@ -154,11 +158,6 @@ class LinkDisplay:
             zorder=0,
             label=self.interval_name,
         )
-        heights = np.r_[view(self.y), self.link]
-        limits = np.array([self.grid[[0, -1]], [heights.min(), heights.max()]])
-        limits[1, 1] += LEGEND_ROOM * np.ptp(heights)
-        ax.set(xlim=limits[0], ylim=limits[1])
-        label_axes(ax, self.index_name, self.response_name)
         note(ax, hidden_rows(rows, limits))
         legend(ax, loc="upper left", ncols=2, frameon=False)
         self.bandwidth_ax_: Axes | None = None
@@ -167,12 +166,18 @@ class LinkDisplay:
             self._strip(ax)
         return self
 
+    def _limits(self) -> Array:
+        ends = self.grid[[0, -1]]
+        seen = self.y[within(self.index[:, None], ends[None])]
+        band = np.quantile(self.interval[:, 0], FLARE), np.quantile(self.interval[:, 1], 1 - FLARE)
+        heights = np.r_[view(seen if len(seen) else self.link), self.link, band]
+        return np.array([ends, [heights.min(), heights.max() + LEGEND_ROOM * np.ptp(heights)]])
+
     def _strip(self, ax: Axes) -> None:
         heights = np.log10(self.bandwidth)
         # At least a factor of two is shown, or a steady bandwidth would seem to vary wildly.
         middle, half = (heights.max() + heights.min()) / 2, max(np.ptp(heights), np.log10(2)) / 2
         marks = [float(f"{10**height:.2g}") for height in (middle - half, middle + half)]
         ticks = {np.log10(mark): f"{mark:g}" for mark in marks}
-        twin = strip(ax, middle + 1.5 * np.array([-half, half]), ticks, "bandwidth", "C1")
-        (self.bandwidth_line_,) = twin.plot(self.grid, heights, color="C1")
-        self.bandwidth_ax_ = twin
+        self.bandwidth_ax_ = strip(ax, middle + 1.5 * np.array([-half, half]), ticks, "bandwidth")
+        (self.bandwidth_line_,) = self.bandwidth_ax_.plot(self.grid, heights, color=STRIP_COLOUR)

@@ -6,9 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from skstructest._pipelines import flattened
 from skstructest.datasets import IndexModel, KnownDensity
 from skstructest.oracles import compare_with_oracle
-from skstructest.plotting._canvas import Axes, axes, label_axes, legend, legend_label, pyplot
+from skstructest.plotting._canvas import Axes, axes, ink, label_axes, legend, legend_label, pyplot
+
+# Ratios that differ by more than this factor get a logarithmic axis, or those near 1 would merge.
+LINEAR_RANGE = 10
+# Sizes closer than this share of the axis have no room for a label each.
+LABEL_GAP = 0.1
 
 
 @dataclass(eq=False, repr=False)
@@ -62,8 +68,10 @@ class RiskDisplay:
         -------
         RiskDisplay
         """
+        if isinstance(estimator, list | tuple):
+            raise TypeError("Pass several estimators as a dict from their names, not as a list.")
         if not isinstance(estimator, Mapping):
-            estimator = {type(estimator).__name__: estimator}
+            estimator = {type(flattened(estimator)[-1]).__name__: estimator}
         # Without matplotlib, fail before the simulation and not after it.
         pyplot()
         results = compare_with_oracle(estimator, truth, sample_sizes, **simulation)
@@ -92,16 +100,27 @@ class RiskDisplay:
         for name in dict.fromkeys(row["estimator"] for row in self.results):
             own = [row for row in self.results if row["estimator"] == name]
             n, risk, error = np.transpose(sorted((r["n"], r[key], r[f"{key}_se"]) for r in own))
-            look: dict[str, Any] = {"color": "black", "linestyle": "--"} if name == "oracle" else {}
-            (line,) = ax.plot(n, risk, marker="o", label=legend_label(name), **look)
-            line.set(markersize=4)
+            look: dict[str, Any] = {"color": ink(), "linestyle": "--"} if name == "oracle" else {}
+            (line,) = ax.plot(n, risk, marker="o", markersize=4, label=legend_label(name), **look)
             line.set(**style)
             self.lines_[name] = line
             self.bars_[name] = ax.vlines(n, risk - error, risk + error, line.get_color())
-        ax.set(xscale="log", yscale="linear" if relative else "log")
+        heights = [row[key] for row in self.results]
+        linear = relative and max(heights) < LINEAR_RANGE * min(heights)
+        ax.set(xscale="log", yscale="linear" if linear else "log")
         sizes = sorted({row["n"] for row in self.results})
-        ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
+        ax.set_xticks(sizes, _size_labels(sizes))
         ax.set_xticks([], minor=True)
         label_axes(ax, "training rows", "risk over the oracle's" if relative else "risk")
         legend(ax)
         return self
+
+
+def _size_labels(sizes: list[int]) -> list[str]:
+    """Write out those of the rising sizes that have room on a logarithmic axis."""
+    labels, last = [], -np.inf
+    for size in sizes:
+        has_room = np.log(size) - last >= LABEL_GAP * np.log(sizes[-1] / sizes[0])
+        labels.append(f"{size:,}" if has_room else "")
+        last = np.log(size) if has_room else last
+    return labels

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.plotting._canvas import Axes, axes, label_axes, legend, strip
+from skstructest.plotting._canvas import STRIP_COLOUR, Axes, axes, frame, ink, legend, strip
 from skstructest.plotting._inputs import final_model, final_names
 
 FREQUENCIES = 400
@@ -95,26 +95,30 @@ class SpectrumDisplay:
         """
         self.ax_ = ax = axes(ax)
         self.figure_ = ax.figure
-        (self.line_,) = ax.loglog(self.frequencies, self.power, linewidth=1, label="spectrum")
+        ax.set(xscale="log", yscale="log")
+        names = f"frequency, in radians per unit of {self.feature_name}", "squared modulus"
+        frame(ax, [self.frequencies[[0, -1]], (DEPTH * self.noise_floor, 2)], names)
+        (self.line_,) = ax.plot(self.frequencies, self.power, linewidth=1, label="spectrum")
         self.line_.set(**style)
         self.floor_ = ax.axhline(
-            self.noise_floor, color="black", linestyle="--", linewidth=1, label="noise floor, 1/n"
+            self.noise_floor, color=ink(), linestyle="--", linewidth=1, label="noise floor, 1/n"
         )
         self.edges_ = ax.vlines(
             self.block_edges[1:],
             0,
             1,
             transform=ax.get_xaxis_transform(),
-            color="0.88",
+            color="0.5",
+            alpha=0.25,
             linewidth=0.8,
             zorder=0,
             label="block edges",
         )
-        ax.set(xlim=self.frequencies[[0, -1]], ylim=(DEPTH * self.noise_floor, 2))
-        label_axes(ax, f"frequency, in radians per unit of {self.feature_name}", "squared modulus")
         legend(ax, loc="upper right")
         ticks = {0: "0", 0.5: "0.5", 1: "1"}
-        self.weights_ax_ = strip(ax, np.array([0, 1.1]), ticks, "Stein weight", "C1")
+        self.weights_ax_ = strip(ax, (0, 1.1), ticks, "Stein weight")
         edges = np.maximum(self.block_edges, self.frequencies[0])
-        self.weights_ = self.weights_ax_.stairs(self.block_weights, edges, fill=True, color="C1")
+        self.weights_ = self.weights_ax_.stairs(
+            self.block_weights, edges, fill=True, color=STRIP_COLOUR
+        )
         return self

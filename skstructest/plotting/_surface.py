@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from skstructest._typing import Array
 from skstructest._validation import check_count
 from skstructest.plotting._canvas import (
-    DOTS,
     Axes,
     axes,
     colour_bar,
+    dots,
+    frame,
     hidden_rows,
-    label_axes,
     note,
     pyplot,
 )
@@ -142,9 +142,8 @@ class SurfaceDisplay:
         """
         self.ax_ = ax = axes(ax)
         self.figure_ = ax.figure
-        limits = mesh_limits(self.grid)
-        some = some_rows(len(self.index), MAX_DOTS)
-        near = near_rows(self.grid, self.index[some])
+        note(ax, hidden_rows(self.index, frame(ax, mesh_limits(self.grid), self.index_names)))
+        near = near_rows(self.grid, self.index)
         low, high = np.quantile(self.link[near], [EXTREME, 1 - EXTREME])
         self.contours_ = ax.contourf(
             *np.moveaxis(self.grid, -1, 0),
@@ -155,12 +154,11 @@ class SurfaceDisplay:
         )
         self.contours_.set(**style)
         colour_bar(ax, self.contours_, self.response_name)
-        dots = DOTS
-        if self.y is not None:
+        some = some_rows(len(self.index), MAX_DOTS)
+        if self.y is None:
+            self.scatter_ = dots(ax, self.index[some])
+        else:
+            first, second = self.index[some].T
             colours = {"c": self.y[some], "cmap": cmap, "norm": self.contours_.norm}
-            dots = {"s": 18, "edgecolors": "white", "linewidths": 0.4, **colours}
-        self.scatter_ = ax.scatter(*self.index[some].T, **dots)
-        ax.set(xlim=limits[0], ylim=limits[1])
-        label_axes(ax, *self.index_names)
-        note(ax, hidden_rows(self.index, limits))
+            self.scatter_ = ax.scatter(first, second, s=18, ec="white", lw=0.4, **colours)
         return self

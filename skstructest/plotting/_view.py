@@ -14,25 +14,25 @@ REACH, GROUP_REACH = 2, 15
 # No one value counts for more than this share of the rows when the core is found, so that
 # neither many zeros nor a code for "missing" can set the scale.
 HEAP_SHARE = 0.02
+# Room at each end, as a share of the range, so that no dot is cut in half.
 MARGIN = 0.05
 # More dots than this hide each other and make a figure slow to draw.
 MAX_DOTS = 3000
-MAX_BINS = 100
 # A fit is drawn within this share of the view from some row. Further out it is a guess.
 NEAR = 0.09
-# A heap is a value that is this many times as frequent as both of its neighbours.
-HEAP_RATIO = 3
 
 
-def view(values: Array, *, cells: bool = False) -> Array:
+def view(values: Array, weights: Array | None = None, *, cells: bool = False) -> Array:
     """Return the limits of an axis: the range of the values, less any far from the rest.
 
     With ``cells``, they also hold the half step on either side that a rounded value stands for.
     """
     distinct, counts = np.unique(values, return_counts=True)
-    weights = np.minimum(counts, max(1, HEAP_SHARE * len(values)))
+    if weights is not None:
+        counts = np.bincount(np.unique(values, return_inverse=True)[1], weights / weights.mean())
+    capped = np.minimum(counts, max(1, HEAP_SHARE * len(values)))
     (low, outer_low), (high, outer_high) = (
-        sign * np.quantile(sign * distinct, 1 - TAILS, weights=weights, method="inverted_cdf")
+        sign * np.quantile(sign * distinct, 1 - TAILS, weights=capped, method="inverted_cdf")
         for sign in (-1, 1)
     )
     if core := high - low:
@@ -47,10 +47,12 @@ def view(values: Array, *, cells: bool = False) -> Array:
     return np.array([distinct[0] - margin, distinct[-1] + margin])
 
 
-def views(rows: Array, limits: ArrayLike | None, *, cells: bool = False) -> Array:
+def views(
+    rows: Array, limits: ArrayLike | None, weights: Array | None = None, *, cells: bool = False
+) -> Array:
     """Return a pair of limits for each column: the user's if given, or else its `view`."""
     if limits is None:
-        return np.array([view(column, cells=cells) for column in rows.T])
+        return np.array([view(column, weights, cells=cells) for column in rows.T])
     pairs = np.atleast_2d(np.asarray(limits, dtype=float))
     if pairs.shape != (rows.shape[1], 2) or not (
         np.isfinite(pairs).all() and (pairs[:, 0] < pairs[:, 1]).all()
@@ -85,29 +87,5 @@ def mesh_limits(grid: Array) -> Array:
 def near_rows(grid: Array, rows: Array) -> Array:
     """Tell which points of a `mesh` are near some row, or else nearest to one."""
     spans = np.ptp(mesh_limits(grid), axis=1)
-    distances = KDTree(rows / spans).query(grid / spans)[0]
+    distances = KDTree(rows[some_rows(len(rows))] / spans).query(grid / spans)[0]
     return distances <= distances.min() + NEAR
-
-
-def histogram(values: Array, weights: Array, limits: Array) -> tuple[Array, Array, float]:
-    """Return bin edges, densities, and the greatest density with heaps levelled.
-
-    Bins hold whole steps of rounded data, which would otherwise draw a comb. Rows out of view
-    count in the total, so the bars are on the scale of the true density.
-    """
-    distinct, places = np.unique(values, return_inverse=True)
-    masses = np.bincount(places, weights / weights.sum())
-    seen = within(distinct[:, None], limits[None])
-    if not seen.any():
-        return limits, np.zeros(1), 0.0
-    distinct, masses = distinct[seen], masses[seen]
-    width = np.ptp(limits) / np.clip(3 * len(values) ** 0.4, 10, MAX_BINS)
-    step = np.quantile(np.diff(distinct), 0.5, method="lower") if len(distinct) > 1 else width
-    # Steps far finer than a bin draw no comb.
-    step = max(step, 1e-6 * width)
-    width = step * max(1, round(width / step))
-    edges = distinct[0] - step / 2 + width * np.arange((np.ptp(distinct) + step / 2) // width + 2)
-    beside = np.maximum(np.r_[masses[1:], 0], np.r_[0, masses[:-1]])
-    levelled = np.minimum(masses, HEAP_RATIO * beside) if len(masses) > 1 else masses
-    heights, body = (np.histogram(distinct, edges, weights=own)[0] for own in (masses, levelled))
-    return edges, heights / width, float(body.max() / width)

@@ -1,5 +1,7 @@
 """Sphinx settings for the manual."""
 
+import re
+
 import skstructest
 
 project = "skstructest"
@@ -9,12 +11,15 @@ extensions = [
     "myst_parser",
     "numpydoc",
     "sphinx.ext.autodoc",
-    "sphinx.ext.autosummary",
     "sphinx_gallery.gen_gallery",
 ]
 exclude_patterns = ["_build"]
 html_theme = "furo"
 html_show_copyright = False
+# Small enough that a line of 100 characters needs no scrolling.
+html_theme_options = {"light_css_variables": {"code-font-size": "72%"}}
+# Curly quotes would spoil values such as "auto" for a reader who copies them.
+smartquotes = False
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
@@ -33,15 +38,24 @@ sphinx_gallery_conf = {
     "gallery_dirs": "gallery",
     "ignore_pattern": r"quickstart\.py|benchmarks",
     "within_subsection_order": "FileNameSortKey",
+    "reference_url": {"skstructest": None},
     "download_all_examples": False,
     "write_computation_times": False,
 }
 
 
+def is_noise(app, what, name, member, skip, options):
+    """Skip scikit-learn's methods, which link to its own manual, and a named tuple's aliases."""
+    inherited = str(getattr(member, "__module__", "")).startswith("sklearn")
+    return inherited or str(member.__doc__).startswith("Alias for field") or None
+
+
+def link_to_gallery(app, name, source):
+    """Point links to the scripts, which work in the repository, at their pages in the gallery."""
+    source[0] = re.sub(r"\(\.\./examples/(plot_\w+)\.py\)", r"(gallery/\1.rst)", source[0])
+
+
 def setup(app):
-    """Leave scikit-learn's inherited methods to its own manual, to whose labels they link."""
-
-    def is_inherited(app, what, name, member, skip, options):
-        return str(getattr(member, "__module__", "")).startswith("sklearn") or None
-
-    app.connect("autodoc-skip-member", is_inherited)
+    """Connect the hooks above."""
+    app.connect("autodoc-skip-member", is_noise)
+    app.connect("source-read", link_to_gallery)

@@ -2,9 +2,9 @@
 Can I replace KernelDensity?
 ============================
 
-Yes: change the class and drop the bandwidth search. The data are the weights of 53,940 diamonds,
-from the ``diamonds`` table of R's ggplot2 package. Cutters aim just above round weights,
-so the density has cliffs and long slopes, and no one bandwidth suits both.
+Yes: change the class and drop the bandwidth search. The data are the weights of diamonds, drawn
+from the ``diamonds`` table of R's ggplot2 package. Cutters aim just above round weights, so the
+density has cliffs and long slopes, and no one bandwidth suits both.
 """
 
 import matplotlib.pyplot as plt

@@ -22,14 +22,17 @@ X = X[["worst radius", "worst concave points"]]
 X_train, X_test, benign_train, benign_test = train_test_split(X, benign == 1, random_state=0)
 normal = X_train[benign_train]
 
+# %%
+# The density ranks the rows about as well as an isolation forest does.
+
 model = BlockSteinDensity().fit(normal)
 for detector in (model, IsolationForest(random_state=0).fit(normal)):
     area = roc_auc_score(benign_test, detector.score_samples(X_test))
     print(f"{type(detector).__name__}: area under the ROC curve {area:.3f}")
 
 # %%
-# Draws from the model turn a rate of false alarms into a threshold, with no rows set aside. The
-# rate on new data is only as right as the density, so check it.
+# Unlike the forest, it can draw new rows. They turn a rate of false alarms into a threshold, with
+# no rows set aside. The rate on new data is only as right as the density, so check it.
 
 draws = pd.DataFrame(model.sample(5000, random_state=0), columns=X.columns)
 threshold = np.quantile(model.score_samples(draws), 0.05)

@@ -19,7 +19,8 @@ model = SingleIndexLepskiRegressor().fit(X, y)
 
 # %%
 # Weight and model year matter most. The link bends, so a pound saved gains more in a light car
-# than in a heavy one, and the interval widens where the cars differ more.
+# than in a heavy one, and the interval widens where the cars differ more. The strip beneath shows
+# over how wide a range of the index the link was smoothed.
 
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 4.2), width_ratios=[2, 3], layout="constrained")
 CoefficientDisplay.from_estimator(model, ax=left)
@@ -28,7 +29,8 @@ plt.show()
 
 # %%
 # The summary adds marginal effects, here in miles per gallon for one unit of each feature. It also
-# marks any feature for which one index is not enough.
+# marks any feature for which one index is not enough. Weight and year are marked, so read their
+# effects as averages. ``MultiIndexLepskiRegressor`` can add a second direction.
 
 print(model.summary())
 

@@ -1,6 +1,6 @@
 """
-How close is it to the best possible bandwidth?
-===============================================
+How close is the density to the best possible kernel?
+=====================================================
 
 With simulated data the truth is known, and so is the kernel estimator's best bandwidth. That
 oracle can enter a ``GridSearchCV`` like any other candidate. The truth here is the "claw" of
@@ -43,7 +43,8 @@ for name, score in zip(candidates, search.cv_results_["mean_test_score"], strict
 
 # %%
 # One sample decides little. ``RiskDisplay`` repeats the fit on fresh samples, and measures the
-# integrated squared error from the truth.
+# integrated squared error from the truth. Stein's rule trails the oracle on few rows and passes it
+# on many, since it is not tied to one kernel and one bandwidth.
 
 rivals = {name: candidates[name] for name in ("Stein, default", "cross-validated kernel")}
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")

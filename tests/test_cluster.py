@@ -2,6 +2,7 @@
 
 import multiprocessing.forkserver
 import os
+import time
 from collections import Counter
 from functools import partial
 
@@ -9,7 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
+from distributed import Client, LocalCluster, SchedulerPlugin, WorkerPlugin, get_task_stream
 from joblib import parallel_config
 from numpy.testing import assert_allclose
 from sklearn.model_selection import cross_val_score
@@ -114,7 +115,7 @@ def test_results_equal_the_serial_ones(job, client):
 
 
 def test_shared_data_reaches_each_worker_once(client, tmp_path, capsys):
-    log = tmp_path / "arrivals"
+    log, queued = tmp_path / "arrivals", tmp_path / "queued"
 
     def arrive():
         with log.open("a") as file:
@@ -125,9 +126,23 @@ def test_shared_data_reaches_each_worker_once(client, tmp_path, capsys):
         def __reduce__(self):
             return arrive, ()
 
+    class Gate(SchedulerPlugin):
+        submitted = 0
+
+        def update_graph(self, scheduler, *, keys, **kwargs):
+            self.submitted += len(keys)
+            if self.submitted > 100:
+                queued.touch()
+
     def work(row, rows, tracer):
+        # On a busy machine, workers would outrun the client, fall idle and lose their copy.
+        deadline = time.monotonic() + 60
+        while not queued.exists():
+            assert time.monotonic() < deadline, "Some tasks were held back."
+            time.sleep(0.01)
         return os.getpid(), np.sin(np.arange(300_000.0)).max() * rows[row, 0]
 
+    client.register_plugin(Gate())
     with parallel_config(backend="dask"):
         workers, _ = zip(*map_chunks(work, range(100), X, Tracer(), verbose=1), strict=True)
     arrivals = Counter(map(int, log.read_text().split()))

@@ -103,20 +103,21 @@ class Curve:
 
     def cdf(self, x: Array) -> Array:
         """Return the probability of a value at most ``x``."""
-        below, above = self._log_mass_below(x), self._mirror()._log_mass_below(-x)
-        return np.where(below < above, np.exp(below), 0.0 - np.expm1(above))
+        log_mass, from_right = self._log_nearer_mass(x, *self._height(x))
+        return np.where(from_right, 0.0 - np.expm1(log_mass), np.exp(log_mass))
 
     def ppf(self, q: Array) -> Array:
         """Return the value below which lies probability ``q``."""
         with np.errstate(divide="ignore"):
             return self._quantile(np.log(np.minimum(q, 1 - q)), q > 0.5)
 
-    def to_normal(self, x: Array) -> Array:
-        """Map values to standard normal ones of the same rank, finitely even at a bound."""
-        below, above = self._log_mass_below(x), self._mirror()._log_mass_below(-x)
-        nearer = np.minimum(below, above)
-        depth = ndtri_exp(np.where(np.isneginf(nearer), np.log(TINY), nearer))
-        return np.where(below < above, depth, -depth)
+    def to_normal(self, x: Array) -> tuple[Array, Array]:
+        """Return standard normal values of the same rank, finite even at a bound, and `log_pdf`."""
+        segment, height = self._height(x)
+        log_mass, from_right = self._log_nearer_mass(x, segment, height)
+        log_mass[log_mass == -np.inf] = np.log(TINY)
+        depth = ndtri_exp(log_mass)
+        return np.where(from_right, -depth, depth), self._log_with_tails(x, height)
 
     def from_normal(self, z: Array) -> Array:
         """Invert `to_normal`."""
@@ -150,25 +151,38 @@ class Curve:
         return segment, self.heights[segment] * (1 - share) + self.heights[segment + 1] * share
 
     def _searched_log_pdf(self, x: Array) -> Array:
-        scores = np.log(self._height(x)[1])
+        return self._log_with_tails(x, self._height(x)[1])
+
+    def _log_with_tails(self, x: Array, height: Array) -> Array:
+        scores = np.log(height)
         left, right = x < self.knots[0], x > self.knots[-1]
         scores[left] += (TAIL_POWER + 1) * self._log_decay(x[left])
         scores[right] += (TAIL_POWER + 1) * self._mirror()._log_decay(-x[right])
         scores[(x < self.bounds[0]) | (x > self.bounds[1])] = -np.inf
         return scores
 
-    def _log_mass_below(self, x: Array) -> Array:
-        """Return the log of the distribution function, accurately left of the last knot."""
-        segment, height = self._height(x)
-        run = x.clip(self.knots[0], self.knots[-1]) - self.knots[segment]
-        mass = self._cumulative()[segment] + run * (self.heights[segment] + height) / 2
-        left = x < self.knots[0]
-        whole, lost = self._tail_mass()
-        share = TAIL_POWER * self._log_decay(np.maximum(x[left], self.bounds[0]))
+    def _log_nearer_mass(self, x: Array, segment: Array, height: Array) -> tuple[Array, Array]:
+        """Return the log of the lesser mass beside each value, and whether it lies to the right."""
+        mirror, inner = self._mirror(), x.clip(self.knots[0], self.knots[-1])
+        below = self._mass_below(inner, segment, height)
+        above = mirror._mass_below(-inner, len(self.knots) - 2 - segment, height)
+        left, right = x < self.knots[0], x > self.knots[-1]
         with np.errstate(divide="ignore"):
-            result = np.log(mass)
-            result[left] = whole + share + np.log(-np.expm1(np.minimum(lost - share, 0)))
-        return result
+            log_mass = np.log(np.minimum(below, above))
+            log_mass[left] = self._log_tail_below(x[left])
+            log_mass[right] = mirror._log_tail_below(-x[right])
+        return log_mass, right | (~left & (above <= below))
+
+    def _mass_below(self, x: Array, segment: Array, height: Array) -> Array:
+        """Return the distribution function at values between the end knots."""
+        run = x - self.knots[segment]
+        return self._cumulative()[segment] + run * (self.heights[segment] + height) / 2
+
+    def _log_tail_below(self, x: Array) -> Array:
+        """Return the log of the distribution function at values left of the first knot."""
+        whole, lost = self._tail_mass()
+        share = TAIL_POWER * self._log_decay(np.maximum(x, self.bounds[0]))
+        return whole + share + np.log(-np.expm1(np.minimum(lost - share, 0)))
 
     def _quantile(self, log_mass: Array, from_right: Array) -> Array:
         x = np.empty(log_mass.shape)

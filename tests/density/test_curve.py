@@ -35,9 +35,11 @@ def test_cdf_is_the_integral_of_a_unit_mass(bounds):
 def test_quantiles_and_normal_scores_invert_the_cdf(seed):
     curve, x = random_curve(seed), np.linspace(-4, 7, 50)
     assert_allclose(curve.ppf(curve.cdf(x)), x, atol=1e-6)
-    assert_allclose(stats.norm.cdf(curve.to_normal(x)), curve.cdf(x), atol=1e-12)
+    normal, log_pdf = curve.to_normal(x)
+    assert_allclose(stats.norm.cdf(normal), curve.cdf(x), atol=1e-12)
+    assert_allclose(log_pdf, curve.log_pdf(x))
     far = np.array([-1e80, -1e9, 1e9, 1e80])
-    assert_allclose(curve.from_normal(curve.to_normal(far)), far, rtol=1e-9)
+    assert_allclose(curve.from_normal(curve.to_normal(far)[0]), far, rtol=1e-9)
 
 
 @given(seeds)

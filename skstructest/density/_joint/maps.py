@@ -29,9 +29,8 @@ class Marginals:
         for curve, x, out in zip(self.curves, rows.T, scores, strict=True):
             # Sorted values find their knots several times faster.
             order = np.argsort(x)
-            ordered = x[order]
-            out[order] = curve.to_normal(ordered)
-            heights[order] += curve.log_pdf(ordered)
+            out[order], log_pdf = curve.to_normal(x[order])
+            heights[order] += log_pdf
         return scores.T, heights + (scores**2 + np.log(2 * np.pi)).sum(axis=0) / 2
 
     def inverse(self, rows: Array) -> Array:

@@ -183,6 +183,25 @@ def test_results_follow_a_change_of_units(mixed):
 
 
 @pytest.mark.parametrize(
+    "X",
+    [
+        2.0 * (normal(40, 2) > 0) + 2.0 * (normal(40, 2) > 1),
+        np.c_[np.r_[np.zeros(30), 1, 2, 3, 40], np.arange(34) > 30],
+        np.r_[np.zeros((1, 30)), np.ones((1, 30)), normal(6, 30) > 0],
+    ],
+    ids=["skipped levels", "forty steps", "equally strong dummies"],
+)
+def test_rounding_error_breaks_no_tie(X):
+    rng = np.random.default_rng(1)
+    queries = np.r_[X, (X + np.roll(X, 1, axis=0)) / 2]
+    expected = fit(X).score_samples(queries)
+    for _ in range(4):
+        scale, offset = rng.lognormal(size=(2, X.shape[1]))
+        scores = fit(X * scale + offset).score_samples(queries * scale + offset)
+        assert_allclose(scores + np.log(scale).sum(), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
     "X", [banana(45), frame(45), frame(45)[:, [2, 4]]], ids=["curved", "mixed", "table"]
 )
 def test_weights_are_repeats_in_any_order_and_on_any_scale(X):

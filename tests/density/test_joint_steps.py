@@ -14,7 +14,8 @@ from skstructest.density._joint.edges import Edges, fit_edges
 from skstructest.density._joint.factors import earlier_siblings
 from skstructest.density._joint.logit import fit_logit
 from skstructest.density._joint.maps import Unbounding, fit_marginals
-from skstructest.density._joint.mixture import STUDENT, fit_mixture
+from skstructest.density._joint.mixture import STUDENT, _seed_centres, fit_mixture
+from skstructest.density._joint.ridge import ridge_step
 from skstructest.density._joint.rows import common_step, standard_rows
 from skstructest.density._joint.stack import stacking_weights
 
@@ -58,6 +59,23 @@ def test_mixture_recovers_student_clusters_and_scores_as_scipy_does(rng):
         for share, mean, w in zip(mixture.shares, mixture.means, mixture.whiteners, strict=True)
     ]
     assert_allclose(mixture.log_pdf(rows), logsumexp(terms, axis=0))
+
+
+def test_rounding_error_does_not_choose_between_the_rows_of_an_isolated_pair(rng):
+    rows = np.repeat(rng.uniform(-5, 5, (12, 2)), 2, axis=0) + rng.randn(24, 2) / 3
+    for seed in range(20):
+        plain, moved = (
+            _seed_centres(rows + shift, np.ones(24), 10, np.random.RandomState(seed)) - shift
+            for shift in (0, 0.1)
+        )
+        assert_allclose(moved, plain)
+
+
+def test_ridge_reproduces_an_exact_fit_on_nearly_collinear_columns():
+    basis = np.vander(np.linspace(0, 1, 50), 14)
+    target, groups = basis.sum(axis=1), np.zeros(14, dtype=int)
+    coefficients, _ = ridge_step(basis.T @ basis, basis.T @ target, np.zeros(14), groups)
+    assert_allclose(basis @ coefficients, target, atol=1e-6)
 
 
 def test_shrinkage_copes_with_more_columns_than_rows(rng):
@@ -152,6 +170,28 @@ def test_cell_widths(x, widths):
 def test_equal_rows_are_evidence_in_a_table_and_copies_elsewhere(rng):
     assert standard_rows(rng.randint(3, size=(500, 2)) * 1.0, None, rng)[1].sum() == 500
     assert standard_rows(rng.randn(100, 2).repeat(5, axis=0), None, rng)[1].sum() == 100
+
+
+def test_rounding_error_neither_orders_rows_nor_parts_equal_values(rng):
+    angles, (first, second) = np.arange(18) * np.pi / 9, rng.randint(900, 912, (2, 18)) / 100
+    X = np.c_[np.cos(angles), np.sin(angles), first - second]
+    rough, exact = (standard_rows(Y, None, np.random.RandomState(0))[0] for Y in (X, X.round(9)))
+    assert_allclose(rough, exact, atol=1e-9)
+    assert [len(set(x)) for x in rough.T] == [len(set(x)) for x in exact.T]
+
+
+def test_a_value_midway_between_two_bins_keeps_its_side_in_any_units(rng):
+    x, between = np.r_[np.zeros(90), np.arange(1, 180, 2)], np.arange(2, 180, 2)
+    expected = fit_cells(x, np.ones(180), OPEN).category_of(between)
+    for scale in rng.lognormal(size=5):
+        cells = fit_cells(x * scale, np.ones(180), OPEN)
+        assert_array_equal(cells.category_of(between * scale), expected)
+
+
+def test_a_dense_sample_far_from_zero_is_not_taken_for_rounding_error(rng):
+    X = rng.randn(20_000, 2) + np.array([1e13, 0])
+    rows, _ = standard_rows(X, None, rng)
+    assert stats.kstest(rows[:, 0] - 1e13, "norm").statistic < 0.02
 
 
 def test_thinning_keeps_the_weights(rng, monkeypatch):

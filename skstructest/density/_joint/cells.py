@@ -7,7 +7,7 @@ import numpy as np
 from skstructest._typing import Array
 from skstructest.density._adaptive.fit import fit_curve
 from skstructest.density._curve import Curve
-from skstructest.density._joint.rows import common_step, quantiles
+from skstructest.density._joint.rows import common_step, quantiles, times_neighbours
 
 # A column is discrete if it has this few values, or one value has this share of the rows...
 FEW_VALUES = 4
@@ -19,7 +19,11 @@ HEAP_RATIO = 8
 FIFTH_RATIO = 3
 # Fewer equal values than this may be a coincidence of rounding.
 LEAST_TIES = 3
-MAX_CELLS = 20
+# With this few values, each gets a cell if they span few steps. No whole span lies on that limit.
+MAX_CELLS, MAX_STEPS = 20, 40.01
+# Cells and bins end just past the middle of a gap. A fresh value often lies right in the middle,
+# where rounding error would choose its side.
+HALFWAY = 0.5 + 1e-5
 MAX_BINS = 12
 ROWS_PER_BIN = 15
 # No cell is narrower than this share of the column's spread, so that a heap is not a spike.
@@ -108,12 +112,12 @@ def fit_cells(x: Array, counts: Array, bounds: tuple[float, float]) -> Cells:
     widths = _widths(values, ties)
     own_cell = (ties >= max(HEAP_SHARE * len(x), LEAST_TIES)) | (ties == ties.max())
     if len(values) <= MAX_CELLS:
-        dense_lattice = np.ptp(values) <= 2 * MAX_CELLS * widths.min()
+        dense_lattice = np.ptp(values) <= MAX_STEPS * widths.min()
         own_cell |= dense_lattice | (ties >= LEAST_TIES)
     centres, widths, loose = values[own_cell], widths[own_cell], ~own_cell[inverse]
-    fences = np.r_[bounds[0], centres[:-1] + np.diff(centres) / 2, bounds[1]]
-    lows = np.maximum(centres - widths / 2, fences[:-1])
-    highs = np.minimum(centres + widths / 2, fences[1:])
+    fences = np.r_[bounds[0], centres[:-1] + HALFWAY * np.diff(centres), bounds[1]]
+    lows = np.maximum(centres - (1 - HALFWAY) * widths, fences[:-1])
+    highs = np.minimum(centres + HALFWAY * widths, fences[1:])
 
     rest = fit_curve(x[loose], counts[loose], bounds) if np.count_nonzero(~own_cell) > 1 else None
     # Good and Turing's estimate of the chance of a new value: the share of values seen once.
@@ -130,7 +134,7 @@ def _edges(ordered: Array) -> Array:
         np.searchsorted(ordered, ordered[np.arange(1, n_bins) * len(ordered) // n_bins])
     )
     cuts = cuts[cuts > 0]
-    return ordered[cuts - 1] + (ordered[cuts] - ordered[cuts - 1]) / 2
+    return ordered[cuts - 1] + HALFWAY * (ordered[cuts] - ordered[cuts - 1])
 
 
 def _widths(values: Array, ties: Array) -> Array:
@@ -156,10 +160,8 @@ def _widths(values: Array, ties: Array) -> Array:
 
 def _has_heap(ties: Array) -> bool:
     """Tell from the counts of the sorted values whether one stands far above the others."""
-    padded = np.r_[1, ties, 1]
-    beside = np.maximum(padded[:-2], padded[2:])
     least = max(HEAP_SHARE * ties.sum(), FIFTH_RATIO * np.sort(ties)[-5:][0])
-    return bool((ties >= np.maximum(least, HEAP_RATIO * beside)).any())
+    return bool(((ties >= least) & (times_neighbours(ties) >= HEAP_RATIO)).any())
 
 
 def _background(x: Array, counts: Array, width: float, bounds: tuple[float, float]) -> Curve:

@@ -10,7 +10,7 @@ from skstructest.density._adaptive.summary import merge_ties
 from skstructest.density._joint.cells import Cells
 from skstructest.density._joint.mixture import normalise
 from skstructest.density._joint.ridge import ridge_step
-from skstructest.density._joint.rows import quantiles
+from skstructest.density._joint.rows import TIE, first_largest, quantiles
 
 # A column predicts others through its normal score, the square of that, and its commonest cell.
 FEATURES_PER_COLUMN = 3
@@ -63,7 +63,7 @@ def fit_features(x: Array, counts: Array, cells: Cells | None) -> Features:
     values, shares = merge_ties(x, counts / counts.sum())
     ranks = np.interp(points, values, np.cumsum(shares) - shares / 2)
     scores = ndtri(ranks.clip(SCORE_LEVELS[0], SCORE_LEVELS[-1]))
-    commonest = (points == values[shares.argmax()]) & (cells is not None)
+    commonest = (points == values[first_largest(shares)]) & (cells is not None)
     table = np.array([scores, scores**2, commonest])
     seen = Features(knots, table).evaluate(x)
     means = seen @ counts / counts.sum()
@@ -78,7 +78,9 @@ def fit_logit(categories: Array, size: int, own: Array, features: Array, counts:
     start = np.log(totals + 0.5)
     shapes = own @ members.T / np.maximum(totals, 1e-12)
     shapes = shapes[(shapes**2) @ totals > 0.1 * counts.sum()]
-    strengths = (((shapes @ members) @ features.T) ** 2).sum(axis=0)
+    strengths = ((shapes @ members @ features.T / counts.sum()) ** 2).sum(axis=0)
+    # Dummies are often exactly as strong as each other, or in a balanced design of no use at all.
+    strengths = np.round(strengths / TIE)
     limit = min(MAX_SLOPES // max(len(shapes), 1), len(counts) // 2, np.count_nonzero(strengths))
     predictors = np.sort(np.argsort(-strengths, kind="stable")[:limit])
     if not len(predictors):

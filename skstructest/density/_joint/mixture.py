@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import gammaln
-from sklearn.cluster import kmeans_plusplus
 
 from skstructest._typing import Array
+from skstructest.density._joint.rows import TIE, first_largest
 
 # Degrees of freedom on offer. Below three, samples would have no variance. The last is as good as
 # normal near the data, yet far from them its scores still fall only with the log of the distance.
@@ -126,21 +127,28 @@ def _iterate(
     reached = -np.inf
     for _ in range(rounds):
         sizes = members @ counts
-        alive = sizes >= min(LEAST_ROWS, sizes.max())
+        alive = sizes >= min(LEAST_ROWS - TIE, sizes.max())
         weights = (members * pulls * counts)[alive]
         mixture, trusts = _maximise(columns, weights, sizes[alive])
         distances = mixture.distances(columns)
-        nearest = mixture.log_terms(distances[:, :TAIL_ROWS]).argmax(axis=0)
-        own = nearest, np.arange(len(nearest))
-        freedom, _ = _choose_tails(distances[own], counts[:TAIL_ROWS], d, freedoms, np.ones(1))
-        mixture = replace(mixture, freedom=freedom)
-        members, pulls, scores = _expect(mixture, distances)
-        previous, reached = reached, np.average(scores, weights=counts)
+        freedom = freedoms[0]
+        if len(freedoms) > 1:
+            nearest = distances[_nearest(mixture, distances)]
+            freedom, _ = _choose_tails(nearest, counts[:TAIL_ROWS], d, freedoms, np.ones(1))
+        members, pulls, scores = _expect(replace(mixture, freedom=freedom), distances)
+        previous, reached = reached, scores @ counts / counts.sum()
         if abs(reached - previous) < tolerance:
             break
+    own = _nearest(mixture, distances)
     # Sherman and Morrison's formula removes a row's own scatter from its component.
-    leverages = np.minimum(weights[own] * trusts[nearest] * distances[own], MAX_LEVERAGE)
-    return mixture, distances[own] / (1 - leverages)
+    leverages = np.minimum(weights[own] * trusts[own[0]] * distances[own], MAX_LEVERAGE)
+    return replace(mixture, freedom=freedom), distances[own] / (1 - leverages)
+
+
+def _nearest(mixture: Mixture, distances: Array) -> tuple[Array, Array]:
+    """Index the likeliest component of each of the first rows."""
+    components = mixture.log_terms(distances[:, :TAIL_ROWS]).argmax(axis=0)
+    return components, np.arange(len(components))
 
 
 def _expect(mixture: Mixture, distances: Array) -> tuple[Array, Array, Array]:
@@ -167,12 +175,31 @@ def _start(rows: Array, counts: Array, size: int, rng: np.random.RandomState) ->
     """Return k-means memberships, with one row per component."""
     if size == 1:
         return np.ones((1, len(rows)))
-    centres, _ = kmeans_plusplus(rows, size, sample_weight=counts, random_state=rng)
+    centres = _seed_centres(rows, counts, size, rng)
     for _ in range(START_ROUNDS):
         labels = (rows @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
-        members = np.unique(labels)[:, None] == labels
-        centres = (members * counts) @ rows / (members @ counts)[:, None]
+        members = np.flatnonzero(np.bincount(labels))[:, None] == labels
+        weights = members * counts
+        centres = weights @ rows / weights.sum(axis=1, keepdims=True)
     return members.astype(float)
+
+
+def _seed_centres(rows: Array, counts: Array, size: int, rng: np.random.RandomState) -> Array:
+    """Pick rows by greedy k-means++.
+
+    Either row of an isolated pair serves exactly as well, and scikit-learn's version leaves that
+    choice to rounding error.
+    """
+    chosen = [rng.choice(len(rows), p=counts / counts.sum())]
+    squares = cdist(rows[chosen], rows, "sqeuclidean")[0]
+    for _ in range(size - 1):
+        odds = np.cumsum(squares * counts)
+        tried = np.searchsorted(odds, odds[-1] * rng.uniform(size=2 + int(np.log(size))))
+        options = np.minimum(cdist(rows[tried], rows, "sqeuclidean"), squares)
+        best = first_largest(-(options @ counts))
+        chosen.append(tried[best])
+        squares = options[best]
+    return rows[chosen]
 
 
 def _maximise(columns: Array, weights: Array, sizes: Array) -> tuple[Mixture, Array]:
@@ -180,12 +207,13 @@ def _maximise(columns: Array, weights: Array, sizes: Array) -> tuple[Mixture, Ar
     d, totals = len(columns), weights.sum(axis=1)
     means = weights @ columns.T / totals[:, None]
     scatters = np.empty((len(sizes), d, d))
-    for k, mean in enumerate(means):
-        centred = (columns - mean[:, None]) * np.sqrt(weights[k] / totals[k])
-        scatters[k] = centred @ centred.T
+    for mean, roots, out in zip(means, np.sqrt(weights / totals[:, None]), scatters, strict=True):
+        centred = columns - mean[:, None]
+        centred *= roots
+        np.matmul(centred, centred.T, out=out)
 
     # The pooled covariance shrinks towards its diagonal, and each component towards the pool.
-    pooled = np.average(scatters, axis=0, weights=sizes)
+    pooled = np.einsum("k,kij->ij", sizes / sizes.sum(), scatters)
     scales = np.sqrt(np.diag(pooled) + SHRINKAGES[0] ** 2)
     spectra, axes = np.linalg.eigh((pooled / np.outer(scales, scales))[None])
     spare = np.array([sizes.sum() - len(sizes)])

@@ -17,8 +17,10 @@ def ridge_step(
     ``independence`` lets a large coefficient escape its group's penalty, as under a Student prior.
     """
     # The relative term keeps the system regular when a fit is exact.
-    covariance = np.linalg.inv(curvature + np.diag(penalties + 1e-12 * np.diag(curvature)))
-    coefficients = covariance @ target
+    system = curvature + np.diag(penalties + 1e-12 * np.diag(curvature))
+    # Multiplying by the inverse would leave errors larger than the residuals of a close fit.
+    solution = np.linalg.solve(system, np.c_[target, np.eye(len(target))])
+    coefficients, covariance = solution[:, 0], solution[:, 1:]
     used = np.clip(1 - penalties * np.diag(covariance), 1e-12, 1)
     variances = np.bincount(groups, coefficients**2)[groups] / np.bincount(groups, used)[groups]
     variances = (variances + independence * coefficients**2) / (1 + independence * used)

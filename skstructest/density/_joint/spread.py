@@ -4,6 +4,7 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest.density._adaptive.fit import fit_curve
+from skstructest.density._joint.rows import times_neighbours
 
 # Even unrounded values are spread, so that the density of a column which others determine does
 # not hang on rounding error: over the gap to their neighbours, kept between these standard widths.
@@ -23,8 +24,7 @@ def spread_ties(x: Array, bounds: Array, rng: np.random.RandomState) -> Array:
         # A value's cell is the width that its share of the rows takes up under the Stein estimate.
         log_widths = np.log(ties / len(x)) - fit_curve(x).log_pdf(values)
         widths = np.maximum(widths, np.exp(np.minimum(log_widths, np.median(log_widths[inverse]))))
-        padded = np.r_[1, ties, 1]
-        peaks = ties > PEAK_RATIO * np.maximum(padded[:-2], padded[2:])
+        peaks = times_neighbours(ties) > PEAK_RATIO
         if peaks.sum() >= LEAST_PEAKS and ties[peaks].sum() >= PEAK_SHARE * len(x):
             widths[peaks] = np.median(np.diff(values[peaks]))
     reach = widths[inverse] / 2

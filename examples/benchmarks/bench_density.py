@@ -180,7 +180,7 @@ def departures():
     """For each departure, the replacements that switch it off."""
     return {
         "nothing: the default": [],
-        "the penalty on blocks": [(stein, "PENALTY", 0)],
+        "the penalty on blocks": [(stein, "PENALTY", 0), (stein, "LEAST_PENALTY", 0)],
         "staggered blocks": [(stein, "_block_systems", first_system)],
         "monotone filters": [(stein, "monotone_weights", stein.block_weights)],
         "local blocks": [(stack, "shrink_locally", stein.shrink)],

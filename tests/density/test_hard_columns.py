@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import signal, special, stats
 
 from skstructest import BlockSteinDensity
+from skstructest.density._adaptive.histogram import Histogram
+from skstructest.density._adaptive.modes import level_ripples
 
 
 def fit(x, weights=None, **params):
@@ -79,10 +81,76 @@ def test_many_irregular_heaps_keep_their_mass():
     assert_allclose(np.exp(scores(model, [-1, 0, 1])), stats.norm.pdf([-1, 0, 1]) / 2, rtol=0.1)
 
 
+def graded_heaps(name, rng, n=5000):
+    """Draw a column whose heaps come in all sizes, so that none dwarfs the next."""
+    if name == "hours":
+        x, steps = rng.normal(38, 11, n).clip(1), rng.choice([1, 5], n)
+        return np.where(rng.random(n) < 0.45, 40, (x / steps).round() * steps)
+    heaps, shares, rest = {
+        "gifts": ([10, 25, 5, 50, 15, 20], [32, 13, 7, 4, 3, 2], rng.lognormal(2.6, 0.6, n)),
+        "shares": ([0, 1, 0.25, 1 / 9, 4 / 9], [46, 21, 11, 5, 3], rng.random(n).round(2) ** 2),
+    }[name]
+    return np.r_[np.repeat(heaps, np.multiply(shares, n // 100)), rest[sum(shares) * n // 100 :]]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("name", "heap"), [("hours", 40), ("shares", 0), ("shares", 1)])
+def test_a_dominant_heap_keeps_its_mass_among_lesser_ones(name, heap, weighted):
+    rng = np.random.default_rng(0)
+    x = graded_heaps(name, rng)
+    weights, reach = rng.uniform(1, 3, len(x)) if weighted else None, x.std() / 10
+    share = np.average(np.abs(x - heap) < reach, weights=weights)
+    near = masses(fit(x, weights), [heap - reach, heap + reach])
+    assert near == pytest.approx(share, abs=0.05)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (0.37, 1e6)])
+def test_heaps_at_round_numbers_leave_the_rest_its_shape(scale, shift):
+    x, edges = graded_heaps("gifts", np.random.default_rng(1)), [0, 7, 12, 17, 22, 30, 45, 200]
+    model = fit(shift + scale * x)
+    found = masses(model, shift + scale * np.array(edges))
+    assert_allclose(found, np.histogram(x, edges)[0] / len(x), atol=0.015)
+
+
+@pytest.mark.parametrize("rounding", [np.ceil, np.abs], ids=["whole", "real"])
+def test_very_uneven_weights_seldom_make_a_spike(rounding):
+    rng = np.random.default_rng(0)
+    samples = [(rng.normal(size=200), rounding(rng.lognormal(0, 2, 200))) for _ in range(20)]
+    assert sum(np.exp(scores(fit(x, weights), x).max()) > 3 for x, weights in samples) <= 2
+
+
+@pytest.mark.parametrize("truth", [stats.nbinom(0.4, 0.1), stats.zipf(2)], ids=["nbinom", "zipf"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_steep_fall_of_counts_is_not_taken_for_noise(truth, seed):
+    found = masses(fit(truth.rvs(20_000, random_state=seed)), np.arange(-1.5, 6))
+    assert_allclose(found, truth.pmf(np.arange(-1, 6)), atol=0.014)
+
+
+def test_a_notch_beside_a_mode_does_not_level_it():
+    knots = np.linspace(0, 10, 1001)
+    heights = 0.9 * stats.norm.pdf(knots, 3, 0.5) + 0.1 * stats.norm.pdf(knots, 6, 0.5)
+    notched = np.where(np.arange(1001) == 305, 1e-9, heights)
+    sample = Histogram(knots, heights[1:] / 100, heights[1:] / 100 / 50)
+    assert np.abs(level_ripples(knots, notched, sample) - heights).sum() / 100 < 0.02
+
+
+def test_a_smooth_density_seldom_gets_a_fine_ripple():
+    rng, grid = np.random.default_rng(0), np.linspace(-1.3, 1.3, 50)
+    bends = [np.diff(np.exp(scores(fit(rng.normal(size=300)), grid)), 2) for _ in range(30)]
+    wiggles = [np.diff(bend > 0) & (np.abs(np.diff(bend)) > 0.002) for bend in bends]
+    assert np.count_nonzero(np.sum(wiggles, axis=1) > 8) <= 1
+
+
 def test_heavy_tailed_counts_have_no_spike_at_their_edge():
     model = fit(np.random.default_rng(0).zipf(1.8, 5000))
     x = model.ppf(np.geomspace(1e-5, 0.5, 2000))
     assert np.exp(scores(model, x).max()) < 1.3 * stats.zipf(1.8).pmf(1)
+
+
+def test_a_heavy_tail_puts_no_needle_on_the_edge():
+    rng, grid = np.random.default_rng(0), np.geomspace(1e-6, 1, 1000)
+    tops = [np.exp(scores(fit(rng.pareto(1, 2000)), grid).max()) for _ in range(20)]
+    assert np.mean(tops) < 1.35  # the true height is 1
 
 
 def test_survey_weights_on_rounded_values_seldom_invent_a_mode():

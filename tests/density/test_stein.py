@@ -23,7 +23,7 @@ def test_block_weights_follow_the_penalised_rule():
     for system in stein._block_systems(64):
         for j in range(len(system) - 1):
             block = range(system[j], system[j + 1])
-            noise = len(block) * (1 + stein.PENALTY * np.sqrt(2 * np.log(j + 2) / len(block)))
+            noise = len(block) * (1 + max(1.7 * np.sqrt(2 * np.log(j + 2) / len(block)), 1))
             expected[block] += max(1 - noise / energy[block].sum(), 0) / stein.BLOCK_SYSTEMS
     assert_allclose(stein.block_weights(energy[None])[0], expected)
 

@@ -93,7 +93,7 @@ def dispersion(values: Array, masses: Array) -> float:
         return row_mass(masses) or least
     windows = _probe(masses, len(ROUGHNESS))
     levels = windows.mean(axis=1)
-    roughness = np.sum((windows @ ROUGHNESS) ** 2) / levels.sum()
+    roughness = _noise_energy(windows).sum() / levels.sum()
     # Too low a figure invents modes and too high a one costs little, so add a standard error.
     roughness *= 1 + ROUGHNESS_ERROR * np.linalg.norm(levels / levels.sum())
     if len(masses) <= CATEGORIES:
@@ -104,6 +104,19 @@ def dispersion(values: Array, masses: Array) -> float:
     gaps = np.diff(_probe(values, len(ROUGHNESS))[:, 1:4])
     beside_skip = windows[gaps.max(axis=1) > SAME_STEP * gaps.min(axis=1), 2]
     return max(least, roughness, beside_skip @ beside_skip / levels.sum())
+
+
+def _noise_energy(windows: Array) -> Array:
+    """Square each window's fourth difference, without taking a steep fall of counts for noise."""
+    energy = (windows @ ROUGHNESS) ** 2
+    before, after = windows[:, :-1], windows[:, 1:]
+    turns = (after > before * SAME_MASS).any(axis=1) & (before > after * SAME_MASS).any(axis=1)
+    steady = ~turns & (windows.min(axis=1) > windows.max(axis=1) * COUNT_ERROR)
+    # Logarithms straighten such a fall, and agree with the plain figure where it is gentle.
+    levels = windows[steady].mean(axis=1)
+    shares = windows[steady] / levels[:, None]
+    energy[steady] = (levels * (np.log(shares) @ ROUGHNESS)) ** 2 / (1 / shares @ ROUGHNESS**2)
+    return energy
 
 
 def cells(values: Array, bounds: Bounds) -> tuple[Array, Array]:

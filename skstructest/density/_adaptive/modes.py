@@ -12,21 +12,52 @@ from skstructest.density._adaptive.histogram import Histogram, interpolate, runn
 # A mode stays if the mass above its surroundings, and the mass missing from the dips beside it,
 # are this many standard errors. The bar is low because they have been shrunk once already.
 SIGNIFICANCE = 1.0
+# No tip stands above the mean height of this many rows beside it, or of this share of few rows.
+# A smooth peak loses nothing that shows; more rows would blunt a true pole.
+TIP_ROWS, TIP_SHARE = 8, 0.01
 
 
 def level_ripples(knots: Array, heights: Array, sample: Histogram) -> Array:
     """Return the nearest heights that rise and fall only around significant modes."""
     edges = np.r_[knots[0], knots[:-1] + np.diff(knots) / 2, knots[-1]]
     widths = np.diff(edges) / np.ptp(edges)
+    heights = _without_needles(edges, heights, min(TIP_ROWS / sample.size, TIP_SHARE))
     modes = _significant_modes(edges, heights, sample)
-    valleys = [a + heights[a:b].argmin() for a, b in pairwise(modes)]
-    turns = np.sort([0, *modes, *valleys, len(heights)])
+    valleys = [a + _valley(heights[a : b + 1], widths[a : b + 1]) for a, b in pairwise(modes)]
+    return _monotone_between(sorted([*modes, *valleys]), heights, widths)
+
+
+def _without_needles(edges: Array, heights: Array, reach: float) -> Array:
+    """Cap each height at the higher of its means over the mass ``reach`` to its left and right."""
+    totals = running_total(heights * np.diff(edges))
+    middles = (totals[:-1] + totals[1:]) / 2
+    ends = middles + np.array([[-reach], [reach]])
+    spans = np.abs(interpolate(ends, totals, edges) - interpolate(middles, totals, edges))
+    spans[(ends < 0) | (ends > totals[-1])] = np.inf
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.minimum(heights, reach / spans.min(axis=0))
+
+
+def _monotone_between(turns: list[int], heights: Array, widths: Array) -> Array:
+    """Return the nearest heights that rise to the first turn, fall to the next, and so on."""
     runs = [
         isotonic_regression(heights[a:b], weights=widths[a:b] + 1e-300, increasing=run % 2 == 0).x
-        for run, (a, b) in enumerate(pairwise(turns))
+        for run, (a, b) in enumerate(pairwise([0, *turns, len(heights)]))
         if a < b
     ]
     return np.concatenate(runs)
+
+
+def _valley(heights: Array, widths: Array) -> int:
+    """Return the dip between two modes about which levelling moves the least mass.
+
+    The deepest may be a narrow notch in the side of one of them.
+    """
+
+    def moved(dip: int) -> float:
+        return widths @ np.abs(_monotone_between([0, dip], heights, widths) - heights)
+
+    return min(find_peaks(-heights)[0], key=moved)
 
 
 def _significant_modes(edges: Array, heights: Array, sample: Histogram) -> list[int]:

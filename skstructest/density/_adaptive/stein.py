@@ -19,6 +19,9 @@ BLOCK_SYSTEMS = 4
 # Standard deviations added to a block's noise. Without them nearly half of the blocks of pure
 # noise survive.
 PENALTY = 1.7
+# The least penalty, as a share of the noise. Neighbouring coefficients are correlated, so long
+# blocks vary more than their length says, and would leave a fine ripple on one fit in three.
+LEAST_PENALTY = 1.0
 # Monotone filters are weighted by exp(-risk / TEMPERATURE), with risk in units of the noise.
 # Leung and Barron (2006) prove an oracle inequality for 4; accuracy is flat around it.
 TEMPERATURE = 4
@@ -40,7 +43,8 @@ def block_weights(energy: Array) -> Array:
     weights = np.zeros_like(energy)
     for edges in _block_systems(energy.shape[-1]):
         sizes = np.diff(edges)
-        noise = sizes + PENALTY * np.sqrt(2 * sizes * np.log(np.arange(len(sizes)) + 2))
+        penalties = PENALTY * np.sqrt(2 * np.log(np.arange(len(sizes)) + 2) / sizes)
+        noise = sizes * (1 + np.maximum(penalties, LEAST_PENALTY))
         weights[:, 1:] += _stein(noise, np.add.reduceat(energy, edges[:-1], -1)).repeat(sizes, -1)
     return weights / BLOCK_SYSTEMS
 

@@ -3,21 +3,20 @@
 Only proportions are used: a row repeated five times is one row with five times the weight.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from skstructest._typing import Array
-from skstructest.density._adaptive.histogram import Histogram, add
-from skstructest.density._adaptive.lattice import (
-    FEW_VALUES,
-    SAME_MASS,
-    cells,
-    is_lattice,
-    is_table,
-    spread,
+from skstructest.density._adaptive.heaps import (
+    find_clear_heaps,
+    find_graded_heaps,
+    find_likely_ties,
 )
+from skstructest.density._adaptive.histogram import Histogram, add
+from skstructest.density._adaptive.lattice import FEW_VALUES, cells, is_lattice, is_table, spread
 from skstructest.density._adaptive.summary import Summary
 from skstructest.density._curve import Bounds
 
@@ -28,12 +27,6 @@ ARITHMETIC_ERROR = 1e-6
 NEARBY = 9
 # Floats in the whole range of a column that is constant up to rounding.
 CONSTANT_FLOATS = 32
-# Heaps are few: zero, a cap, some codes or list prices. Many at regular steps are a rounding.
-MOST_HEAPS, MOST_REGULAR_HEAPS = 24, 4
-# A heap outweighs the next value this many times more than that one outweighs its runners-up.
-# Very uneven weights fall steadily, and so make no heap.
-HEAP_RATIO = 4
-RUNNERS_UP = 8
 # Coarser roundings peeled off one after another, such as tens, fives and units.
 MOST_ROUNDINGS = 3
 # A coarser rounding has at least this many values, and other values in this share of its gaps.
@@ -62,27 +55,39 @@ def untie(summary: Summary, bounds: Bounds) -> tuple[Histogram, list[Heap]]:
     if not pooled and len(values) <= FEW_VALUES and _fills_cells(values, masses):
         return spread(values, masses, 0, bounds), []
 
-    heaped = _find_heaps(values, masses, pooled)
+    heaped = find_clear_heaps(values, masses, pooled)
     rest = np.where(heaped, 0, masses) if pooled else _background(masses, heaped)
+    excess, likely_ties, layers = masses - rest, find_likely_ties(values, masses), list(pooled)
+    for places, layer, least_dispersion in _peel_roundings(values, rest):
+        points = values[places]
+        on_lattice = len(points) >= LEAST_ROUNDED and _fills_cells(points, layer)
+        # A heap is judged beside the values that were rounded as it was.
+        heaped = find_graded_heaps(layer, likely_ties[places], on_lattice, pooled)
+        smooth = _background(layer, heaped)
+        excess[places] += layer - smooth
+        if on_lattice or least_dispersion:
+            layers.append(spread(points, smooth, least_dispersion, bounds))
+        else:
+            layers.append(Histogram.of_runs(points, points, smooth, smooth**2))
     widths = np.zeros(len(values))
-    if len(values) > FEW_VALUES and is_lattice(values, rest):
+    if len(values) > FEW_VALUES and is_lattice(values, masses - excess):
         widths = np.ptp(cells(values, bounds), axis=0)
-    heaps = [Heap(values[i], masses[i] - rest[i], widths[i]) for i in np.flatnonzero(heaped)]
-    values, masses = values[rest > 0], rest[rest > 0]
+    return add(layers), [Heap(values[i], excess[i], widths[i]) for i in np.flatnonzero(excess)]
 
-    layers = pooled
+
+def _peel_roundings(values: Array, masses: Array) -> Iterator[tuple[Array, Array, float]]:
+    """Yield the places, masses and least dispersion of each coarser rounding, then of the rest."""
+    places = np.flatnonzero(masses)
+    values, masses = values[places], masses[places]
     for _ in range(MOST_ROUNDINGS):
         rounded = _find_coarser_rounding(values, masses)
         if not rounded.any():
             break
         rest = _background(masses, rounded)
-        layers.append(spread(values[rounded], (masses - rest)[rounded], masses.min(), bounds))
+        yield places[rounded], (masses - rest)[rounded], masses.min()
         masses = rest
-    if len(values) >= LEAST_ROUNDED and _fills_cells(values, masses):
-        layers.append(spread(values, masses, 0, bounds))
-    elif len(values):
-        layers.append(Histogram.of_runs(values, values, masses, masses**2))
-    return add(layers), heaps
+    if len(places):
+        yield places, masses, 0
 
 
 def _fills_cells(values: Array, masses: Array) -> bool:
@@ -96,24 +101,6 @@ def _join_near_ties(values: Array, masses: Array) -> tuple[Array, Array]:
     scale = np.minimum(np.maximum(sizes[1:], np.median(sizes)), maximum_filter1d(gaps, NEARBY))
     starts = np.flatnonzero(np.r_[True, gaps > ARITHMETIC_ERROR * scale])
     return values[starts], np.add.reduceat(masses, starts)
-
-
-def _find_heaps(values: Array, masses: Array, pooled: list[Histogram]) -> Array:
-    """Mark the few values, if any, that dwarf the rest and would swamp the noise floor."""
-    # Pooled rows stand behind the exact values, at their typical mass.
-    behind = [np.full(RUNNERS_UP, h.variances.sum() / h.masses.sum()) for h in pooled]
-    ranked = -np.sort(-np.concatenate([masses, *behind]))
-    pooled_noise = sum(h.variances.sum() for h in pooled)
-    for count in range(min(MOST_HEAPS, len(masses), len(ranked) - 1), 0, -1):
-        lightest, others = ranked[count - 1], ranked[count:]
-        fall = others[0] / others[:RUNNERS_UP][-1]
-        # The margin keeps whole counts from landing on a rounding decision.
-        needed = max(HEAP_RATIO * fall * others[0], np.sqrt(others @ others + pooled_noise))
-        if lightest > needed * SAME_MASS:
-            heaped = masses >= lightest
-            if count <= MOST_REGULAR_HEAPS or not is_lattice(values[heaped], masses[heaped]):
-                return heaped
-    return np.zeros(len(masses), dtype=bool)
 
 
 def _find_coarser_rounding(values: Array, masses: Array) -> Array:

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 
 def flattened(estimator: Any) -> list[Any]:
-    """Return the transformers and then the model, through fitted searches and pipelines."""
+    """Return the transformers and then the model, through searches, pipelines and freezing."""
+    if isinstance(estimator, FrozenEstimator):
+        return flattened(estimator.estimator)
     if hasattr(estimator, "best_estimator_"):
         return flattened(estimator.best_estimator_)
     if isinstance(estimator, Pipeline):

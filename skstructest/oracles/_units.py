@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_outlier_detector
 from sklearn.utils import check_array
 
 from skstructest._pipelines import flattened
@@ -29,6 +30,11 @@ def log_density(estimator: Any, X: Any) -> Map:
     *transformers, final = flattened(estimator)
     if not hasattr(final, "score_samples"):
         raise TypeError(f"{type(final).__name__} has no score_samples; pass a density estimator.")
+    if hasattr(final, "__sklearn_tags__") and is_outlier_detector(final):
+        raise TypeError(
+            f"{type(final).__name__} detects outliers, and its scores are not log densities; "
+            "pass a density estimator."
+        )
 
     def as_input(rows: Array) -> Any:
         # Estimators that were fitted to a data frame expect its column names.

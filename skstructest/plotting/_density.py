@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import is_outlier_detector
 from sklearn.utils import check_array
 
 from skstructest._typing import Array
@@ -116,12 +115,7 @@ class DensityDisplay:
         -------
         DensityDisplay
         """
-        model = final_model(estimator, "score_samples", "a density estimator")
-        if hasattr(model, "__sklearn_tags__") and is_outlier_detector(model):
-            raise TypeError(
-                f"This display needs a density estimator. {type(model).__name__} detects "
-                "outliers, and its scores are not log densities."
-            )
+        final_model(estimator, "score_samples", "a density estimator")
         refuse_disguised(X)
         rows = check_array(X, dtype=float)
         if (width := rows.shape[1]) > 2:

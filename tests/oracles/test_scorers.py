@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 from sklearn.decomposition import PCA
 from sklearn.ensemble import IsolationForest
+from sklearn.frozen import FrozenEstimator
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KernelDensity
@@ -132,5 +133,20 @@ def test_what_cannot_be_scored_fairly_says_so():
         mean_log_density(model, test[:1])
     with pytest.raises(ValueError, match="one column"):
         neg_integrated_squared_error(model, np.c_[test, test])
+    unmarked = SimpleNamespace(
+        score_samples=IsolationForest(n_estimators=2).fit(train).score_samples
+    )
     with pytest.raises(ValueError, match="not log densities"):
-        neg_integrated_squared_error(IsolationForest(n_estimators=2).fit(train), test)
+        neg_integrated_squared_error(unmarked, test)
+
+
+@both_scorers
+def test_a_frozen_pipeline_keeps_its_jacobian(scorer):
+    model = make_pipeline(StandardScaler(), GaussianMixture()).fit(50 * train)
+    assert scorer(FrozenEstimator(model), 50 * test) == scorer(model, 50 * test)
+
+
+@both_scorers
+def test_an_outlier_detector_is_refused(scorer):
+    with pytest.raises(TypeError, match="not log densities"):
+        scorer(IsolationForest(n_estimators=2).fit(train), test)

@@ -153,6 +153,13 @@ def test_a_heavy_tail_puts_no_needle_on_the_edge():
     assert np.mean(tops) < 1.35  # the true height is 1
 
 
+@pytest.mark.parametrize("unit", [0.3048, 0.1, 1 / 7])
+def test_whole_gaps_in_a_simple_ratio_follow_their_units(unit):
+    x, counts = np.cumsum([5, 5, 9] * 4), [31, 52, 40, 77, 60, 95, 83, 71, 44, 58, 29, 36]
+    moved = scores(fit(x * unit + 3, counts), x * unit + 3) + np.log(unit)
+    assert_allclose(moved, scores(fit(x, counts), x), atol=1e-6)
+
+
 def test_survey_weights_on_rounded_values_seldom_invent_a_mode():
     rng, grid = np.random.default_rng(0), np.linspace(-2, 12, 1000)
     models = [fit(rng.gamma(2, size=300).round(1), rng.exponential(size=300)) for _ in range(20)]

@@ -12,10 +12,11 @@ from skstructest.density._adaptive.histogram import Histogram, running_total
 from skstructest.density._curve import Bounds
 
 # Neighbouring gaps count as one step up to this ratio: above the 1.71 of logged counts, and
-# below the 2 of a skipped value. A third of continuous values pass by chance.
-SAME_STEP = 1.8
+# below the 2 of a skipped value. A third of continuous values pass by chance. It is irrational,
+# as is the next, so that no whole gaps lie on it and leave the verdict to their units.
+SAME_STEP = np.sqrt(3.25)
 # A longer gap is a skip if it is this near a whole number of steps, which allows for float32.
-WHOLE_STEPS = 0.02
+WHOLE_STEPS = np.exp(-3.9)
 # The share of the mass that must have regular gaps.
 REGULAR_SHARE = 0.8
 # Masses within this ratio differ only by rounding error.

@@ -70,7 +70,7 @@ def untie(summary: Summary, bounds: Bounds) -> tuple[Histogram, list[Heap]]:
         else:
             layers.append(Histogram.of_runs(points, points, smooth, smooth**2))
     widths = np.zeros(len(values))
-    if len(values) > FEW_VALUES and is_lattice(values, masses - excess):
+    if not pooled and len(values) > FEW_VALUES and is_lattice(values, masses - excess):
         widths = np.ptp(cells(values, bounds), axis=0)
     return add(layers), [Heap(values[i], excess[i], widths[i]) for i in np.flatnonzero(excess)]
 

@@ -15,8 +15,6 @@ STUDENT = (3.0, 4.0, 6.0, 9.0, 14.0, 24.0, 50.0, 1000.0)
 NORMAL = (np.inf,)
 # Shares of a covariance that its target may take. The least keeps collinear columns invertible.
 SHRINKAGES = np.r_[np.geomspace(1e-10, 1e-2, 17), np.geomspace(0.02, 1, 18)]
-# A component's target counts for at least this many rows, since EM seeks out thin subsets.
-PRIOR_ROWS = 0.3
 # A component with fewer rows has no spread to estimate, and is dropped.
 LEAST_ROWS = 2.0
 # EM stops when a round gains fewer nats than this: for each row, for each value, or in all.
@@ -97,10 +95,24 @@ def fit_mixture(
     pulls = 1 / np.maximum(np.abs(pilot).max(axis=1) / START_CLIP, 1) ** 2
     mixture, unseen = _iterate(pilot, pilot_counts, members, pulls, freedoms, MAX_ROUNDS)
     if len(rows) > PILOT_ROWS:
-        members, pulls, _ = _expect(mixture, mixture.distances(np.ascontiguousarray(rows.T)))
-        mixture, unseen = _iterate(rows, counts, members, pulls, freedoms, LAST_ROUNDS)
+        return refit_mixture(mixture, rows, counts, freedoms)
+    return _widen(mixture, unseen, counts, freedoms)
+
+
+def refit_mixture(
+    mixture: Mixture, rows: Array, counts: Array, freedoms: tuple[float, ...]
+) -> Mixture:
+    """Resume EM on a larger sample."""
+    members, pulls, _ = _expect(mixture, mixture.distances(np.ascontiguousarray(rows.T)))
+    rounds = LAST_ROUNDS if len(rows) > PILOT_ROWS else MAX_ROUNDS
+    mixture, unseen = _iterate(rows, counts, members, pulls, freedoms, rounds)
+    return _widen(mixture, unseen, counts, freedoms)
+
+
+def _widen(mixture: Mixture, unseen: Array, counts: Array, freedoms: tuple[float, ...]) -> Mixture:
+    """Set the tails and the variances to suit the squared distances of ``unseen`` rows."""
     # A prediction from few rows has heavy tails, whatever those rows look like.
-    d, most = rows.shape[1], counts.sum() / 2
+    d, most = mixture.means.shape[1], counts.sum() / 2
     if most < STUDENT[-2]:
         freedoms = tuple(freedom for freedom in freedoms if freedom <= most) or freedoms[:1]
     freedom, inflation = _choose_tails(unseen, counts[:TAIL_ROWS], d, freedoms, INFLATIONS)
@@ -217,30 +229,30 @@ def _maximise(columns: Array, weights: Array, sizes: Array) -> tuple[Mixture, Ar
     scales = np.sqrt(np.diag(pooled) + SHRINKAGES[0] ** 2)
     spectra, axes = np.linalg.eigh((pooled / np.outer(scales, scales))[None])
     spare = np.array([sizes.sum() - len(sizes)])
-    variances, shrinkages = _shrink(spectra, np.ones(1), spare, least=np.zeros(1))
+    variances, shrinkages = _shrink(spectra, np.ones(1), spare)
     whiteners = axes.mT / np.sqrt(variances)[:, :, None] / scales
     log_determinants = -np.log(variances).sum(axis=1) / 2 - np.log(scales).sum()
     if len(sizes) > 1:
         spectra, axes = np.linalg.eigh(whiteners @ scatters @ whiteners.mT)
         # The target takes a component's own size once that has rows enough to show it.
         targets = np.maximum(spectra.mean(axis=1), SHRINKAGES[0]) ** (sizes / (sizes + LEAST_ROWS))
-        variances, shrinkages = _shrink(spectra, targets, sizes - 1, least=PRIOR_ROWS / sizes)
+        variances, shrinkages = _shrink(spectra, targets, sizes - 1)
         whiteners = axes.mT / np.sqrt(variances)[:, :, None] @ whiteners
         log_determinants = log_determinants - np.log(variances).sum(axis=1) / 2
     mixture = Mixture(sizes / sizes.sum(), means, whiteners, log_determinants, np.inf)
     return mixture, (1 - shrinkages) / totals
 
 
-def _shrink(spectra: Array, targets: Array, spare_rows: Array, least: Array) -> tuple[Array, Array]:
+def _shrink(spectra: Array, targets: Array, spare_rows: Array) -> tuple[Array, Array]:
     """Pull each row of eigenvalues towards its target, by generalised cross-validation."""
     spectra = np.maximum(spectra, 0)
-    shrinkages = np.maximum(SHRINKAGES[:, None], least)
+    shrinkages = SHRINKAGES[:, None]
     variances = (1 - shrinkages)[..., None] * spectra + (shrinkages * targets)[..., None]
     distances = (spectra / variances).sum(axis=2)
     leverages = (1 - shrinkages) * distances / np.maximum(spare_rows, 1)
     losses = np.log(variances).sum(axis=2) + distances / np.maximum(1 - leverages, 1e-12)
-    best = losses.argmin(axis=0), np.arange(len(spectra))
-    return variances[best], shrinkages[best]
+    best = losses.argmin(axis=0)
+    return variances[best, np.arange(len(spectra))], SHRINKAGES[best]
 
 
 def _choose_tails(

@@ -13,7 +13,14 @@ from skstructest.density._joint.directions import fit_directions
 from skstructest.density._joint.edges import Edges, fit_edges
 from skstructest.density._joint.heaps import Heaps, split_heaps
 from skstructest.density._joint.maps import Marginals, Unbounding, Unmixing, fit_marginals
-from skstructest.density._joint.mixture import NORMAL, STUDENT, Mixture, fit_mixture, normalise
+from skstructest.density._joint.mixture import (
+    NORMAL,
+    STUDENT,
+    Mixture,
+    fit_mixture,
+    normalise,
+    refit_mixture,
+)
 from skstructest.density._joint.rows import effective_counts, quantiles
 from skstructest.density._joint.spread import spread_ties
 
@@ -51,6 +58,9 @@ ENOUGH_TO_GIVE_UP = 20
 LEAST_WORTH = 0.5
 # Mixtures with less weight than this are left out of the result.
 LEAST_WEIGHT = 0.005
+# Nothing checks the last fit, to all rows. So it leaves out a held-out row whose squared distance
+# is over this many times that of any row seen before.
+WILD_RATIO = 4.0
 # Stacking stops early on few rows, which keeps its weights spread out: one round for this many.
 ROWS_PER_ROUND = 8
 STACKING_ROUNDS = (10, 200)
@@ -112,6 +122,7 @@ class _Trial:
 
     maps: tuple[Map, ...]
     mixtures: list[Mixture]
+    held: Array
     scores: Array
 
     def stand_ins(self, depth: int) -> Array:
@@ -200,7 +211,7 @@ def _try_parts(
             stalled = index - best >= PATIENCE and not probing
             if stalled or max(size * ROWS_TO_GROW, rows.shape[1]) > np.count_nonzero(~held):
                 break
-        trials.append(_Trial(maps, mixtures, np.array(scores)))
+        trials.append(_Trial(maps, mixtures, held, np.array(scores)))
     return trials
 
 
@@ -225,6 +236,13 @@ def _prune(trials: dict[str, list[_Trial]], counts: Array) -> dict[str, list[_Tr
         if _weigh(others, counts)[1] > needed:
             trials = others
     return trials
+
+
+def _refit(mixture: Mixture, mapped: Array, counts: Array, held: Array) -> Mixture:
+    """Let a mixture learn from its held-out rows too, once those have set its weight."""
+    distances = mixture.distances(np.ascontiguousarray(mapped.T)).min(axis=0)
+    tame = distances <= WILD_RATIO * distances[~held].max()
+    return refit_mixture(mixture, mapped[tame], counts[tame], (mixture.freedom,))
 
 
 def _fit_flows(
@@ -252,7 +270,10 @@ def _fit_flows(
         for trial in folds:
             shares = np.bincount(trial.stand_ins(len(weights[part])), weights[part])
             if len(kept := np.flatnonzero(shares >= LEAST_WEIGHT)):
-                mixtures = tuple(trial.mixtures[index] for index in kept)
+                mapped = _apply(trial.maps, rows)[0]
+                mixtures = tuple(
+                    _refit(trial.mixtures[k], mapped, counts, trial.held) for k in kept
+                )
                 flows.append(Flow(part, trial.maps, mixtures, shares[kept]))
     total = sum(flow.weights.sum() for flow in flows)
     return tuple(replace(flow, weights=flow.weights / total) for flow in flows)

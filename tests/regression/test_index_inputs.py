@@ -1,6 +1,7 @@
 """Data as users hold it, for both index regressors."""
 
 import pickle
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -66,6 +67,31 @@ def test_order_of_rows_and_columns_does_not_matter(fit, plain):
     assert_allclose(fit(X[::-1, ::-1], y[::-1]).predict(FRESH[:, ::-1]), plain, atol=1e-4)
 
 
+LATTICE = np.array(list(product(range(-7, 8), repeat=2)), dtype=float)
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        LATTICE[:, 0] * LATTICE[:, 1] + NOISE[:225],
+        np.round(2 * np.cos(LATTICE @ [0.4, 0.2]) + NOISE[:225]),
+        LATTICE[:, 0] ** 2 + LATTICE[:, 1] ** 2 / 2,
+    ],
+    ids=["central row", "tied responses", "no trend"],
+)
+def test_rounding_breaks_no_tie_on_a_symmetric_design(response):
+    plain = SingleIndexLepskiRegressor().fit(LATTICE, response).predict(LATTICE)
+    for rows in LATTICE * [0.3, 17.1] + [2.2, -0.7], LATTICE[:, ::-1] / 3:
+        moved = SingleIndexLepskiRegressor().fit(rows, 3.7 * response + 11.1).predict(rows)
+        assert_allclose((moved - 11.1) / 3.7, plain, atol=2e-4 * response.std())
+
+
+def test_a_gap_at_the_very_limit_is_judged_alike_in_any_units():
+    column = np.r_[np.arange(99) % 3, 12][:, None]
+    for scale in 1, 0.1, 0.3, 0.7, 1.1:
+        assert not SingleIndexLepskiRegressor().fit(scale * column + 1, y[:100]).wild_rows_.size
+
+
 def test_containers_do_not_matter(fit, plain, tmp_path):
     np.save(tmp_path / "X.npy", X)
     for rows in X.tolist(), sparse.csc_array(X), np.load(tmp_path / "X.npy", mmap_mode="r"):
@@ -87,7 +113,7 @@ def test_copies_of_rows_add_no_evidence(fit, plain):
 def test_one_much_repeated_row_does_not_silence_the_others(fit, copies):
     rows, response = np.r_[X, np.zeros((copies, 3))], np.r_[y, np.zeros(copies)]
     predictions = fit(rows, response).predict(FRESH)
-    assert error(predictions) < 0.08
+    assert error(predictions) < 0.06
     weighted = fit(rows[:401], response[:401], np.r_[np.ones(400), copies] / 7)
     assert_allclose(weighted.predict(FRESH), predictions, atol=1e-4)
 
@@ -144,6 +170,21 @@ def test_a_far_row_on_the_line_is_kept_beside_a_wild_one():
     model = SingleIndexLepskiRegressor().fit(rows, response)
     assert_array_equal(model.wild_rows_, [401])
     assert model.predict([[40, 0, 0]]) == pytest.approx(40, abs=1)
+
+
+def test_a_far_group_with_record_responses_is_kept():
+    # Like one city among states: far out in a column, and beyond all others in the response.
+    city = np.arange(400) < 6
+    rows, response = X + np.outer(city, [0, 0, 40]), X[:, 0] + 0.1 * NOISE + 4 * city
+    model = SingleIndexLepskiRegressor().fit(rows, response)
+    assert model.wild_rows_.size == 0
+    assert np.mean(model.predict(rows[city])) == pytest.approx(response[city].mean(), abs=0.5)
+
+
+def test_one_code_in_a_column_and_the_response_is_wild():
+    rows, response = X.copy(), y.copy()
+    rows[:6, 0], response[:6] = -99, -2
+    assert_array_equal(SingleIndexLepskiRegressor().fit(rows, response).wild_rows_, np.arange(6))
 
 
 def test_codes_scattered_over_the_rows_are_wild():

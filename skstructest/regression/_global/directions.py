@@ -5,8 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from skstructest._typing import Array
+from skstructest.regression._global.hedge import lean_towards_line
 from skstructest.regression._global.lepski import LinkFit, fit_link
-from skstructest.regression._global.refine import Refined, Weighting, agree, refine, step
+from skstructest.regression._global.refine import (
+    Refined,
+    Weighting,
+    agree,
+    is_setback,
+    refine,
+    step,
+    variance_left,
+)
 from skstructest.regression._global.sample import Sample
 from skstructest.regression._global.search import linear_fit
 from skstructest.regression._global.shortlist import Candidate, Search
@@ -52,7 +61,7 @@ def fit_directions(
 
     part, directions, held_out = search.sample, best.directions, best.held_out
     for count in range(2, n_indices[-1] + 1):
-        if count > n_indices[0] and not search.is_possible:
+        if count > n_indices[0] and not search.has_rows_for(count):
             break
         wider, residuals = search.one_more_direction(directions, held_out)
         if count > n_indices[0] and not search.beats(residuals, held_out, INDEX_EVIDENCE):
@@ -68,13 +77,17 @@ def fit_directions(
         precision = step(sample, directions, fit.link, Weighting()).precision
         # Ridge regression has shrunk the slope already, so the direction is charged nothing.
         return Refined(directions, fit, replace(precision, freedom=0.0))
-    return _refine_in_stages(sample, part, best, 1.0 if curved else CAUTION, huber, n_jobs)
+    refined, left = _refine_in_stages(sample, part, best, 1.0 if curved else CAUTION, huber, n_jobs)
+    if curved:
+        return refined
+    # Squared error is too noisy to see what weighting the rows gained, so that gain is protected.
+    return lean_towards_line(sample, refined, slopes, line_residuals, most=left**2)
 
 
 def _line_or_curve(search: Search, slopes: Array) -> tuple[Candidate, bool]:
     """Return the best direction, or ridge regression's, and whether a curve is clear."""
     _, straight = linear_fit(search.sample)
-    if search.is_possible:
+    if search.has_rows_for(1):
         best = search.first_direction(slopes)
         large_gain = search.loss(best.held_out) < CURVE_LOSS * search.loss(straight)
         if large_gain or search.beats(best.held_out, straight, CURVE_EVIDENCE):
@@ -101,18 +114,22 @@ def _straight_link(sample: Sample, slopes: Array, held_out: Array) -> LinkFit:
 
 def _refine_in_stages(
     sample: Sample, part: Sample, start: Candidate, caution: float, huber: bool, n_jobs: int | None
-) -> Refined:
-    """Settle the weighting on the rows of the search, then take in all the others."""
+) -> tuple[Refined, float]:
+    """Settle the weighting on the rows of the search, then take in all the others.
+
+    Also return the share of the directions' variance that the weighting left.
+    """
     rounds = ROUNDS[start.directions.shape[1] - 1]
     weighting, efficient = Weighting(), Weighting(by_noise=True, huber=huber)
     best = refine(part, start.directions, start.link, weighting, caution, rounds, n_jobs)
     weighted = refine(part, best.directions, best.fit.link, efficient, caution, rounds, n_jobs)
-    if agree(best, weighted):
-        best, weighting = weighted, efficient
+    left = 1.0
+    if agree(best, weighted) and not is_setback(part, best, weighted):
+        best, weighting, left = weighted, efficient, variance_left(best, weighted)
     while (used := len(part.response)) < len(sample.response):
         part = sample.thin(2 * GROWTH * used)
         # Fresh rows do not repeat the noise that was lined up.
         caution = max(caution * used / len(part.response), 1.0)
         rounds = min(rounds, 3 if used < MANY_ROWS else 1)
         best = refine(part, best.directions, best.fit.link, weighting, caution, rounds, n_jobs)
-    return best
+    return best, left

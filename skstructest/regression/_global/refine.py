@@ -23,6 +23,8 @@ SMALL_GAIN = 0.2
 CAUTIOUS_COLUMNS = 12
 # Weighted directions may stray from the least-squares ones by this many standard deviations.
 AGREEMENT = 2.0
+# A held-out error this many times an earlier one is more than weights or chance would cost.
+SETBACK = 1.25
 # The most that a link is taken to lean towards a single row.
 MAX_LEVERAGE = 0.8
 
@@ -73,6 +75,7 @@ def refine(
 ) -> Refined:
     """Alternate a Gauss-Newton step of the directions with a new Lepski link."""
     caution *= max(len(directions) / CAUTIOUS_COLUMNS, 1.0)
+    kept: list[Refined] = []
     for _ in range(max_rounds):
         directions, residuals, precision, gain = step(sample, directions, link, weighting)
         # Fitted directions have already absorbed part of the noise.
@@ -86,10 +89,23 @@ def refine(
             caution=caution,
             n_jobs=n_jobs,
         )
-        link = fit.link
+        latest, link = Refined(directions, fit, precision), fit.link
+        if any(is_setback(sample, earlier, latest) for earlier in kept):
+            break
+        kept.append(latest)
         if gain < SMALL_GAIN:
             break
-    return Refined(directions, fit, precision)
+    return kept[-1]
+
+
+def is_setback(sample: Sample, earlier: Refined, later: Refined) -> bool:
+    """Tell whether a later fit predicts far worse than an earlier one.
+
+    Steps are judged under the old link. They can squeeze a cluster of rows into fewer cells
+    than the new link needs, which only its error reveals.
+    """
+    before, after = (sample.weights @ refined.fit.held_out**2 for refined in (earlier, later))
+    return bool(after > SETBACK * before)
 
 
 def agree(plain: Refined, weighted: Refined) -> bool:
@@ -104,6 +120,13 @@ def agree(plain: Refined, weighted: Refined) -> bool:
     spread = np.sqrt(2 / max(plain.precision.freedom, 1))
     allowed = np.sum(information * covariance) * (1 + AGREEMENT * spread)
     return bool(moved.T.ravel() @ information @ moved.T.ravel() <= allowed)
+
+
+def variance_left(plain: Refined, weighted: Refined) -> float:
+    """Return the share of the plain directions' variance that remains under the weights."""
+    information = plain.precision.information
+    before, after = (np.sum(information * fit.precision.covariance) for fit in (plain, weighted))
+    return float(after / before) if 0 <= after < before else 1.0
 
 
 def step(sample: Sample, directions: Array, link: Link, weighting: Weighting) -> Step:

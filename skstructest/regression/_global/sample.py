@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from skstructest._typing import Array
-from skstructest.regression._global.wild import are_alike, are_on_line, stray_sides
+from skstructest.regression._global.wild import are_alike, are_on_line, hold_records, stray_sides
 
 # Rows handled at a time, so that temporaries stay small beside the input.
 BATCH_ROWS = 16_384
@@ -19,6 +19,8 @@ MAX_EXPANDED_ROWS = 1_000_000
 CROWD, OVERWHELMING = 20, 100
 # A spread this small beside the values themselves is rounding error.
 ROUNDING = 1e-13
+# Far above rounding error, yet below the gaps between the sort keys of different rows.
+SYMMETRY_BREAK = 1e-10
 # Principal components with less than this share of the top variance are exact collinearity.
 COLLINEAR = 1e-11
 
@@ -93,12 +95,10 @@ def _whiten(X: Array, y: Array, rows: Array, totals: Array, wild: Array) -> tupl
     shares = totals / totals.sum()
     columns, response = X.take(rows, axis=0), y[rows, None]
     centre, spread = _scale_in_place(columns, shares)
-    if np.any(response[1:] == response[:-1]):
-        # Order tied responses by a key that, unlike a hash, does not depend on units.
-        radii = np.einsum("ij,ij->i", columns, columns).astype(np.float32)
-        order = np.lexsort((radii, response[:, 0]))
-        rows, totals, shares, columns = rows[order], totals[order], shares[order], columns[order]
     response_centre, response_spread = _scale_in_place(response, shares)
+    if np.any(response[1:] == response[:-1]):
+        order = np.lexsort((_tie_keys(columns, response[:, 0], shares), response[:, 0]))
+        rows, totals, shares, columns = rows[order], totals[order], shares[order], columns[order]
 
     variances, axes = _principal_axes(columns, shares)
     rotation = axes / np.sqrt(variances)
@@ -116,6 +116,17 @@ def _whiten(X: Array, y: Array, rows: Array, totals: Array, wild: Array) -> tupl
         response_spread=float(response_spread[0]),
         response_range=(float(y[rows[0]]), float(y[rows[-1]])),
     )
+
+
+def _tie_keys(columns: Array, response: Array, shares: Array) -> Array:
+    """Return keys that order rows of equal response whatever the columns' units or order.
+
+    Rows of a balanced design share their distance from the centre, so their place along the
+    response's trend is added. Only an exact symmetry leaves it to the order of the columns.
+    """
+    trend = (shares * response) @ columns
+    last_resort = SYMMETRY_BREAK * np.sin(np.arange(columns.shape[1]) + 1)
+    return np.einsum("ij,ij->i", columns, columns) + columns @ (trend + last_resort)
 
 
 def _merge_copies(X: Array, y: Array, weights: Array) -> tuple[Array, Array]:
@@ -174,13 +185,15 @@ def _row_hashes(X: Array) -> Array:
 
 
 def _wild_rows(X: Array, y: Array, rows: Array, totals: Array) -> Array:
-    """Flag the rows with a stray value, except for stray responses that the columns explain."""
+    """Flag the rows with a stray value, except where columns and response bear each other out."""
     wild = np.zeros(len(y), dtype=bool)
     # Picking out rows is slow, and needless when each is used once.
     used = slice(None) if np.all(np.bincount(rows, minlength=len(y)) == 1) else rows
-    for column in X.T:
-        wild |= stray_sides(column, used) != 0
     sides = stray_sides(y, used)
+    for column in X.T:
+        stray = stray_sides(column, used) != 0
+        if stray.any() and not hold_records(stray[rows], y[rows], sides[rows] == 0):
+            wild |= stray
     if wild[rows].mean() > MOST_WILD:
         wild[:] = False
     if np.count_nonzero(sides[rows]) > 1:

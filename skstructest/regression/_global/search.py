@@ -5,7 +5,10 @@ import numpy as np
 from skstructest._typing import Array
 from skstructest.regression._global.sample import Sample
 
+# Ridge penalties for each row to try: from least squares to a flat fit.
 RIDGES = np.geomspace(1e-9, 1e4, 80)
+# A correlation below this is rounding error, as for an even response on a symmetric design.
+NO_TREND = 1e-10
 # The search for waves has this many starts times rows, and takes this many steps.
 WAVE_WORK, WAVE_STEPS = 400_000, 9
 # The share of the waves that go on after each step, and the fewest.
@@ -24,6 +27,7 @@ SAME_DIRECTION = 0.95
 def linear_fit(sample: Sample) -> tuple[Array, Array]:
     """Fit ridge regression by marginal likelihood; return its slopes and held-out residuals."""
     slopes = (sample.weights * sample.response) @ sample.columns / sample.size
+    no_trend = np.linalg.norm(slopes) < NO_TREND
     kept = 1 / (1 + RIDGES[:, None] * sample.column_cost)
     unexplained = np.maximum(1 - kept @ slopes**2, 1e-12)
     costs = (sample.size - 1) * np.log(unexplained) - np.log1p(-kept).sum(axis=1)
@@ -35,8 +39,9 @@ def linear_fit(sample: Sample) -> tuple[Array, Array]:
         / sample.size
     )
     held_out = (sample.response - sample.columns @ slopes) / np.maximum(1 - leverage, 1e-9)
-    if not slopes.any():
-        slopes[0] = 1e-30
+    if no_trend:
+        # Callers need a direction. A row gives one that rounding and units do not decide.
+        slopes = 1e-30 * (sample.columns[-1] if sample.columns[-1].any() else np.ones(len(slopes)))
     return slopes, held_out
 
 

@@ -10,7 +10,7 @@ from skstructest.regression._global.lepski import fit_link
 from skstructest.regression._global.link import Link
 from skstructest.regression._global.sample import Sample
 from skstructest.regression._global.search import curved_directions, distinct, wave_directions
-from skstructest.regression._global.sketch import Sketch, climb, held_out_residuals, unit
+from skstructest.regression._global.sketch import Sketch, climb, held_out_factors, unit
 
 # Starts from curvature and from plane waves; the waves are sought in this many rows at most.
 N_CURVED, N_WAVES, WAVE_ROWS = 2, 4, 1_500
@@ -23,8 +23,8 @@ RIVAL_EVIDENCE = 1.0
 # A rival must also add this share to the variance explained, or remove this share of the error.
 # Smaller gains come from giving a dummy's rows their own copy of the link, which cannot be read.
 RIVAL_SIGNAL, RIVAL_LOSS = 0.1, 0.5
-# With fewer rows than this for each column, some link fits any data along some direction.
-ROWS_PER_COLUMN = 2.5
+# With fewer rows than this for each coefficient, some link fits any data along some directions.
+ROWS_PER_COEFFICIENT = 2.5
 # Measured on pure noise: enough that a search seldom seems to beat a line.
 SEARCH_COST = 3.0
 # Cosines above which two starts, or two directions that have climbed, count as one.
@@ -51,10 +51,10 @@ class Search:
     n_jobs: int | None
     verbose: int
 
-    @property
-    def is_possible(self) -> bool:
-        """Whether there are rows enough to tell a direction from chance."""
-        return self.sample.size > ROWS_PER_COLUMN * (self.sample.columns.shape[1] + 1)
+    def has_rows_for(self, n_indices: int) -> bool:
+        """Tell whether there are rows enough to tell that many directions from chance."""
+        n_coefficients = n_indices * (self.sample.columns.shape[1] + 1)
+        return self.sample.size > ROWS_PER_COEFFICIENT * n_coefficients
 
     def loss(self, residuals: Array) -> float:
         """Return the mean square of residuals."""
@@ -107,7 +107,8 @@ class Search:
         wider = [np.column_stack([directions, starts[row]]) for row in distinct(starts, SAME_START)]
         best = min(self._climb_from(wider), key=lambda sketch: sketch.cost)
         best = climb(best.directions, sample, FURTHER_STEPS * best.directions.shape[1])
-        return best.directions, held_out_residuals(sample, best)
+        _, with_directions = held_out_factors(sample, best)
+        return best.directions, best.residuals * with_directions
 
     def _starts(self, residuals: Array) -> Array:
         few = replace(self.sample, response=residuals).thin(WAVE_ROWS)
@@ -124,8 +125,11 @@ def _contest(directions: Array, sample: Sample) -> tuple[Candidate, float]:
     """Climb to the optimum and run Lepski's rule there; also return the sketch's cost."""
     sketch = climb(directions, sample, FURTHER_STEPS)
     index = sample.columns @ sketch.directions
-    fit = fit_link(index, sample.response, sample.weights, held_out_residuals(sample, sketch))
+    link_alone, with_direction = held_out_factors(sample, sketch)
+    fit = fit_link(index, sample.response, sample.weights, sketch.residuals * with_direction)
     # Fitting a direction spends its share of the rows; searching for it spends more if few.
     spent = (len(directions) + 1) / sample.size
     unspent = 1 - spent * (1 + SEARCH_COST * spent)
-    return Candidate(sketch.directions, fit.held_out / unspent, fit.link), sketch.cost
+    # Rows on a steep stretch steer the direction, and owe more than an even share of its fit.
+    steering = np.maximum((1 - spent) * with_direction / link_alone, 1)
+    return Candidate(sketch.directions, fit.held_out * steering / unspent, fit.link), sketch.cost

@@ -22,6 +22,7 @@ ORDERS = ((24, 24), (18, 10), (12, 7))
 SQUASH = 2.0
 # Prior variance of the powers of degree 0 to 3, beside 1 for the smoothest Chebyshev term.
 POWER_VARIANCES = (1e6, 1e4, 10.0, 1.0)
+# Penalties to try: from interpolation to a straight line.
 PENALTIES = np.geomspace(1e-9, 1e4, 40)
 # Climbing stops when a step gains less than this in twice the log likelihood.
 SMALL_GAIN = 0.3
@@ -113,11 +114,19 @@ def climb(directions: Array, sample: Sample, max_steps: int) -> Sketch:
     return sketch
 
 
-def held_out_residuals(sample: Sample, sketch: Sketch) -> Array:
-    """Approximate each row's residual had it been left out of both link and directions."""
+def held_out_factors(sample: Sample, sketch: Sketch) -> tuple[Array, Array]:
+    """Approximate how much each row's residual would grow if the row were left out.
+
+    The first factor is for the link alone, and the second for both link and directions.
+    """
     design, normal, *_ = _linearise(sample, sketch)
-    leverage = sample.weights * np.sum(design * (np.linalg.inv(normal) @ design), axis=0)
-    return sketch.residuals / (1 - np.clip(leverage, 0, MAX_LEVERAGE))
+
+    def factors(n_terms: int) -> Array:
+        terms, inverse = design[:n_terms], np.linalg.inv(normal[:n_terms, :n_terms])
+        leverage = sample.weights * np.sum(terms * (inverse @ terms), axis=0)
+        return 1 / (1 - np.clip(leverage, 0, MAX_LEVERAGE))
+
+    return factors(len(sketch.design)), factors(len(design))
 
 
 def prior_precision(sample: Sample, directions: Array, information: Array) -> Array:

@@ -8,6 +8,7 @@ from scipy.linalg import orth
 from scipy.special import chdtrc
 
 from skstructest._typing import Array
+from skstructest.regression._global.effects import marginal_effects
 from skstructest.regression._global.intervals import Uncertainty
 from skstructest.regression._global.model import FittedModel
 from skstructest.regression._global.refine import Refined
@@ -49,7 +50,10 @@ class IndexSummary(dict[str, Array]):
         units, and under a straight link they are those of least squares on standardised data.
     ``marginal_effect``, ``marginal_effect_error``
         The slope of the prediction along the feature, averaged over the training rows, in
-        units of y per unit of the feature; and its standard error.
+        units of y per unit of the feature; and its standard error. For a feature with two values
+        it is the mean change in the prediction from the lower to the higher, over the gap
+        between them: for a dummy, the difference between 1 and 0. Dummies that are never on
+        together count as levels of one factor, and each is compared with all of them off.
     ``identified``
         False for a column that is constant or a combination of others, such as a full set of
         one-hot columns. Its coefficient is then one choice among many, and its errors are NaN.
@@ -91,50 +95,31 @@ def measure_effects(
     model: FittedModel,
     uncertainty: Uncertainty,
 ) -> Effects:
-    """Scale the direction in two ways, and add the error of each scale to the direction's own."""
-    direction = model.directions[:, 0] * units.spread
-    errors = np.linalg.norm(uncertainty.direction_factor * units.spread[:, None], axis=1)
-    errors[~units.identified] = np.nan
-
-    def scaled(scale: Array | float, scale_error: Array | float) -> tuple[Array, Array]:
-        return scale * direction, np.hypot(scale * errors, scale_error * direction)
-
-    index, fit = sample.columns @ refined.directions, refined.fit
-    shares = sample.weights / sample.size
+    """Scale the direction by the spread of the fit, and add marginal effects and a test of fit."""
+    fit, shares = refined.fit, sample.weights / sample.size
     centred = fit.fitted - shares @ fit.fitted
     signal = np.sqrt(shares @ centred**2) + 1e-30
-    coefficient, error = scaled(
-        signal, float(np.linalg.norm(shares * centred * fit.held_out)) / signal
-    )
+    signal_error = np.linalg.norm(shares * centred * fit.held_out) / signal
+    direction = model.directions[:, 0] * units.spread
+    errors = np.linalg.norm(uncertainty.direction_factor * units.spread[:, None], axis=1)
+    coefficient, error = signal * direction, np.hypot(signal * errors, signal_error * direction)
 
-    slopes = model.slope(index)[:, 0] / model.lengths / (model.scale or 1)
-    slope_error = _mean_slope_error(index[:, 0], slopes, fit.held_out, shares, fit.freedom)
+    effect, effect_error = marginal_effects(X, sample, units, refined, model)
+    error[~units.identified] = effect_error[~units.identified] = np.nan
     per_unit = model.scale / np.where(units.spread > 0, units.spread, np.inf)
-    effect, effect_error = per_unit * np.array(scaled(shares @ slopes, slope_error))
 
     share, p_value = _misfit(X, sample, units, refined)
     return Effects(
         coefficient=coefficient,
         coefficient_error=error,
         z_value=coefficient / np.where(error > 0, error, np.nan),
-        marginal_effect=effect,
-        marginal_effect_error=effect_error,
+        marginal_effect=per_unit * effect,
+        marginal_effect_error=per_unit * effect_error,
         identified=units.identified,
         misfit_share=share,
         misfit_p_value=p_value,
         misfit=(p_value < MISFIT_LEVEL / len(p_value)) & (share > MISFIT_SHARE),
     )
-
-
-def _mean_slope_error(
-    index: Array, slopes: Array, residuals: Array, shares: Array, freedom: float
-) -> float:
-    """Take each row's pull on the mean slope from a polynomial about as flexible as the link."""
-    degrees = np.arange(np.clip(round(freedom), 2, 4))
-    powers = np.vander(index, len(degrees), increasing=True)
-    mean_derivatives = np.r_[0, shares @ powers[:, :-1]] * degrees
-    pulls = powers @ np.linalg.lstsq((powers.T * shares) @ powers, mean_derivatives)[0]
-    return float(np.linalg.norm(shares * (pulls * residuals + slopes - shares @ slopes)))
 
 
 def _misfit(X: Array, sample: Sample, units: Units, refined: Refined) -> tuple[Array, Array]:

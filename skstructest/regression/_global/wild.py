@@ -4,8 +4,9 @@ import numpy as np
 
 from skstructest._typing import Array
 
-# Values are stray beyond a gap this many times the range of all the others...
-GAP = 5.0
+# Values are stray beyond a gap this many times the range of all the others (a hair over a
+# whole number, or rounding would decide for whole-number data)...
+GAP = 5.000001
 # ...unless they are more than this share of the rows, which makes them a cluster.
 STRAY_SHARE = 0.02
 # Below this many rows a wide gap is no surprise.
@@ -38,6 +39,18 @@ def are_alike(whitened: Array) -> bool:
     count, rank = whitened.shape
     products = np.sum(whitened.sum(axis=0) ** 2) - np.sum(whitened**2)
     return bool(products > LIKENESS * np.sqrt(2 * count * (count - 1) * rank) and count > 1)
+
+
+def hold_records(group: Array, responses: Array, ordinary: Array) -> bool:
+    """Tell whether most rows of a group have responses beyond those of all the other rows.
+
+    A slip in a column does not move the response. Only distinct and ``ordinary`` responses
+    count, or a code in every field would pass.
+    """
+    others = responses[ordinary & ~group]
+    records = responses[ordinary & group]
+    records = records[(records < others.min()) | (records > others.max())]
+    return len(np.unique(records)) > max(np.count_nonzero(group) / 2, 1)
 
 
 def are_on_line(responses: Array, line: Array, others: Array) -> Array:

@@ -24,7 +24,7 @@ TRUSTED_ERROR = 0.1
 # A straight link carries on for this many ranges of the index instead.
 STRAIGHT_REACH = 2.0
 # Entries in the table that finds a point's cell: many times the number of cells.
-TABLE_SIZE = 4_096
+TABLE_SIZE = 32_768
 # Points evaluated at a time, so that temporaries stay in the cache.
 CACHED_POINTS = 32_768
 
@@ -69,7 +69,7 @@ class Link:
         """Interpolate ``errors`` or ``noise`` linearly, holding it constant beyond the grid."""
         positions = []
         for knots, values in zip(self.knots, self.clip(points).T, strict=True):
-            cells, offsets = _locate(knots, values)
+            cells, offsets = _locate(knots, _cell_table(knots, len(values)), values)
             positions.append(cells + offsets / np.diff(knots)[cells])
         return map_coordinates(field, positions, order=1, mode="nearest")
 
@@ -125,21 +125,27 @@ class Link:
         # Horner's rule in each cell is three times faster than scipy on unsorted points.
         powers = reversed(range(4 - orders[0]))
         terms = [spline(knots, power + orders[0]) / factorial(power) for power in powers]
-        values = np.zeros(len(points))
+        values, table = np.empty(len(points)), _cell_table(knots, len(points))
         for start in range(0, len(points), CACHED_POINTS):
             batch = slice(start, start + CACHED_POINTS)
-            cells, offsets = _locate(knots, points[batch, 0])
-            for term in terms:
-                values[batch] = values[batch] * offsets + term.take(cells)
+            cells, offsets = _locate(knots, table, points[batch, 0])
+            total = terms[0].take(cells)
+            for term in terms[1:]:
+                total *= offsets
+                total += term.take(cells)
+            values[batch] = total
         return values
 
 
-def _locate(knots: Array, values: Array) -> tuple[Array, Array]:
+def _cell_table(knots: Array, n_points: int) -> Array:
+    """List the cells of evenly spaced places, which leaves few points to a binary search."""
+    places = np.linspace(knots[0], knots[-1], min(n_points, TABLE_SIZE) + 1)
+    return np.searchsorted(knots[1:-1], places)
+
+
+def _locate(knots: Array, table: Array, values: Array) -> tuple[Array, Array]:
     """Return the cell that holds each value within the knots, and the offset from its start."""
-    # An even table finds most cells at once, and leaves few to a binary search.
-    size = min(len(values), TABLE_SIZE)
-    step = (knots[-1] - knots[0]) / size
-    table = np.searchsorted(knots[1:-1], knots[0] + step * np.arange(size + 1))
+    step = (knots[-1] - knots[0]) / (len(table) - 1)
     cells = table.take(((values - knots[0]) / step).astype(np.intp))
     missed = np.flatnonzero(values > knots[1:].take(cells))
     cells[missed] = np.searchsorted(knots[1:-1], values[missed])

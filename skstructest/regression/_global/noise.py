@@ -15,7 +15,7 @@ FLOOR = 1e-20
 # Huber's limits to try, in median absolute deviations, and the variance that one must save.
 CLIPS = (4.0, 2.5, 1.5)
 CLIP_SAVING = 0.1
-# Rows enough to place those limits.
+# Rows enough to place those limits and choose among them.
 CLIP_ROWS = 50_000
 # Equal rows of X matter once they are this share of the rows that are probed for them.
 TIED_SHARE, TIE_PROBE_ROWS = 0.05, 20_000
@@ -46,17 +46,20 @@ def tame(residuals: Array, weights: Array) -> Array:
     They are centred, so skewed noise shifts nothing, and scaled so that a least-squares step
     on them is a Newton step on Huber's loss.
     """
-    shares = weights / weights.sum()
     rows = spaced_rows(len(residuals), CLIP_ROWS)
-    centred = residuals - np.median(residuals[rows])
-    deviation = np.median(np.abs(centred[rows]))
-    best, least = residuals, (1 - CLIP_SAVING) * (shares @ residuals**2)
-    for limit in deviation * np.array(CLIPS):
-        clipped = np.clip(centred, -limit, limit)
-        pseudo = (clipped - shares @ clipped) / max(shares @ (clipped == centred), 0.5)
-        if 0 < (variance := shares @ pseudo**2) < least:
-            best, least = pseudo, variance
-    return best
+    centre = np.median(residuals[rows])
+    centred, few_weights = residuals[rows] - centre, weights[rows]
+    best, least = None, (1 - CLIP_SAVING) * np.average(residuals**2, weights=weights)
+    for limit in np.median(np.abs(centred)) * np.array(CLIPS):
+        variance = np.average(_huber(centred, few_weights, limit) ** 2, weights=few_weights)
+        if 0 < variance < least:
+            best, least = limit, variance
+    return residuals if best is None else _huber(residuals - centre, weights, best)
+
+
+def _huber(centred: Array, weights: Array, limit: float) -> Array:
+    shares, clipped = weights / weights.sum(), np.clip(centred, -limit, limit)
+    return (clipped - shares @ clipped) / max(shares @ (clipped == centred), 0.5)
 
 
 def shared_misfit(grid: Grid, index: Array, errors: Array, weights: Array) -> Array | float:

@@ -217,7 +217,9 @@ def _on_the_line(X: Array, y: Array, sample: Sample, units: Units) -> Array:
 
 def _scale_in_place(columns: Array, shares: Array) -> tuple[Array, Array]:
     """Give each column zero mean and unit variance, or zero it if constant."""
-    size = np.maximum(columns.max(axis=0), -columns.min(axis=0))
+    # numpy reduces a narrow table many times faster if its columns are contiguous.
+    batches = gen_batches(len(columns), BATCH_ROWS)
+    size = np.max([np.abs(columns[batch], order="F").max(axis=0) for batch in batches], axis=0)
     size[size == 0] = 1
     origin = columns[len(columns) // 2] / size
     columns /= size

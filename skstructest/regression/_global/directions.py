@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.regression._global.hedge import lean_towards_line
-from skstructest.regression._global.lepski import LinkFit, fit_link
+from skstructest.regression._global.hedge import lean_towards_line, straight_link
+from skstructest.regression._global.lepski import fit_link
 from skstructest.regression._global.refine import (
     Refined,
     Weighting,
@@ -73,7 +73,7 @@ def fit_directions(
         best, curved = Candidate(directions, held_out, fit.link), True
 
     if not curved and sample.size < SCARCE_ROWS * (rank + 1):
-        directions, fit = unit(slopes[:, None]), _straight_link(sample, slopes, line_residuals)
+        directions, fit = unit(slopes[:, None]), straight_link(sample, slopes, line_residuals)
         precision = step(sample, directions, fit.link, Weighting()).precision
         # Ridge regression has shrunk the slope already, so the direction is charged nothing.
         return Refined(directions, fit, replace(precision, freedom=0.0))
@@ -94,7 +94,7 @@ def _line_or_curve(search: Search, slopes: Array) -> tuple[Candidate, bool]:
             return best, True
         if search.beats(best.held_out, straight, HINT_EVIDENCE):
             return best, False
-    link = _straight_link(search.sample, slopes, straight).link
+    link = straight_link(search.sample, slopes, straight).link
     return Candidate(unit(slopes[:, None]), straight, link), False
 
 
@@ -102,14 +102,6 @@ def _needs_rows(search: Search, best: Candidate, n_rows: int) -> bool:
     (used, rank), loss = search.sample.columns.shape, search.loss(best.held_out)
     signal = search.sample.size * (search.loss(search.sample.response) - loss)
     return used < min(n_rows, MANY_ROWS) and signal < CLEAR_SIGNAL * rank * loss
-
-
-def _straight_link(sample: Sample, slopes: Array, held_out: Array) -> LinkFit:
-    """Express a linear fit as a link, with the noise and errors that Lepski's rule gives it."""
-    fitted = sample.columns @ slopes
-    fit = fit_link(sample.columns @ unit(slopes[:, None]), fitted, sample.weights, held_out)
-    link = replace(fit.link, values=np.linalg.norm(slopes) * fit.link.knots[0])
-    return replace(fit, link=link, fitted=fitted, held_out=held_out)
 
 
 def _refine_in_stages(

@@ -4,11 +4,13 @@ A line is the safer fit where one index holds only roughly, or the rows are few.
 still a single-index model.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from skstructest._typing import Array
+from skstructest.regression._global.lepski import LinkFit, fit_link
 from skstructest.regression._global.refine import Refined
 from skstructest.regression._global.sample import Sample
 from skstructest.regression._global.sketch import unit
@@ -19,37 +21,56 @@ DIRECTION_COST = 1.5
 # The error is flat near its least value, so a few shares are enough to try.
 N_SHARES = 5
 
+Curve = Callable[[Array], Array]  # of index values, of shape (points, 1)
+
 
 def lean_towards_line(
     sample: Sample, refined: Refined, slopes: Array, line_held_out: Array, most: float
 ) -> Refined:
     """Return the blend with the least held-out error, giving the line a share up to ``most``."""
-    spent = min(refined.precision.freedom / sample.size, 0.5)
+    fit, freedom = refined.fit, refined.precision.freedom
     # How much further off each row would be, had it been left out.
-    own_optimism = refined.fit.held_out / (1 - spent) ** DIRECTION_COST
-    own_optimism -= sample.response - refined.fit.fitted
+    own_optimism = fit.held_out / (1 - min(freedom / sample.size, 0.5)) ** DIRECTION_COST
+    own_optimism -= sample.response - fit.fitted
     line_optimism = line_held_out - (sample.response - sample.columns @ slopes)
 
     def error(share: float) -> float:
         # Each blend must be tried: between unlike directions it can be far worse than either.
-        residuals = sample.response - _blend(sample, refined, slopes, share).fit.fitted
+        directions, curve = _blend(sample, refined, slopes, share)
+        residuals = sample.response - curve(sample.columns @ directions)
         residuals += (1 - share) * own_optimism + share * line_optimism
         return float(sample.weights @ residuals**2)
 
-    return _blend(sample, refined, slopes, min(np.linspace(0, most, N_SHARES), key=error))
+    share = min(np.linspace(0, most, N_SHARES), key=error)
+    if share == 0:
+        return refined
+    directions, curve = _blend(sample, refined, slopes, share)
+    held_out = fit.held_out + fit.fitted - curve(sample.columns @ directions)
+    # Ridge regression has shrunk its slopes already, so its share is charged no freedom.
+    precision = replace(refined.precision, freedom=(1 - share) * freedom)
+    return Refined(directions, as_link(sample, directions, curve, held_out), precision)
 
 
-def _blend(sample: Sample, refined: Refined, slopes: Array, share: float) -> Refined:
+def as_link(sample: Sample, directions: Array, curve: Curve, held_out: Array) -> LinkFit:
+    """Express a given curve as a link, with the noise and errors that Lepski's rule gives it."""
+    index = sample.columns @ directions
+    fit = fit_link(index, curve(index), sample.weights, held_out)
+    link = replace(fit.link, values=curve(fit.link.knots.T))
+    return replace(fit, link=link, fitted=link.value(index), held_out=held_out)
+
+
+def straight_link(sample: Sample, slopes: Array, held_out: Array) -> LinkFit:
+    """Express a linear fit as a link."""
+    slope = np.linalg.norm(slopes)
+    return as_link(sample, unit(slopes[:, None]), lambda index: slope * index[:, 0], held_out)
+
+
+def _blend(sample: Sample, refined: Refined, slopes: Array, share: float) -> tuple[Array, Curve]:
     """Move the direction, and then the link, that share of the way to the line's."""
     fit, line = refined.fit, share * slopes[:, None]
     # A falling link has the line's direction reversed.
     sign = np.copysign(1, slopes @ refined.directions[:, 0])
     amplitude = np.sqrt(np.cov(fit.fitted, aweights=sample.weights, ddof=0)) + 1e-30
     directions = unit((1 - share) * amplitude * refined.directions + sign * line)
-    values = (1 - share) * fit.link.values + np.sum(line * directions) * fit.link.knots[0]
-    link = replace(fit.link, values=values)
-    fitted = link.value(sample.columns @ directions)
-    fit = replace(fit, link=link, fitted=fitted, held_out=fit.held_out + fit.fitted - fitted)
-    # Ridge regression has shrunk its slopes already, so its share is charged no freedom.
-    freedom = (1 - share) * refined.precision.freedom
-    return Refined(directions, fit, replace(refined.precision, freedom=freedom))
+    slope = np.sum(line * directions)
+    return directions, lambda index: (1 - share) * fit.link.value(index) + slope * index[:, 0]

@@ -23,7 +23,7 @@ LEAST_SAVING = 0.15
 # In a gap or a corner, a fit that amplifies one row's noise this many times overrules nothing.
 MAX_LEVERAGE = 6.0
 # A row further out than this many standard deviations is taken to be that much noisier.
-SURPRISE = 2.0
+SURPRISE = 1.6
 # No row counts as if its variance were below this share of the mean variance.
 QUIETEST = 0.03
 

@@ -123,7 +123,9 @@ def _shrunk(sample: Sample, refined: Refined) -> Refined:
     explained = sample.weights @ fit.fitted**2
     noise = np.average(fit.noise, weights=sample.weights)
     kept = np.exp(-refined.precision.freedom * noise / (explained + 1e-30))
-    link = replace(fit.link, values=kept * fit.link.values)
+    # What is taken may be signal, and where the noise is slight it is the larger error.
+    errors = np.hypot(fit.link.errors, (1 - kept) * fit.link.values)
+    link = replace(fit.link, values=kept * fit.link.values, errors=errors)
     return replace(refined, fit=replace(fit, link=link, fitted=kept * fit.fitted))
 
 

@@ -14,7 +14,9 @@ TAIL_POWER = 3
 # Queries are scored in runs whose temporaries fit in the processor's cache.
 CHUNK = 2**14
 # Buckets of the lookup table: enough that few of them hold a knot.
-BUCKETS = 2**15
+BUCKETS = 2**16
+# Fewer queries than this are searched for in less time than the table takes to build.
+TABLED_QUERIES = 2**15
 # Buckets narrower than this many floats would be uneven.
 BUCKET_FLOATS = 1e3
 # Probability left outside the lookup table at each end, so that outliers do not stretch it.
@@ -71,7 +73,7 @@ class Curve:
     def log_pdf(self, x: Array) -> Array:
         """Return the log density, which is finite everywhere within the bounds."""
         x = np.asarray(x, dtype=float)
-        if len(x) < BUCKETS:
+        if len(x) < TABLED_QUERIES:
             return self._searched_log_pdf(x)
         # A table of equal buckets finds the segment in constant time. Buckets that hold a
         # knot, and the two that catch all far queries, are marked for a binary search.

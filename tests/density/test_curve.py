@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
 
-from skstructest.density._curve import BUCKETS, UNBOUNDED, Curve, mix, project
+from skstructest.density._curve import TABLED_QUERIES, UNBOUNDED, Curve, mix, project
 
 seeds = st.integers(0, 10**6)
 
@@ -45,7 +45,9 @@ def test_quantiles_and_normal_scores_invert_the_cdf(seed):
 @given(seeds)
 def test_a_long_query_scores_as_its_parts_do(seed):
     curve = random_curve(seed, (-50, np.inf))
-    x = np.r_[np.random.default_rng(seed).standard_cauchy(BUCKETS), curve.knots, 1e308, -1e308]
+    x = np.r_[
+        np.random.default_rng(seed).standard_cauchy(TABLED_QUERIES), curve.knots, 1e308, -1e308
+    ]
     assert_allclose(curve.log_pdf(x), np.r_[curve.log_pdf(x[:99]), curve.log_pdf(x[99:])], 0, 1e-9)
 
 

@@ -51,8 +51,8 @@ def block_weights(energy: Array) -> Array:
 
 def monotone_weights(energy: Array) -> Array:
     """Average low-pass filters, favouring those of least unbiased risk (Stein's estimate)."""
-    filters, gains = _low_pass_filters(energy.shape[-1])
-    risks = 2 * filters.sum(axis=1) - energy[:, 1:] @ gains[:, 1:].T
+    filters, gains, freedoms = _low_pass_filters(energy.shape[-1])
+    risks = 2 * freedoms - energy[:, 1:] @ gains[:, 1:].T
     return softmax(-risks / TEMPERATURE, axis=-1) @ filters
 
 
@@ -88,12 +88,15 @@ def _block_systems(n_bins: int) -> list[Array]:
 
 
 @cache
-def _low_pass_filters(n_bins: int) -> tuple[Array, Array]:
-    """Return gentle and sharp filters at four cut-offs an octave, and the energy each keeps."""
+def _low_pass_filters(n_bins: int) -> tuple[Array, Array, Array]:
+    """Return gentle and sharp filters at four cut-offs an octave.
+
+    Also return the energy that each keeps, and its degrees of freedom.
+    """
     cutoffs = np.geomspace(0.4, n_bins / 2, 4 * n_bins.bit_length())
     ratios = np.arange(n_bins) / cutoffs[:, None]
     filters = 1 / (1 + np.r_[ratios**4, ratios**8])
-    return filters, filters * (2 - filters)
+    return filters, filters * (2 - filters), filters.sum(axis=1)
 
 
 @cache

@@ -21,7 +21,7 @@ DIRECTION_COST = 1.5
 # The error is flat near its least value, so a few shares are enough to try.
 N_SHARES = 5
 
-Curve = Callable[[Array], Array]  # of index values, of shape (points, 1)
+LinkFunction = Callable[[Array], Array]  # of index values, of shape (points, 1)
 
 
 def lean_towards_line(
@@ -48,10 +48,10 @@ def lean_towards_line(
     held_out = fit.held_out + fit.fitted - curve(sample.columns @ directions)
     # Ridge regression has shrunk its slopes already, so its share is charged no freedom.
     precision = replace(refined.precision, freedom=(1 - share) * freedom)
-    return Refined(directions, as_link(sample, directions, curve, held_out), precision)
+    return Refined(directions, _as_link(sample, directions, curve, held_out), precision)
 
 
-def as_link(sample: Sample, directions: Array, curve: Curve, held_out: Array) -> LinkFit:
+def _as_link(sample: Sample, directions: Array, curve: LinkFunction, held_out: Array) -> LinkFit:
     """Express a given curve as a link, with the noise and errors that Lepski's rule gives it."""
     index = sample.columns @ directions
     fit = fit_link(index, curve(index), sample.weights, held_out)
@@ -62,10 +62,12 @@ def as_link(sample: Sample, directions: Array, curve: Curve, held_out: Array) ->
 def straight_link(sample: Sample, slopes: Array, held_out: Array) -> LinkFit:
     """Express a linear fit as a link."""
     slope = np.linalg.norm(slopes)
-    return as_link(sample, unit(slopes[:, None]), lambda index: slope * index[:, 0], held_out)
+    return _as_link(sample, unit(slopes[:, None]), lambda index: slope * index[:, 0], held_out)
 
 
-def _blend(sample: Sample, refined: Refined, slopes: Array, share: float) -> tuple[Array, Curve]:
+def _blend(
+    sample: Sample, refined: Refined, slopes: Array, share: float
+) -> tuple[Array, LinkFunction]:
     """Move the direction, and then the link, that share of the way to the line's."""
     fit, line = refined.fit, share * slopes[:, None]
     # A falling link has the line's direction reversed.

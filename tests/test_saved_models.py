@@ -2,50 +2,107 @@
 
 import gzip
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import InconsistentVersionWarning
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+# Each fixture, with the relative error allowed in its results.
+TOLERANCES = {"format_1": 1e-6, "format_1_records": 1e-3}
+ROW_METHODS = {"score_samples", "cdf", "predict", "predict_interval", "transform"}
 
 
-@pytest.fixture(scope="module")
-def saved():
-    """Map names to a model and its recorded calls, each (method, arguments, result)."""
-    with gzip.open(Path(__file__).parent / "saved" / "format_1.pickle.gz") as file:
+def load(fixture):
+    """Map names to a model and its calls, each (method, arguments, [keywords,] result)."""
+    with gzip.open(Path(__file__).parent / "saved" / f"{fixture}.pickle.gz") as file:
         return pickle.load(file)
 
 
+with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+    SAVED = {
+        (fixture, name): entry for fixture in TOLERANCES for name, entry in load(fixture).items()
+    }
+
+
+def cases(having=None):
+    """Parametrize over the saved models, or those with a recorded call of one method."""
+    keys = [
+        key
+        for key, (_, calls) in SAVED.items()
+        if having is None or any(call[0] == having for call in calls)
+    ]
+    return pytest.mark.parametrize(("fixture", "name"), keys)
+
+
+def copy_of(fixture, name):
+    return pickle.loads(pickle.dumps(SAVED[fixture, name][0]))
+
+
+def as_fitted(model, rows):
+    """Give rows the names that the model was fitted with. The fixtures hold no data frames."""
+    names = getattr(model, "feature_names_in_", None)
+    return rows if names is None else pd.DataFrame(rows, columns=names)
+
+
+def replay(model, method, arguments, keywords=None):
+    if method in ROW_METHODS:
+        arguments = as_fitted(model, arguments[0]), *arguments[1:]
+    member = getattr(model, method)
+    return member(*arguments, **keywords or {}) if callable(member) else member
+
+
+def assert_same(actual, recorded, rtol, label):
+    if isinstance(recorded, dict):
+        columns = actual._asdict() if isinstance(actual, tuple) else actual
+        for column, values in recorded.items():
+            assert_same(columns[column], values, rtol, f"{label}: {column}")
+    elif np.asarray(recorded).dtype.kind == "f":
+        assert_allclose(actual, recorded, rtol=rtol, atol=1e-9, err_msg=label)
+    else:
+        assert_array_equal(actual, recorded, err_msg=label)
+
+
+@cases()
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_saved_model_gives_its_recorded_results(fixture, name, saved_again):
+    model, calls = SAVED[fixture, name]
+    if saved_again:
+        model = copy_of(fixture, name)
+    assert calls
+    for *call, result in calls:
+        assert_same(replay(model, *call), result, TOLERANCES[fixture], call[0])
+
+
+def test_a_saved_summary_is_whole():
+    summary = copy_of("format_1", "single index").summary()
+    assert np.isfinite(summary["z_value"]).all()
+    assert "dose" in str(copy_of("format_1_records", "bent link, named columns").summary())
+
+
+@cases(having="score_samples")
+def test_a_saved_density_draws_rows_that_it_finds_likely(fixture, name):
+    model, calls = SAVED[fixture, name]
+    draws = model.sample(500, random_state=0)
+    assert np.shape(draws) == (500, model.n_features_in_)
+    scores = model.score_samples(as_fitted(model, np.asarray(draws, dtype=float)))
+    recorded = next(call[-1] for call in calls if call[0] == "score_samples")
+    assert np.isfinite(scores).all()
+    assert np.median(scores) > np.quantile(recorded, 0.4, method="lower") - 1
+
+
 @pytest.mark.parametrize(
-    "name",
+    ("fixture", "name", "n_rows"),
     [
-        "one column",
-        "classic",
-        "several columns",
-        "single index",
-        "pointwise",
-        "pointwise, as published",
-        "several indices",
-        "oracle density",
-        "cross-validated density",
-        "oracle regressor",
-        "cross-validated regressor",
+        ("format_1", "one column", 6000),
+        ("format_1_records", "pooled stream", 120_000),
+        ("format_1_records", "heaped, named column", 500),
     ],
 )
-def test_a_saved_model_gives_its_recorded_results(saved, name):
-    model, calls = saved[name]
-    assert calls
-    for method, arguments, result in calls:
-        assert_allclose(getattr(model, method)(*arguments), result, rtol=1e-6, atol=1e-9)
-
-
-def test_a_saved_summary_is_whole(saved):
-    assert np.isfinite(saved["single index"][0].summary()["z_value"]).all()
-
-
-def test_a_saved_stream_resumes(saved):
-    model = pickle.loads(pickle.dumps(saved["one column"][0]))
-    model.partial_fit(np.linspace(100, 101, 6000)[:, None])
-    assert model.cdf([[50]]) == pytest.approx(0.5, abs=0.01)
+def test_a_saved_stream_resumes(fixture, name, n_rows):
+    model = copy_of(fixture, name)
+    model.partial_fit(as_fitted(model, np.linspace(10_000, 10_001, n_rows)[:, None]))
+    assert model.cdf(as_fitted(model, [[5000]])) == pytest.approx(0.5, abs=0.01)

@@ -18,9 +18,9 @@ from sklearn.neighbors import KernelDensity
 
 from skstructest import BlockSteinDensity
 from skstructest.datasets import DENSITIES
-from skstructest.density._adaptive import fit as adaptive
-from skstructest.density._adaptive import normal_pilot, stack, stein, warps
-from skstructest.density._adaptive.histogram import Histogram
+from skstructest.density.univariate import fit as adaptive
+from skstructest.density.univariate import normal_pilot, stack, stein, warps
+from skstructest.density.univariate.histogram import Histogram
 from skstructest.oracles import KernelOracleDensity, mean_log_density
 
 SEED = 4100

@@ -77,7 +77,7 @@ def stein(X):
 
 
 def base_alone(X):
-    with mock.patch("skstructest.density._joint.stack.PARTS", ("mixture",)):
+    with mock.patch("skstructest.density.joint.stack.PARTS", ("mixture",)):
         return stein(X)
 
 

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skstructest.regression import SingleIndexLepskiRegressor
-from skstructest.regression._pointwise import field, pairs, ridges
+from skstructest.regression.pointwise import field, pairs, ridges
 
 # Functions of two rotated coordinates, each uniform on about [-1.5, 1.5].
 SINGLE = {

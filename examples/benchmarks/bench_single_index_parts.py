@@ -58,7 +58,7 @@ DEPARTURES = [
 def errors(patches):
     with ExitStack() as stack:
         for name, value in patches.items():
-            stack.enter_context(patch(f"skstructest.regression._global.{name}", value))
+            stack.enter_context(patch(f"skstructest.regression.index.{name}", value))
         problems = PROBLEMS.values()
         return np.array([mean_error(SingleIndexLepskiRegressor, p, ROWS, 6) for p in problems])
 

@@ -6,8 +6,8 @@ from scipy.stats import sem
 
 from skstructest import BlockSteinDensity, SingleIndexLepskiRegressor, oracles
 from skstructest.datasets import DENSITIES, make_single_index
-from skstructest.density._classic.fit import invert, stein_weights, weakly_geometric_edges
-from skstructest.density._classic.signed import centre_and_spread
+from skstructest.density.classic.fit import invert, stein_weights, weakly_geometric_edges
+from skstructest.density.classic.signed import centre_and_spread
 
 # Samples of each size. The largest take most of the time.
 REPEATS = {10**2: 100, 10**3: 40, 10**4: 12, 10**5: 8, 10**6: 10}

@@ -4,12 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import DensityMixin
 from sklearn.neighbors import KernelDensity
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skstructest._saved import Saved
 from skstructest._typing import Array, Seed
 from skstructest._validation import (
     all_or_nothing,
@@ -18,11 +19,6 @@ from skstructest._validation import (
     forget_fit,
     refuse_disguised,
 )
-from skstructest.density._adaptive.fit import curve_from_summary
-from skstructest.density._adaptive.summary import Summary, merge, summarise
-from skstructest.density._classic.fit import fit_classic
-from skstructest.density._curve import Curve
-from skstructest.density._joint.fit import fit_joint
 from skstructest.density._options import (
     OneColumnError,
     check_bounds,
@@ -31,9 +27,14 @@ from skstructest.density._options import (
     is_automatic,
     kernel_density,
 )
+from skstructest.density.classic.fit import fit_classic
+from skstructest.density.joint.fit import fit_joint
+from skstructest.density.univariate.curve import Curve
+from skstructest.density.univariate.fit import curve_from_summary
+from skstructest.density.univariate.summary import Summary, merge, summarise
 
 
-class BlockSteinDensity(DensityMixin, BaseEstimator):
+class BlockSteinDensity(DensityMixin, Saved):
     """Density estimation with nothing to tune, by Stein's blockwise rule.
 
     It takes every argument of :class:`sklearn.neighbors.KernelDensity`. Time and memory grow

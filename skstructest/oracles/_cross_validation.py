@@ -3,7 +3,7 @@
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density._classic.multipole import energies
+from skstructest.density.classic.multipole import energies
 from skstructest.oracles._kernels import KERNELS, Kernel
 from skstructest.oracles._rounding import LEAST_HEAP, Cells, lattice_explains_ties, rounding_cells
 

@@ -7,15 +7,16 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import ks_1samp
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import DensityMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skstructest._saved import Saved
 from skstructest._typing import Array, Seed
 from skstructest._validation import all_or_nothing, check_count, refuse_disguised
 from skstructest.datasets import KnownDensity
-from skstructest.density._classic.fit import tail_weight
-from skstructest.density._classic.signed import centre_and_spread, proper_curve, standardise
+from skstructest.density.classic.fit import tail_weight
+from skstructest.density.classic.signed import centre_and_spread, proper_curve, standardise
 from skstructest.oracles._cross_validation import cross_validated_bandwidth
 from skstructest.oracles._kernels import binned_sums, direct_sums, named_kernel
 from skstructest.oracles._risks import kernel_oracle_bandwidth, kernel_risk, known_density
@@ -25,7 +26,7 @@ KNOTS_PER_BANDWIDTH = 32
 MISMATCH, MISMATCH_LEVEL = 0.05, 1e-9
 
 
-class _KernelDensity(DensityMixin, BaseEstimator):
+class _KernelDensity(DensityMixin, Saved):
     """What the two estimators share once the bandwidth is chosen."""
 
     kernel: str

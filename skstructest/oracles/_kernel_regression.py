@@ -5,10 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skstructest._saved import Saved
 from skstructest._typing import Array
 from skstructest._validation import all_or_nothing, check_option, refuse_disguised
 from skstructest.datasets import IndexModel
@@ -25,7 +26,7 @@ def _check_degree(degree: object) -> None:
         raise ValueError(f"degree must be 0 (local constant) or 1 (local linear); got {degree!r}.")
 
 
-def _training_data(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
+def _training_data(estimator: Saved, X: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
     refuse_disguised(X)
     rows, responses = validate_data(estimator, X, y, dtype=np.float64)
     return rows, check_array(responses, ensure_2d=False, dtype=np.float64, input_name="y")
@@ -42,7 +43,7 @@ def _unit(y: Array) -> float:
     return float(np.ptp(y)) or 1.0
 
 
-class KernelOracleRegressor(RegressorMixin, BaseEstimator):
+class KernelOracleRegressor(RegressorMixin, Saved):
     """Gaussian kernel regression on the true index, with the bandwidth that is best for the link.
 
     The bandwidth minimises the mean squared error given the training rows: the exact squared
@@ -152,7 +153,7 @@ class KernelOracleRegressor(RegressorMixin, BaseEstimator):
         return oracle_errors(self.groups_, u, truth, noise, self.degree)
 
 
-class CrossValidatedKernelRegressor(RegressorMixin, BaseEstimator):
+class CrossValidatedKernelRegressor(RegressorMixin, Saved):
     """Gaussian kernel regression on one index, tuned by leave-one-out cross-validation.
 
     Both the direction and the single bandwidth minimise the leave-one-out squared error. Copies

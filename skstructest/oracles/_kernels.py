@@ -8,7 +8,7 @@ from scipy.special import spherical_jn
 
 from skstructest._typing import Array
 from skstructest._validation import check_option
-from skstructest.density._classic.multipole import inverse_power_sums, sinc_sums
+from skstructest.density.classic.multipole import inverse_power_sums, sinc_sums
 
 # Lattice points per bandwidth when a sample is binned. A power of two, so that sums are exact.
 BINS = 64

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import (
-    BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
     RegressorMixin,
     TransformerMixin,
@@ -15,9 +14,10 @@ from sklearn.base import (
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skstructest._saved import Saved
 from skstructest._typing import Array, Seed
 from skstructest._validation import check_count, check_weights, refuse_disguised
-from skstructest.regression._global.model import FittedModel
+from skstructest.regression.index.model import FittedModel
 
 # Whitening and each Gauss-Newton step cost the cube of the smaller of rows and columns.
 MAX_RANK = 2_000
@@ -25,9 +25,7 @@ MAX_RANK = 2_000
 MAX_SPARSE_ENTRIES = 250_000_000
 
 
-class IndexRegressor(
-    ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, BaseEstimator
-):
+class IndexRegressor(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, Saved):
     """Input checks and tags for a regression on a few linear combinations of the columns."""
 
     n_jobs: int | None

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from skstructest._typing import Array, Seed
 from skstructest._validation import all_or_nothing, forget_fit
 from skstructest.regression._base import IndexRegressor
-from skstructest.regression._global.model import fit_model
-from skstructest.regression._global.sample import standardise
+from skstructest.regression.index.model import fit_model
+from skstructest.regression.index.sample import standardise
 
 # The link lives on a grid, whose size is exponential in the number of indices.
 MAX_INDICES = 3

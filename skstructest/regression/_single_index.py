@@ -11,16 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 from skstructest._typing import Array, Seed
 from skstructest._validation import all_or_nothing, check_coverage, check_option, forget_fit
 from skstructest.regression._base import IndexRegressor
-from skstructest.regression._global.intervals import (
+from skstructest.regression.index.intervals import (
     index_covariance,
     index_errors,
     interval,
     measure_uncertainty,
 )
-from skstructest.regression._global.model import fit_model
-from skstructest.regression._global.sample import standardise
-from skstructest.regression._global.summary import IndexSummary, measure_effects, summarise
-from skstructest.regression._pointwise.fit import Selection, fit_pointwise, select_pointwise
+from skstructest.regression.index.model import fit_model
+from skstructest.regression.index.sample import standardise
+from skstructest.regression.index.summary import IndexSummary, measure_effects, summarise
+from skstructest.regression.pointwise.fit import Selection, fit_pointwise, select_pointwise
 
 POINTWISE_OPTIONS = ("design_density", "threshold", "kernel_order", "n_directions")
 

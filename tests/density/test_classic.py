@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from skstructest.density._classic.fit import fit_classic
-from skstructest.density._classic.multipole import inverse_power_sums
+from skstructest.density.classic.fit import fit_classic
+from skstructest.density.classic.multipole import inverse_power_sums
 
 rng = np.random.default_rng(0)
 z = rng.normal(size=300)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
 
-from skstructest.density._curve import TABLED_QUERIES, UNBOUNDED, Curve, mix, project
+from skstructest.density.univariate.curve import TABLED_QUERIES, UNBOUNDED, Curve, mix, project
 
 seeds = st.integers(0, 10**6)
 

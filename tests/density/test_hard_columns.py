@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import signal, special, stats
 
 from skstructest import BlockSteinDensity
-from skstructest.density._adaptive.histogram import Histogram
-from skstructest.density._adaptive.modes import level_ripples
+from skstructest.density.univariate.histogram import Histogram
+from skstructest.density.univariate.modes import level_ripples
 
 
 def fit(x, weights=None, **params):

@@ -6,18 +6,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit, logsumexp
 
-from skstructest.density._joint import rows as rows_module
-from skstructest.density._joint.cells import fit_cells, is_discrete
-from skstructest.density._joint.chain import fit_chain
-from skstructest.density._joint.directions import fit_directions
-from skstructest.density._joint.edges import Edges, fit_edges
-from skstructest.density._joint.factors import earlier_siblings
-from skstructest.density._joint.logit import fit_logit
-from skstructest.density._joint.maps import Unbounding, fit_marginals
-from skstructest.density._joint.mixture import STUDENT, _seed_centres, fit_mixture
-from skstructest.density._joint.ridge import ridge_step
-from skstructest.density._joint.rows import common_step, standard_rows
-from skstructest.density._joint.stack import stacking_weights
+from skstructest.density.joint import rows as rows_module
+from skstructest.density.joint.cells import fit_cells, is_discrete
+from skstructest.density.joint.chain import fit_chain
+from skstructest.density.joint.directions import fit_directions
+from skstructest.density.joint.edges import Edges, fit_edges
+from skstructest.density.joint.factors import earlier_siblings
+from skstructest.density.joint.logit import fit_logit
+from skstructest.density.joint.maps import Unbounding, fit_marginals
+from skstructest.density.joint.mixture import STUDENT, _seed_centres, fit_mixture
+from skstructest.density.joint.ridge import ridge_step
+from skstructest.density.joint.rows import common_step, standard_rows
+from skstructest.density.joint.stack import stacking_weights
 
 OPEN = (-np.inf, np.inf)
 

@@ -3,10 +3,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from skstructest.density._adaptive import stein
-from skstructest.density._adaptive.histogram import Histogram
-from skstructest.density._adaptive.normal_pilot import normal_pilot
-from skstructest.density._adaptive.stack import FOLDS, Candidate, deal_folds, stack_weights
+from skstructest.density.univariate import stein
+from skstructest.density.univariate.histogram import Histogram
+from skstructest.density.univariate.normal_pilot import normal_pilot
+from skstructest.density.univariate.stack import FOLDS, Candidate, deal_folds, stack_weights
 
 rng = np.random.default_rng(0)
 edges = np.linspace(0, 1, 513)

@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.neighbors import KNeighborsRegressor
 
 from skstructest.regression import SingleIndexLepskiRegressor
-from skstructest.regression._pointwise import pairs
-from skstructest.regression._pointwise.frames import Frame
-from skstructest.regression._pointwise.ridges import local_polynomial
+from skstructest.regression.pointwise import pairs
+from skstructest.regression.pointwise.frames import Frame
+from skstructest.regression.pointwise.ridges import local_polynomial
 
 INDEX = np.array([0.6, -0.8])
 

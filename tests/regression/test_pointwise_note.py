@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skstructest.regression import SingleIndexLepskiRegressor
-from skstructest.regression._pointwise.kernels import kernel
-from skstructest.regression._pointwise.note import note_estimates
+from skstructest.regression.pointwise.kernels import kernel
+from skstructest.regression.pointwise.note import note_estimates
 
 CLOSED_FORMS = {
     2: lambda z: 3 / 2 * (1 - z**2),

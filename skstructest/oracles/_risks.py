@@ -5,33 +5,42 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import isotonic_regression, minimize_scalar
+from scipy.ndimage import binary_dilation
+from scipy.optimize import brentq, isotonic_regression, minimize_scalar
 
 from skstructest._typing import Array
 from skstructest._validation import check_option, check_positive
 from skstructest.datasets import DENSITIES, KnownDensity, StandardDensity
 from skstructest.oracles._kernels import named_kernel
 
-# Quadrature cells, in units of the density's typical height. They are narrow where a spectrum
-# may oscillate, and go on far enough for the slow spectra of unbounded densities.
-CELLS = np.r_[0, np.geomspace(1e-6, 1e6, 6000), np.geomspace(1.1e6, 1e30, 300)]
+# The first quadrature cells, in units of the density's typical height. They are narrow enough to
+# follow any kernel, and go on far enough for the slow spectra of unbounded densities.
+CELLS = np.r_[0, np.geomspace(1e-6, 1e6, 3000), np.geomspace(1.1e6, 1e30, 300)]
 NODES, SHARES = np.polynomial.legendre.leggauss(4)
+# A cell's mean power may be off by this share of the noise floor 1/n, and so may a risk.
+PRECISION = 1e-4
 # The share of the squared norm that the quadrature may miss.
 TOLERANCE = 1e-3
+# Halving stops at this many cells, which take some tens of megabytes.
+MAX_CELLS = 2**19
 
 
 class _Spectrum(NamedTuple):
-    """The squared modulus of a characteristic function, at quadrature nodes above zero."""
+    """The squared modulus of a characteristic function, at rising quadrature nodes above zero.
+
+    ``missed`` is the part of its integral that the nodes miss, in ripples far below the noise.
+    """
 
     frequencies: Array
     widths: Array
     power: Array
+    missed: float
 
     def risk(self, weights: Array, n: float) -> float:
         errors = (1 - weights) ** 2 * self.power + weights**2 * (1 - self.power) / n
         # A dot product rounds differently with each number of BLAS threads, and would move the
         # flat minimum that gives the oracle its bandwidth.
-        return float(np.sum(errors * self.widths) / np.pi)
+        return float((np.sum(errors * self.widths) + self.missed) / np.pi)
 
     def curvature(self, n: float) -> Array:
         """Return the cost per squared distance from the best weight at each node."""
@@ -58,17 +67,44 @@ def _spectrum(truth: KnownDensity | str, n: float, breaks: ArrayLike = ()) -> _S
     check_positive("n", n)
     if not (np.isfinite(breaks) & (breaks >= 0)).all():
         raise ValueError("Block edges and breaks must be finite frequencies, 0 or more.")
-    edges = np.union1d(CELLS * density.squared_norm, breaks)
-    halves = np.diff(edges)[:, None] / 2
-    frequencies = (edges[:-1, None] + halves * (1 + NODES)).ravel()
-    widths = (halves * SHARES).ravel()
-    power = np.abs(density.characteristic_function(frequencies)) ** 2
-    if not abs(power @ widths / np.pi / density.squared_norm - 1) < TOLERANCE:
+    edges, error = _resolving_edges(density, n, np.union1d(CELLS * density.squared_norm, breaks))
+    frequencies, widths, power = map(np.ravel, _nodes(density, edges[:-1], edges[1:]))
+    missed = np.pi * density.squared_norm - np.sum(power * widths)
+    if not abs(missed) < TOLERANCE * np.pi * density.squared_norm:
         raise ValueError(
             "The characteristic function does not integrate to the density's squared_norm. "
-            "Check both; or, if the modes are thousands of widths apart, bring them closer."
+            "Check both; or, if the modes are millions of widths apart, bring them closer."
         )
-    return _Spectrum(frequencies, widths, power)
+    # Anything beyond the quadrature's own error is an inexact squared_norm.
+    return _Spectrum(frequencies, widths, power, float(np.clip(missed, -error, error)))
+
+
+def _nodes(density: KnownDensity, lows: Array, highs: Array) -> tuple[Array, Array, Array]:
+    """Return the frequencies, widths and powers of each cell's Gauss-Legendre nodes."""
+    halves = (highs - lows)[:, None] / 2
+    frequencies = lows[:, None] + halves * (1 + NODES)
+    power = np.abs(density.characteristic_function(frequencies.ravel())) ** 2
+    return frequencies, halves * SHARES, power.reshape(frequencies.shape)
+
+
+def _resolving_edges(density: KnownDensity, n: float, edges: Array) -> tuple[Array, float]:
+    """Halve cells until they follow each ripple that shows beside the noise; bound their error."""
+
+    def energies(lows: Array, highs: Array) -> Array:
+        _, widths, power = _nodes(density, lows, highs)
+        return np.sum(widths * power, axis=1)
+
+    lows, highs, error = edges[:-1], edges[1:], 0.0
+    while len(lows):
+        middles = (lows + highs) / 2
+        changes = np.abs(energies(lows, middles) + energies(middles, highs) - energies(lows, highs))
+        # A cell can agree with its halves by chance, but hardly its neighbours too.
+        rough = binary_dilation(changes > PRECISION * (highs - lows) / n, iterations=2)
+        edges = np.union1d(edges, middles)
+        rough &= len(edges) + 2 * rough.sum() <= MAX_CELLS
+        error += changes[~rough].sum()
+        lows, highs = np.c_[lows, middles][rough].ravel(), np.c_[middles, highs][rough].ravel()
+    return edges, error
 
 
 def linear_risk(
@@ -130,6 +166,8 @@ def kernel_oracle_bandwidth(truth: KnownDensity | str, n: int, kernel: str = "ga
     0.445
     """
     shape, spectrum, density = named_kernel(kernel), _spectrum(truth, n), known_density(truth)
+    if kernel == "sinc":
+        return 1 / _best_cutoff(density, spectrum, n)
 
     def risk(log_bandwidth: float) -> float:
         return spectrum.risk(shape.transform(np.exp(log_bandwidth) * spectrum.frequencies), n)
@@ -137,8 +175,24 @@ def kernel_oracle_bandwidth(truth: KnownDensity | str, n: int, kernel: str = "ga
     # The risk may have several minima. Below this range its variance term alone is too large.
     widest = np.log(shape.squared_norm / density.squared_norm)
     grid = np.arange(widest - np.log(n + 1), widest + 3, 0.1)
-    best = grid[np.argmin([risk(point) for point in grid])]
-    return float(np.exp(minimize_scalar(risk, bounds=(best - 0.1, best + 0.1)).x))
+    risks = np.r_[np.inf, [risk(point) for point in grid], np.inf]
+    dips = grid[(risks[1:-1] < risks[:-2]) & (risks[1:-1] <= risks[2:])]
+    minima = [minimize_scalar(risk, bounds=(dip - 0.1, dip + 0.1)) for dip in dips]
+    return float(np.exp(min(minima, key=lambda minimum: minimum.fun).x))
+
+
+def _best_cutoff(density: KnownDensity, spectrum: _Spectrum, n: float) -> float:
+    """Return the sinc kernel's best cut-off. Its risk has a minimum at each ripple of the power.
+
+    Passing a frequency pays where the power is above 1 / (n + 1), so a running sum finds the
+    best of them, at a place where the power falls through that level.
+    """
+
+    def surplus(frequency: float) -> float:
+        return abs(density.characteristic_function(np.array([frequency]))[0]) ** 2 - 1 / (n + 1)
+
+    last = np.cumsum((spectrum.power - 1 / (n + 1)) * spectrum.widths).argmax()
+    return float(brentq(surplus, *spectrum.frequencies[last : last + 2], xtol=np.finfo(float).tiny))
 
 
 def kernel_oracle_risk(truth: KnownDensity | str, n: int, kernel: str = "gaussian") -> float:
@@ -182,7 +236,7 @@ def sobolev_radius(truth: KnownDensity | str, smoothness: float) -> float:
     That is infinite for a density that is not so smooth, or within about 0.05 of its limit.
     """
     check_positive("smoothness", smoothness)
-    frequencies, widths, power = _spectrum(truth, 1)
+    frequencies, widths, power, _ = _spectrum(truth, 1)
     with np.errstate(divide="ignore", over="ignore"):
         terms = 2 * widths * np.exp(np.log(power) + 2 * smoothness * np.log(frequencies))
     converged = terms[frequencies > frequencies[-1] / 10].sum() <= TOLERANCE * terms.sum()

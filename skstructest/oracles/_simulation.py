@@ -1,6 +1,7 @@
 """Risks of estimators beside an oracle's, by simulation."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,8 @@ def compare_with_oracle(
     Parameters
     ----------
     estimators : dict
-        Unfitted estimators or pipelines, by name. Any ``random_state`` left as None is seeded.
+        Unfitted estimators or pipelines, by name. Any ``random_state`` left as None is seeded,
+        also in a search's splitter and candidates.
     truth : KnownDensity, str or IndexModel
         A density, its name in ``datasets.DENSITIES``, a frozen scipy distribution, or the truth
         of ``make_single_index``.
@@ -134,12 +136,20 @@ def _losses(task: tuple[int, int], estimators: list[Any], truth: Any, edges: Arr
 
 
 def _seeded(estimator: Any, seed: int) -> Any:
-    unseeded = [
-        name
-        for name, value in estimator.get_params().items()
-        if name.endswith("random_state") and value is None
-    ]
-    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
+    """Return a copy in which every estimator and splitter, however nested, has a seed."""
+
+    def visit(part: Any) -> None:
+        if isinstance(part, Mapping | list | tuple):
+            for item in part.values() if isinstance(part, Mapping) else part:
+                visit(item)
+        elif hasattr(part, "get_params") or hasattr(part, "get_n_splits"):
+            if getattr(part, "random_state", seed) is None:
+                part.random_state = seed
+            visit(vars(part))
+
+    # A clone would share a frozen estimator with the caller.
+    visit(copy := deepcopy(estimator))
+    return copy
 
 
 def _cell_edges(truth: KnownDensity) -> Array:

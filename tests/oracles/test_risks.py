@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 
 from skstructest import oracles
 from skstructest.datasets import DENSITIES, MARRON_WAND, NormalMixture
@@ -127,3 +127,40 @@ def test_a_truth_that_contradicts_itself_is_refused():
     wrong = SimpleNamespace(squared_norm=1, **{name: getattr(claw, name) for name in members})
     with pytest.raises(ValueError, match="squared_norm"):
         oracles.linear_oracle_risk(wrong, 10)
+
+
+def uniform_risk(n, h):
+    """The Gaussian kernel's risk on the unit interval, by integrating in space."""
+
+    def overlap(scale):
+        edge = stats.norm.pdf(0) - stats.norm.pdf(1 / scale)
+        return 2 * stats.norm.cdf(1 / scale) - 1 - 2 * scale * edge
+
+    return 1 / (2 * np.pi**0.5 * n * h) + (1 - 1 / n) * overlap(2**0.5 * h) - 2 * overlap(h) + 1
+
+
+@pytest.mark.parametrize(
+    ("n", "h"), [(100, 0.1), (10**6, 8e-4), (10**6, 1e-4), (10**6, 1e-6), (10**8, 1e-4)]
+)
+def test_a_rippling_spectrum_at_large_n(n, h):
+    assert oracles.kernel_risk("uniform", n, h) == pytest.approx(uniform_risk(n, h), rel=1e-5)
+
+
+def test_a_squared_norm_of_few_digits_does_not_reach_the_risk():
+    claw = DENSITIES["claw"]
+    members = ("pdf", "cdf", "sample", "characteristic_function")
+    rough = SimpleNamespace(
+        squared_norm=round(claw.squared_norm, 4), **{name: getattr(claw, name) for name in members}
+    )
+    expected = closed_form_risk(claw, 10**6, 0.01)
+    assert oracles.kernel_risk(rough, 10**6, 0.01) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("name", ["separated", "claw", "discrete_comb", "uniform"])
+@pytest.mark.parametrize("n", [30, 10**4])
+def test_the_sinc_oracle_is_the_best_of_all_cutoffs(name, n):
+    truth, cutoffs = DENSITIES[name], np.linspace(0, 400, 200_001)
+    power = np.abs(truth.characteristic_function(cutoffs)) ** 2
+    changes = integrate.cumulative_trapezoid((1 - power) / n - power, cutoffs)
+    least = truth.squared_norm + changes.min() / np.pi
+    assert oracles.kernel_oracle_risk(name, n, "sinc") == pytest.approx(least, rel=1e-4)

@@ -3,12 +3,18 @@ import pytest
 from joblib import parallel_config
 from sklearn.linear_model import LinearRegression
 from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.neighbors import KernelDensity
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skstructest.datasets import make_multi_index, make_single_index
-from skstructest.oracles import compare_with_oracle, kernel_oracle_risk, kernel_risk
+from skstructest.oracles import (
+    compare_with_oracle,
+    kernel_oracle_risk,
+    kernel_risk,
+    mean_log_density,
+)
 
 
 @pytest.mark.parametrize("truth", ["claw", "cauchy", "unbounded"])
@@ -56,3 +62,17 @@ def test_refusals():
         compare_with_oracle([KernelDensity()], "claw")
     with pytest.raises(ValueError, match="n_repeats"):
         compare_with_oracle({}, "claw", n_repeats=1)
+
+
+def test_a_searchs_splitter_and_candidates_are_seeded_in_a_copy():
+    splitter, mixture = ShuffleSplit(1), GaussianMixture(4, init_params="random")
+    candidates = {"model": [mixture, *(KernelDensity(bandwidth=h) for h in (0.2, 0.3, 0.4, 0.5))]}
+    search = GridSearchCV(
+        Pipeline([("model", KernelDensity())]), candidates, scoring=mean_log_density, cv=splitter
+    )
+    first, second = (
+        compare_with_oracle({"search": search}, "claw", [100], n_repeats=4, verbose=0)
+        for _ in range(2)
+    )
+    assert first == second
+    assert splitter.random_state is mixture.random_state is None

@@ -7,9 +7,9 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
+from sklearn.utils import check_array, check_random_state
 
-from skstructest._typing import Array
+from skstructest._typing import Array, Seed
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -33,6 +33,20 @@ def forget_fit(estimator: Any) -> None:
     """Drop the fitted attributes, so that none outlives a change of method."""
     for name in [name for name in vars(estimator) if name.endswith("_")]:
         delattr(estimator, name)
+
+
+def generator(random_state: Seed) -> np.random.Generator:
+    """Return the random numbers of a fit. None stands for 0, so that every fit repeats."""
+    seed = check_random_state(0 if random_state is None else random_state).randint(2**31)
+    return np.random.default_rng(seed)
+
+
+def check_workers(n_jobs: object, verbose: object) -> None:
+    """Refuse an ``n_jobs`` or a ``verbose`` that joblib would misread."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}.")
+    if not isinstance(verbose, bool):
+        check_count("verbose", verbose, least=0)
 
 
 def check_option(name: str, value: object, options: Collection[str]) -> None:

@@ -15,7 +15,7 @@ class Saved(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Format 1 has no number, and does not pass through `open_format`.
-        if vars(self).pop("_format", 1) == 1:
+        if self.__dict__.pop("_format", 1) == 1:
             from skstructest._saved.format_1 import convert_state  # it imports the estimators
 
             state = convert_state(self, state)

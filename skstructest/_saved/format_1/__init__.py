@@ -17,6 +17,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from skstructest._saved.format_1 import joint, regression, univariate
+from skstructest._table.schema import Schema
 
 AREAS = univariate, joint, regression
 RECORDS = {name: convert for area in AREAS for name, convert in area.RECORDS.items()}
@@ -42,6 +43,10 @@ def convert_state(estimator: BaseEstimator, state: dict[str, Any]) -> dict[str, 
     parameters = signature(type(estimator)).parameters.values()
     defaults = {one.name: one.default for one in parameters if one.default is not one.empty}
     state = defaults | {name: _converted(value) for name, value in state.items()}
+    if "n_features_in_" in state:
+        state["schema_"] = Schema.of_numbers(
+            state["n_features_in_"], state.get("feature_names_in_")
+        )
     lineage = {kind.__name__ for kind in type(estimator).__mro__}
     for name, convert in ESTIMATORS:
         if name in lineage:

@@ -1,0 +1,1 @@
+"""Array mathematics that several estimators share."""

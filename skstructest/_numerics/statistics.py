@@ -1,0 +1,25 @@
+"""Weighted statistics."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skstructest._typing import Array
+
+
+def effective_size(weights: Array, counts: Array | float = 1.0) -> float:
+    """Return Kish's effective size, where each weight is shared by ``counts`` observations."""
+    shares = weights / weights.sum()
+    return float(1 / (shares @ (shares / counts)))
+
+
+def weighted_quantiles(values: Array, weights: Array, levels: ArrayLike) -> Array:
+    """Return quantiles that move continuously with the values and their weights."""
+    order = np.argsort(values, kind="stable")
+    shares = weights[order] / weights.sum()
+    return np.interp(np.asarray(levels), shares.cumsum() - shares / 2, values[order])
+
+
+def spaced_rows(n_rows: int, most: int) -> Array:
+    """Return the positions of at most ``most`` evenly spaced rows."""
+    count = min(n_rows, most)
+    return ((np.arange(count) + 0.5) * (n_rows / count)).astype(np.intp)

@@ -1,0 +1,75 @@
+"""How much evidence each row is. Equal rows are merged, and no count is forgotten."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skstructest._numerics.statistics import effective_size
+from skstructest._table.copies import independent_counts
+from skstructest._typing import Array
+from skstructest._validation import check_option, check_weights
+
+WEIGHT_TYPES = ("auto", "frequency", "relative")
+
+
+class Rows(NamedTuple):
+    """The distinct rows that have weight, sorted by their first column, then their second..."""
+
+    first: Array  # where each stands in the table
+    weights: Array  # scaled so that their sum is the effective number of observations
+    counts: Array  # the independent observations that share each weight
+
+    @property
+    def size(self) -> float:
+        """The effective number of observations."""
+        return float(self.weights.sum())
+
+
+def count_rows(
+    columns: Sequence[Array] | Array, sample_weight: ArrayLike | None, weight_type: str = "auto"
+) -> Rows:
+    """Merge equal rows of a table, given as a sequence of its columns, and weigh them.
+
+    Weights are relative, except that whole numbers on rows that all differ are frequencies.
+    """
+    check_option("weight_type", weight_type, WEIGHT_TYPES)
+    given = check_weights(sample_weight, len(columns[0]))
+    order, starts = sort_rows(columns, None if given is None else np.flatnonzero(given))
+    if given is None:
+        weights = counts = np.diff(starts, append=len(order)).astype(float)
+    else:
+        given = given[order]
+        is_table = len(starts) == len(order) and not np.any(given % 1)
+        relative = given / given.max()
+        weights = np.add.reduceat(relative, starts)
+        if weight_type == "frequency" or (weight_type == "auto" and is_table):
+            counts = np.add.reduceat(given, starts)
+        else:
+            shares = relative / np.repeat(weights, np.diff(starts, append=len(order)))
+            counts = 1 / np.add.reduceat(shares**2, starts)
+    first = order[starts]
+    if weight_type != "frequency" and counts.max() > 1:
+        counts = independent_counts([column[first] for column in columns], counts)
+    return Rows(first, weights * (effective_size(weights, counts) / weights.sum()), counts)
+
+
+def sort_rows(columns: Sequence[Array] | Array, rows: Array | None = None) -> tuple[Array, Array]:
+    """Sort all rows or some; return their order, and where each run of equal rows starts."""
+    order = np.arange(len(columns[0])) if rows is None else rows.copy()
+    is_start = np.arange(len(order)) == 0
+    # Each column only sorts the rows that the earlier ones left tied.
+    for column in columns:
+        tied = np.flatnonzero(~(is_start & np.append(is_start[1:], True)))
+        if not len(tied):
+            break
+        values, runs = column[order[tied]], np.cumsum(is_start[tied])
+        moves = np.argsort(values)
+        if runs[-1] > 1:
+            # Narrow integers have a radix sort.
+            keys = runs.astype(np.min_scalar_type(runs[-1]))[moves]
+            moves = moves[np.argsort(keys, kind="stable")]
+        order[tied], values = order[tied][moves], values[moves]
+        is_start[tied[1:]] |= (values[1:] != values[:-1]) & ~np.isnan(values[:-1])
+    return order, np.flatnonzero(is_start)

@@ -1,0 +1,77 @@
+"""The way out: coded rows become a table like the one that `fit` saw."""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from skstructest._table.columns import label
+from skstructest._table.schema import Schema, Storage
+from skstructest._typing import Array
+
+
+def describe_storage(frame: Any) -> tuple[Storage, ...]:
+    """Record how a narwhals frame's own library holds each column."""
+    native = frame.to_native()
+    dtypes = native.schema.types if frame.implementation.is_pyarrow() else native.dtypes
+    described = []
+    for name, dtype in zip(frame.columns, dtypes, strict=True):
+        if (listed := getattr(dtype, "categories", None)) is not None and np.iterable(listed):
+            categories = tuple(label(name, cell) for cell in listed)
+            kind = str(dtype).partition("(")[0]
+            ordered = bool(getattr(dtype, "ordered", False))
+            described.append(Storage(name, kind, tuple(dict.fromkeys(categories)), ordered))
+        else:
+            described.append(Storage(name, str(dtype)))
+    return tuple(described)
+
+
+def as_objects(schema: Schema, values: Array) -> Array:
+    """Return coded rows as an array: of numbers, or of objects if some level is text."""
+    if not schema.categories:
+        return values
+    cells = values.astype(object)
+    for column in schema.categories:
+        cells[:, column] = _labels(values[:, column], schema.levels[column] or ())
+    is_text = any(isinstance(level, str) for levels in schema.levels for level in levels or ())
+    return cells if is_text else cells.astype(float)
+
+
+def as_frame(schema: Schema, values: Array) -> Any:
+    """Return coded rows in the library, names and types of the schema, or else in pandas."""
+    library = schema.library or "pandas"
+    module = import_module(library)
+    storage = schema.storage or [Storage(name, "") for name in schema.names]
+    build = {"polars": _polars_column, "pyarrow": _pyarrow_column}.get(library, _pandas_column)
+    built = {}
+    for column, levels, stored in zip(values.T, schema.levels, storage, strict=True):
+        cells = column if levels is None else _labels(column, levels).tolist()
+        built[stored.label] = build(module, cells, stored)
+    return module.table(built) if library == "pyarrow" else module.DataFrame(built)
+
+
+def _labels(codes: Array, levels: tuple[Any, ...]) -> Array:
+    """Return the level of each code, and None for a gap."""
+    return np.array([*levels, None], dtype=object)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+
+
+def _pandas_column(pandas: Any, cells: Any, stored: Storage) -> Any:
+    if stored.categories is not None:
+        return pandas.Categorical(cells, stored.categories, stored.ordered)
+    column = pandas.Series(cells)
+    return column.astype(stored.dtype) if stored.dtype else column
+
+
+def _polars_column(polars: Any, cells: Any, stored: Storage) -> Any:
+    column = polars.Series(cells, nan_to_null=True, strict=False)
+    if stored.dtype == "Enum":
+        return column.cast(polars.Enum(stored.categories))
+    # A type with parameters, such as a decimal, falls back on the type of the cells.
+    return column.cast(getattr(polars, stored.dtype, column.dtype))
+
+
+def _pyarrow_column(pyarrow: Any, cells: Any, stored: Storage) -> Any:
+    column = pyarrow.array(cells, from_pandas=True)
+    if stored.dtype.startswith("dictionary"):
+        return column.dictionary_encode()
+    return column if "(" in stored.dtype else column.cast(stored.dtype)

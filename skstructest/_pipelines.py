@@ -16,3 +16,10 @@ def flattened(estimator: Any) -> list[Any]:
         active = [step for _, step in estimator.steps if step not in (None, "passthrough")]
         return [part for step in active for part in flattened(step)]
     return [estimator]
+
+
+def transformed(transformers: list[Any], X: Any) -> Any:
+    """Return X after each of the fitted transformers in turn."""
+    for transformer in transformers:
+        X = transformer.transform(X)
+    return X

@@ -11,6 +11,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import InconsistentVersionWarning
 
+from skstructest import _saved
+
 # Each fixture, with the relative error allowed in its results.
 TOLERANCES = {"format_1": 1e-6, "format_1_records": 1e-3}
 ROW_METHODS = {"score_samples", "cdf", "predict", "predict_interval", "transform"}
@@ -106,3 +108,11 @@ def test_a_saved_stream_resumes(fixture, name, n_rows):
     model = copy_of(fixture, name)
     model.partial_fit(as_fitted(model, np.linspace(10_000, 10_001, n_rows)[:, None]))
     assert model.cdf(as_fitted(model, [[5000]])) == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_newer_format_is_refused_by_name(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(_saved, "FORMAT", _saved.FORMAT + 1)
+        newer = pickle.dumps(SAVED["format_1", "one column"][0])
+    with pytest.raises(ValueError, match=f"BlockSteinDensity .* format {_saved.FORMAT + 1}"):
+        pickle.loads(newer)

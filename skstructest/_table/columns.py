@@ -131,6 +131,14 @@ def dates_error(name: str) -> TypeError:
     )
 
 
+def infinity_error(name: str) -> ValueError:
+    """Return the refusal of an infinite value."""
+    return ValueError(
+        f"Column {name!r} holds infinity. Replace it with NaN if it marks a gap, or with a "
+        "finite value."
+    )
+
+
 def _listed(column: Column) -> list[Any]:
     return column.cells if isinstance(column.cells, list) else column.cells.tolist()
 

@@ -81,7 +81,7 @@ def describe(table: Any, categorical_features: Any = None) -> Schema:
             f"The only column, {schema.names[0]!r}, looks like several read as one. Read the file "
             "again with the right separator, or rename the column."
         )
-    named = enumerate(zip(schema.names, _columns(table), strict=True))
+    named = enumerate(zip(schema.names, split_columns(table), strict=True))
     return replace(schema, levels=tuple(_levels(*pair, j in declared) for j, pair in named))
 
 
@@ -94,7 +94,7 @@ def encode(table: Any, schema: Schema) -> Any:
         values = table if table.dtype in FLOATS else table.astype(float)
     else:
         values = np.empty(table.shape, order="F")
-        parts = zip(values.T, schema.names, schema.levels, _columns(table), strict=True)
+        parts = zip(values.T, schema.names, schema.levels, split_columns(table), strict=True)
         for out, name, levels, column in parts:
             if levels is None:
                 out[:] = columns.numbers(name, column)
@@ -104,10 +104,7 @@ def encode(table: Any, schema: Schema) -> Any:
     if np.isinf(cells).any():
         place = np.argwhere(np.isinf(cells))[0][-1]
         name = schema.names[values.indices[place] if sparse.issparse(values) else place]
-        raise ValueError(
-            f"Column {name!r} holds infinity. Replace it with NaN if it marks a gap, or with a "
-            "finite value."
-        )
+        raise columns.infinity_error(name)
     return values
 
 
@@ -175,7 +172,8 @@ def _check_names(estimator: Any, table: Any, *, reset: bool) -> None:
     validate_data(estimator, native, skip_check_array=True, reset=reset)
 
 
-def _columns(table: Any) -> Iterable[Column]:
+def split_columns(table: Any) -> Iterable[Column]:
+    """Return the columns of an open table."""
     if isinstance(table, nw.DataFrame):
         names = column_names(table.shape[1], table.columns)
         return map(columns.from_series, names, table.iter_columns())

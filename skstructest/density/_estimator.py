@@ -103,6 +103,9 @@ class BlockSteinDensity(DensityMixin, Saved):
     array([0.3, 0.7])
     """
 
+    # Under metadata routing, a search then scores with its weights, as it does without.
+    __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
+
     def __init__(
         self,
         *,

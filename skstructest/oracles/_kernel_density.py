@@ -9,15 +9,16 @@ from numpy.typing import ArrayLike
 from scipy.stats import ks_1samp
 from sklearn.base import DensityMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from skstructest._saved import Saved
 from skstructest._typing import Array, Seed
-from skstructest._validation import all_or_nothing, check_count, refuse_disguised
+from skstructest._validation import all_or_nothing, check_count
 from skstructest.datasets import KnownDensity
 from skstructest.density.classic.fit import tail_weight
 from skstructest.density.classic.signed import centre_and_spread, proper_curve, standardise
 from skstructest.oracles._cross_validation import cross_validated_bandwidth
+from skstructest.oracles._inputs import read_numbers
 from skstructest.oracles._kernels import binned_sums, direct_sums, named_kernel
 from skstructest.oracles._risks import kernel_oracle_bandwidth, kernel_risk, known_density
 
@@ -32,8 +33,7 @@ class _KernelDensity(DensityMixin, Saved):
     kernel: str
 
     def _column(self, X: ArrayLike, reset: bool = False) -> Array:
-        refuse_disguised(X)
-        rows = validate_data(self, X, dtype=np.float64, reset=reset)
+        rows = read_numbers(self, X, reset=reset)
         if rows.shape[1] != 1:
             raise ValueError(
                 f"{type(self).__name__} takes one column; got {rows.shape[1]}. "

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skstructest._saved import Saved
+from skstructest._table.read import read_target
 from skstructest._typing import Array
-from skstructest._validation import all_or_nothing, check_option, refuse_disguised
+from skstructest._validation import all_or_nothing, check_option
 from skstructest.datasets import IndexModel
 from skstructest.datasets._index_models import Link
 from skstructest.oracles._direction import cross_validated_direction
+from skstructest.oracles._inputs import read_numbers
 from skstructest.oracles._smoother import RISK_POINTS, Groups, best_bandwidth, oracle_errors
 
 # A true link leaves smaller residuals than a constant does; this many times larger is no chance.
@@ -27,15 +28,12 @@ def _check_degree(degree: object) -> None:
 
 
 def _training_data(estimator: Saved, X: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
-    refuse_disguised(X)
-    rows, responses = validate_data(estimator, X, y, dtype=np.float64)
-    return rows, check_array(responses, ensure_2d=False, dtype=np.float64, input_name="y")
+    rows = read_numbers(estimator, X, reset=True)
+    return rows, read_target(y, len(rows))
 
 
 def _index_values(estimator: Any, X: ArrayLike) -> Array:
-    check_is_fitted(estimator)
-    refuse_disguised(X)
-    return validate_data(estimator, X, dtype=np.float64, reset=False) @ estimator.index_
+    return read_numbers(estimator, X) @ estimator.index_
 
 
 def _unit(y: Array) -> float:

@@ -1,14 +1,19 @@
 """Scorers that put different density estimators on one scale."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import logsumexp
-from sklearn.utils import check_array
+from sklearn.utils.metadata_routing import MetadataRequest
 
+from skstructest._table.rows import sort_rows
+from skstructest._table.template import Template
 from skstructest._typing import Array
-from skstructest._validation import refuse_disguised
+from skstructest._validation import check_weights
 from skstructest.oracles._rounding import FEW_LEVELS, rounding_cells
 from skstructest.oracles._units import Map, log_density
 
@@ -25,8 +30,25 @@ MISSING_MASS = 0.02
 # A density behind a transformer can lose mass outside the transformer's range, but not half.
 LEAST_MASS = 0.5
 
+Scorer = TypeVar("Scorer", bound=Callable[..., float])
 
-def mean_log_density(estimator: Any, X: Any, y: None = None) -> float:
+
+def _weight_request(owner: str) -> MetadataRequest:
+    request = MetadataRequest(owner=owner)
+    request.score.add_request(param="sample_weight", alias=True)
+    return request
+
+
+def _requests_weights(scorer: Scorer) -> Scorer:
+    """Make a search pass its weights under metadata routing, as it does without."""
+    vars(scorer)["get_metadata_routing"] = partial(_weight_request, scorer.__name__)
+    return scorer
+
+
+@_requests_weights
+def mean_log_density(
+    estimator: Any, X: Any, y: None = None, sample_weight: ArrayLike | None = None
+) -> float:
     """Score a density estimator by its mean log density per held-out row.
 
     Pass it as ``scoring=``. A pipeline's Jacobian is included, so the score is in the units of
@@ -36,10 +58,13 @@ def mean_log_density(estimator: Any, X: Any, y: None = None) -> float:
     ----------
     estimator : fitted estimator or pipeline
         Its ``score_samples`` must return log densities.
-    X : array-like of shape (n_samples, n_features)
-        Held-out rows. Rounding is read from these rows, so use at least 10 a fold.
+    X : array-like or data frame of shape (n_samples, n_features)
+        Held-out rows, with any text and gaps that the estimator takes. Rounding is read from
+        these rows, so use at least 10 a fold.
     y : None
         Ignored.
+    sample_weight : array-like of shape (n_samples,), optional
+        The weight of each row in the mean.
 
     Returns
     -------
@@ -54,15 +79,21 @@ def mean_log_density(estimator: Any, X: Any, y: None = None) -> float:
     >>> mean_log_density(wide, X[100:]) > mean_log_density(narrow, X[100:])
     True
     """
-    refuse_disguised(X)
-    rows = check_array(X, dtype=np.float64)
-    (points, shares), scores = _unrounded(rows), log_density(estimator, X)
-    if rows.shape[1] == 1:
+    table, scores = log_density(estimator, X)
+    rows, weights = _weighted_rows(table, sample_weight)
+    points, shares = _unrounded(rows, weights, table.is_number)
+    if table.is_number.tolist() == [True]:
         scores = _levelled(scores, _point_mass_cells(rows[:, 0]))
-    return float(shares @ scores(points))
+    values = scores(points)
+    # An estimator that scores the columns that are present has nothing to say of an empty row.
+    skipped = np.isnan(values) & np.isnan(points[:, table.is_number]).all(axis=1)
+    return float(np.average(values[~skipped], weights=shares[~skipped]))
 
 
-def neg_integrated_squared_error(estimator: Any, X: Any, y: None = None) -> float:
+@_requests_weights
+def neg_integrated_squared_error(
+    estimator: Any, X: Any, y: None = None, sample_weight: ArrayLike | None = None
+) -> float:
     """Score a density estimator of one column by its held-out integrated squared error.
 
     The score is twice the mean density at the rows, less the integral of the squared density.
@@ -78,21 +109,24 @@ def neg_integrated_squared_error(estimator: Any, X: Any, y: None = None) -> floa
         Held-out rows.
     y : None
         Ignored.
+    sample_weight : array-like of shape (n_samples,), optional
+        The weight of each row in the mean.
 
     Returns
     -------
     float
         Higher is better.
     """
-    refuse_disguised(X)
-    rows = check_array(X, dtype=np.float64)
-    if rows.shape[1] != 1:
+    table, scores = log_density(estimator, X)
+    if table.is_number.tolist() != [True]:
         raise ValueError(
-            f"The integrated squared error takes one column; got {rows.shape[1]}. "
-            "Use mean_log_density for a joint density."
+            f"The integrated squared error takes one column of numbers; got {table.names}. "
+            "Use mean_log_density for categories and for a joint density."
         )
-    (points, shares), cells = _unrounded(rows), _point_mass_cells(rows[:, 0])
-    scores = _levelled(log_density(estimator, X), cells)
+    rows, weights = _weighted_rows(table, sample_weight)
+    points, shares = _unrounded(rows, weights, table.is_number)
+    cells = _point_mass_cells(rows[:, 0])
+    scores = _levelled(scores, cells)
 
     def density(x: Array) -> Array:
         return np.exp(scores(x.reshape(-1, 1))).reshape(x.shape)
@@ -100,34 +134,49 @@ def neg_integrated_squared_error(estimator: Any, X: Any, y: None = None) -> floa
     return float(2 * shares @ density(points[:, 0]) - _squared_norm(density, rows[:, 0], cells))
 
 
-def _unrounded(rows: Array) -> tuple[Array, Array]:
-    """Return points that fill each row's rounding cell, and their shares of the score."""
-    if len(rows) < FEW_LEVELS:
+def _weighted_rows(table: Template, sample_weight: ArrayLike | None) -> tuple[Array, Array]:
+    """Return the rows that have a weight and some value, and their weights."""
+    weights = check_weights(sample_weight, len(table.values))
+    weights = np.ones(len(table.values)) if weights is None else weights
+    kept = (weights > 0) & ~np.isnan(table.values).all(axis=1)
+    if not kept.any():
+        raise ValueError("X has no value to score: every row that has weight is empty.")
+    if kept.sum() < FEW_LEVELS:
         warnings.warn(
-            f"Rounding cannot be recognised in {len(rows)} held-out rows. If the data are "
+            f"Rounding cannot be recognised in {kept.sum()} held-out rows. If the data are "
             f"rounded, use folds of at least {FEW_LEVELS} rows.",
             stacklevel=3,
         )
-    rows, counts = np.unique(rows, axis=0, return_counts=True)
-    columns = [rounding_cells(np.repeat(column, counts)) for column in rows.T]
-    if len(columns) > 1 and any(cells.point_masses.any() for cells in columns):
+    return table.values[kept], weights[kept]
+
+
+def _unrounded(rows: Array, weights: Array, is_number: Array) -> tuple[Array, Array]:
+    """Return points that fill each row's rounding cell, and their shares of the score."""
+    lows, highs, has_point_mass = rows.copy(), rows.copy(), False
+    for j in np.flatnonzero(is_number & ~np.isnan(rows).all(axis=0)):
+        present = ~np.isnan(rows[:, j])
+        x = rows[present, j]
+        cells = rounding_cells(x)
+        halves = cells.widths[cells.places] / 2
+        # Cells stop at the extreme values, which may be an estimator's declared bounds.
+        lows[present, j], highs[present, j] = np.clip([x - halves, x + halves], x.min(), x.max())
+        has_point_mass |= bool(cells.point_masses.any())
+    if has_point_mass and rows.shape[1] > 1:
         warnings.warn(
             "Many held-out rows share one value in a column. Such a point mass is spread over a "
             "nominal cell, and the ranking may depend on that. Model those rows apart.",
             stacklevel=3,
         )
-    firsts = np.cumsum(counts) - counts
-    halves = np.column_stack([cells.widths[cells.places[firsts]] / 2 for cells in columns])
-    if not halves.any():
-        return rows, counts / counts.sum()
-    # Cells stop at the extreme values, which may be an estimator's declared bounds.
-    lows, highs = np.maximum(rows - halves, rows.min(0)), np.minimum(rows + halves, rows.max(0))
+    order, starts = sort_rows(rows.T)
+    lows, highs = lows[order[starts]], highs[order[starts]]
+    shares = np.add.reduceat(weights[order], starts) / weights.sum()
+    if not (highs > lows).any():
+        return lows, shares
     # A Latin hypercube, so that the cost does not grow with the number of rounded columns.
     levels = np.tile(np.arange(0.5, CELL_POINTS) / CELL_POINTS, (rows.shape[1], 1))
     levels = np.random.default_rng(0).permuted(levels, axis=1).T
     points = lows[:, None] + (highs - lows)[:, None] * levels
-    shares = np.repeat(counts / counts.sum() / CELL_POINTS, CELL_POINTS)
-    return points.reshape(-1, rows.shape[1]), shares
+    return points.reshape(-1, rows.shape[1]), np.repeat(shares / CELL_POINTS, CELL_POINTS)
 
 
 def _point_mass_cells(x: Array) -> Array:

@@ -130,7 +130,7 @@ def _losses(task: tuple[int, int], estimators: list[Any], truth: Any, edges: Arr
         fits = (np.ravel(model.fit(X.copy(), y.copy()).predict(fresh.copy())) for model in models)
         return [float(np.mean((fit - truth.predict(fresh)) ** 2)) for fit in fits]
     X, middles = truth.sample(size, generator), (edges[1:] + edges[:-1]) / 2
-    scores = (log_density(model.fit(X.copy()), X)(middles[:, None]) for model in models)
+    scores = (log_density(model.fit(X.copy()), X)[1](middles[:, None]) for model in models)
     heights, widths = truth.pdf(middles), np.diff(edges)
     return [float(np.sum((np.exp(own) - heights) ** 2 * widths)) for own in scores]
 

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_outlier_detector
-from sklearn.utils import check_array
 
-from skstructest._pipelines import flattened
+from skstructest._pipelines import flattened, transformed
+from skstructest._table.read import encode, open_table
+from skstructest._table.template import Template
 from skstructest._typing import Array
 
 # Central differences over this share of a column's spread are good to about ten digits.
@@ -19,14 +21,15 @@ SINGULAR = 1e8
 NOT_INVERTIBLE = (
     "The pipeline's transformers are not a smooth one-to-one map of these rows, so its scores "
     "are no density of the data. Transform the data before the search, the same way for every "
-    "candidate, or keep only invertible steps such as scalers, power transforms and full PCA."
+    "candidate, or keep only imputers, encoders and invertible steps such as scalers, power "
+    "transforms and full PCA."
 )
 
 Map = Callable[[Array], Array]
 
 
-def log_density(estimator: Any, X: Any) -> Map:
-    """Return the estimator's log density as a function of arrays of rows like those of ``X``."""
+def log_density(estimator: Any, X: Any) -> tuple[Template, Map]:
+    """Return X as a template, and the estimator's log density of rows coded like its values."""
     *transformers, final = flattened(estimator)
     if not hasattr(final, "score_samples"):
         raise TypeError(f"{type(final).__name__} has no score_samples; pass a density estimator.")
@@ -35,97 +38,123 @@ def log_density(estimator: Any, X: Any) -> Map:
             f"{type(final).__name__} detects outliers, and its scores are not log densities; "
             "pass a density estimator."
         )
-
-    def as_input(rows: Array) -> Any:
-        # Estimators that were fitted to a data frame expect its column names.
-        if hasattr(X, "columns"):
-            return type(X)(dict(zip(X.columns, rows.T, strict=True)))
-        return rows
-
-    def transform(rows: Array) -> Any:
-        result = as_input(rows.copy())  # a transformer with copy=False would overwrite them
-        for transformer in transformers:
-            result = transformer.transform(result)
-        return result
-
+    categories = final.schema_.categories if hasattr(final, "schema_") else []
     if not transformers:
-        return lambda rows: np.asarray(final.score_samples(as_input(rows)), dtype=float)
-    log_jacobian = _log_jacobian(
-        lambda rows: check_array(transform(rows), dtype=float, ensure_all_finite=False),
-        check_array(X, dtype=float),
-    )
+        table = Template(X, categories)
+        return table, lambda rows: np.asarray(final.score_samples(table.build(rows)), dtype=float)
+
+    def image(rows: Array) -> Array:
+        """Return the numbers that reach the last step."""
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            result = transformed(transformers, table.build(rows))
+        if categories:
+            return encode(open_table(result), final.schema_)
+        return np.asarray(result.toarray() if sparse.issparse(result) else result, dtype=float)
+
+    table = Template(X)
+    table = Template(X, [j for j in np.flatnonzero(table.is_number) if _is_label(image, table, j)])
+    log_jacobian = _log_jacobian(image, table)
 
     def in_data_units(rows: Array) -> Array:
-        # Rows outside a transformer's domain have no density.
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             scores = log_jacobian(rows)
+        # Rows outside a transformer's domain have no density.
         inside = np.isfinite(scores)
         scores[~inside] = -np.inf
         if inside.any():
-            scores[inside] += final.score_samples(transform(rows[inside]))
+            queries = transformed(transformers, table.build(rows[inside]))
+            scores[inside] += final.score_samples(queries)
         return scores
 
-    return in_data_units
+    return table, in_data_units
 
 
-def _log_jacobian(transform: Map, rows: Array) -> Map:
-    """Check that the map is invertible on the rows, and return its log volume factor."""
-    images = transform(rows)
-    if images.shape != rows.shape:
-        raise ValueError(NOT_INVERTIBLE)
+def _filled(table: Template, rows: Array) -> Array:
+    return np.where(np.isnan(rows), table.typical, rows)
+
+
+def _is_label(image: Map, table: Template, column: int) -> bool:
+    """Tell whether an encoder takes a column of numbers: any nudge then makes an unknown level."""
+    rows = np.tile(table.typical, (3, 1))
+    image(rows)  # so that a failure below is the nudge's doing
+    rows[:, column] += STEP * (abs(rows[0, column]) or 1) * np.arange(3)
+    try:
+        known, nudged, further = np.nan_to_num(image(rows))
+    except ValueError:
+        return True
+    return np.array_equal(nudged, further) and not np.array_equal(known, nudged)
+
+
+def _log_jacobian(image: Map, table: Template) -> Map:
+    """Check that the map of the numbers is invertible, and return its log volume factor."""
+    rows, axes = _filled(table, table.values), np.eye(len(table.names))[table.is_number]
+    if not len(axes):
+        return lambda points: np.zeros(len(points))
     spreads = np.subtract(*np.quantile(rows, [0.75, 0.25], axis=0))
     spreads = np.where(spreads > 0, spreads, np.maximum(np.abs(rows).max(axis=0), 1))
+    positive = table.is_number & (rows > 0).all(axis=0)
 
-    # Long secants give an affine map's Jacobian to full precision, once for all rows.
-    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        secants = (transform(rows[0] + np.diag(spreads)) - images[0]) / spreads[:, None]
-        probes = np.r_[rows, [rows[0] + spreads / 2]]
-        moves = transform(probes) - images[0]
-        errors = np.abs((probes - rows[0]) @ secants - moves)
-    if (errors <= AFFINE * np.abs(moves).max(axis=0)).all():
-        _check_invertible(secants[None])
-        return lambda points: np.full(len(points), np.linalg.slogdet(secants).logabsdet)
-
-    positive = (rows > 0).all(axis=0)
-
-    def jacobians(points: Array) -> Array:
+    def derivatives(points: Array) -> Array:
         # A step never crosses zero in a positive column, which may be bound for a logarithm.
         steps = STEP * np.where(positive, np.abs(points), spreads + np.abs(points))
-        columns = []
-        for column, axis in enumerate(np.eye(rows.shape[1])):
-            above, below = points + steps * axis, points - steps * axis
-            run = (above - below)[:, [column]]
-            columns.append((transform(above) - transform(below)) / run)
-        return np.stack(columns, axis=1)
+        sides = [(points + steps * axis, points - steps * axis) for axis in axes]
+        slopes = [(image(a) - image(b)) / (a - b).sum(axis=1, keepdims=True) for a, b in sides]
+        return np.stack(slopes, axis=1)
 
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        _check_invertible(jacobians(rows))
-    only_positive = positive & _refuses(transform, np.where(positive, -rows[:1], rows[:1]))
+        secants = _affine_slopes(image, rows, spreads * table.is_number)
+        jacobians = derivatives if secants is None else lambda _: secants[None]
+        _check_invertible(jacobians(rows), may_mix=not table.is_number.all())
+    only_positive = positive & _refuses(image, np.where(positive, -rows[:1], rows[:1]))
 
     def log_volumes(points: Array) -> Array:
-        outside = (only_positive & (points <= 0)).sum(axis=1) > 0
-        volumes = np.linalg.slogdet(jacobians(np.where(outside[:, None], rows[0], points)))
-        return np.where(outside, -np.inf, volumes.logabsdet)
+        outside = (only_positive & (points <= 0)).any(axis=1)
+        points = np.where(outside[:, None], rows[0], points)
+        slopes, gaps = jacobians(_filled(table, points)), np.isnan(points[:, table.is_number])
+        # An imputed value is scored like any other. A gap that reaches the last step is not.
+        if gaps.any():
+            gaps &= np.isnan(image(points)).any(axis=1, keepdims=True)
+        volumes = np.empty(len(points))
+        for absent in np.unique(gaps, axis=0):
+            alike = (gaps == absent).all(axis=1)
+            present = (slopes[alike] if secants is None else slopes)[:, ~absent]
+            lengths = np.linalg.qr(present.mT, mode="r").diagonal(axis1=1, axis2=2)
+            volumes[alike] = np.log(np.abs(lengths)).sum(axis=1)
+        return np.where(outside, -np.inf, volumes)
 
     return log_volumes
 
 
-def _refuses(transform: Map, rows: Array) -> bool:
+def _affine_slopes(image: Map, rows: Array, steps: Array) -> Array | None:
+    """Return an affine map's Jacobian, which long secants give to full precision, or else None."""
+    moving, origin = steps > 0, image(rows[:1])
+    secants = (image(rows[0] + np.diag(steps)[moving]) - origin) / steps[moving, None]
+    probes = np.r_[np.where(moving, rows, rows[0]), [rows[0] + steps / 2]]
+    moves = image(probes) - origin
+    errors = np.abs((probes - rows[0])[:, moving] @ secants - moves)
+    return secants if (errors <= AFFINE * np.abs(moves).max(axis=0)).all() else None
+
+
+def _refuses(image: Map, rows: Array) -> bool:
     """Tell whether the map raises on rows outside its domain, as the Box-Cox transform does."""
     try:
-        with np.errstate(invalid="ignore"):
-            transform(rows)
+        image(rows)
     except ValueError:
         return True
     return False
 
 
-def _check_invertible(jacobians: Array) -> None:
+def _check_invertible(jacobians: Array, may_mix: bool) -> None:
+    """Refuse a map that loses or adds a dimension. Only mixing with encoded labels may add one."""
+    jacobians = jacobians[..., jacobians.any(axis=(0, 1))]
+    added = jacobians.shape[2] - jacobians.shape[1]
+    if added < 0 or (added and not may_mix):
+        raise ValueError(NOT_INVERTIBLE)
     for axis in (1, 2):
         sizes = np.abs(jacobians).max(axis=axis, keepdims=True)
         if not (np.isfinite(sizes) & (sizes > 0)).all():
             raise ValueError(NOT_INVERTIBLE)
         jacobians = jacobians / sizes
-    folds = np.ptp(np.linalg.slogdet(jacobians).sign) > 0
+    folds = not added and np.ptp(np.linalg.slogdet(jacobians).sign) > 0
     if folds or np.linalg.cond(jacobians).max() > SINGULAR:
         raise ValueError(NOT_INVERTIBLE)

@@ -130,7 +130,7 @@ class DensityDisplay:
         weights = np.ones(len(rows)) if given is None else given / given.max()
         rows, weights = rows[weights > 0], weights[weights > 0]
         box = views(rows, limits, None if given is None else weights, cells=True)
-        scores, levels = log_density(estimator, X), None
+        scores, levels = log_density(estimator, X)[1], None
         if width == 1:
             # Points at the data find the spikes that an even grid would step over.
             at_data, shares = _weighted_sample(rows, weights, grid_resolution)

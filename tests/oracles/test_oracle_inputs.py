@@ -49,6 +49,8 @@ def test_dates_are_refused(call):
     ("call", "message"),
     [
         (lambda: oracles.CrossValidatedKernelRegressor().fit(X, ["a"] * 40), "string to float"),
+        (lambda: oracles.CrossValidatedKernelDensity().fit(X * np.nan), "'x0' has text or gaps"),
+        (lambda: oracles.CrossValidatedKernelRegressor().fit([["a"]] * 40, y), "'x0' has text"),
         (lambda: oracles.KernelOracleRegressor([np.nan], "sine").fit(X, y), "index contains NaN"),
         (
             lambda: oracles.compare_with_oracle({"kernel": density}, truth),

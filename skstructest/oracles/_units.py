@@ -52,7 +52,8 @@ def log_density(estimator: Any, X: Any) -> tuple[Template, Map]:
         return np.asarray(result.toarray() if sparse.issparse(result) else result, dtype=float)
 
     table = Template(X)
-    table = Template(X, [j for j in np.flatnonzero(table.is_number) if _is_label(image, table, j)])
+    numbers = np.flatnonzero(table.is_number).tolist()
+    table = Template(X, [j for j in numbers if _is_label(image, table, j)])
     log_jacobian = _log_jacobian(image, table)
 
     def in_data_units(rows: Array) -> Array:
@@ -108,7 +109,7 @@ def _log_jacobian(image: Map, table: Template) -> Map:
     only_positive = positive & _refuses(image, np.where(positive, -rows[:1], rows[:1]))
 
     def log_volumes(points: Array) -> Array:
-        outside = (only_positive & (points <= 0)).any(axis=1)
+        outside = (only_positive & (points <= 0)).sum(axis=1) > 0
         points = np.where(outside[:, None], rows[0], points)
         slopes, gaps = jacobians(_filled(table, points)), np.isnan(points[:, table.is_number])
         # An imputed value is scored like any other. A gap that reaches the last step is not.
@@ -118,7 +119,7 @@ def _log_jacobian(image: Map, table: Template) -> Map:
         for absent in np.unique(gaps, axis=0):
             alike = (gaps == absent).all(axis=1)
             present = (slopes[alike] if secants is None else slopes)[:, ~absent]
-            lengths = np.linalg.qr(present.mT, mode="r").diagonal(axis1=1, axis2=2)
+            lengths = np.linalg.diagonal(np.linalg.qr(present.mT).R)
             volumes[alike] = np.log(np.abs(lengths)).sum(axis=1)
         return np.where(outside, -np.inf, volumes)
 

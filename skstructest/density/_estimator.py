@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 from sklearn.neighbors import KernelDensity
 from sklearn.utils import check_random_state
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skstructest._saved import Saved
@@ -19,22 +18,19 @@ from skstructest._validation import (
     forget_fit,
     refuse_disguised,
 )
+from skstructest.density._distribution import OneColumnMixin
 from skstructest.density._options import (
-    OneColumnError,
     check_bounds,
     check_parameters,
     check_within,
     is_automatic,
     kernel_density,
 )
-from skstructest.density.classic.fit import fit_classic
 from skstructest.density.joint.fit import fit_joint
 from skstructest.density.univariate.curve import Curve
-from skstructest.density.univariate.fit import curve_from_summary
-from skstructest.density.univariate.summary import Summary, merge, summarise
 
 
-class BlockSteinDensity(DensityMixin, Saved):
+class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
     """Density estimation with nothing to tune, by Stein's blockwise rule.
 
     It takes every argument of :class:`sklearn.neighbors.KernelDensity`. Time and memory grow
@@ -48,6 +44,12 @@ class BlockSteinDensity(DensityMixin, Saved):
         "classic" is Rigollet's estimator as published, for one column.
     bounds : (low, high) or a list of such pairs, one per column, default=None
         Limits outside which there is no mass. None leaves a side open.
+    period : float, default=None
+        For one column of angles or times of day: the length of the cycle, such as 360 or 24.
+        The density's two ends then join.
+    weight_type : {"auto", "frequency", "relative"}, default="auto"
+        Whether ``sample_weight`` counts rows or only compares them. "auto" reads whole numbers
+        on rows that all differ as counts.
     block_parameter : float, default=None
         For "classic": the length of the first block of frequencies, on standardised data.
         The default is log log n, and at least 1.
@@ -78,6 +80,8 @@ class BlockSteinDensity(DensityMixin, Saved):
     ----------
     density_ : object
         The fitted density. With a fixed bandwidth it is the ``KernelDensity``.
+    atoms_ : ndarray of shape (n_atoms, 2)
+        For one column: each value that has a probability of its own, and that probability.
     bandwidth_ : float or "auto"
         The fixed bandwidth, if there is one.
     part_weights_ : dict
@@ -112,6 +116,8 @@ class BlockSteinDensity(DensityMixin, Saved):
         bandwidth: float | str = "auto",
         method: str = "adaptive",
         bounds: Any = None,
+        period: float | None = None,
+        weight_type: str = "auto",
         block_parameter: float | None = None,
         cutoff: float | None = None,
         kernel: str = "gaussian",
@@ -127,6 +133,8 @@ class BlockSteinDensity(DensityMixin, Saved):
         self.bandwidth = bandwidth
         self.method = method
         self.bounds = bounds
+        self.period = period
+        self.weight_type = weight_type
         self.block_parameter = block_parameter
         self.cutoff = cutoff
         self.kernel = kernel
@@ -138,23 +146,6 @@ class BlockSteinDensity(DensityMixin, Saved):
         self.breadth_first = breadth_first
         self.leaf_size = leaf_size
         self.random_state = random_state
-
-    def _has_one_column(self) -> bool:
-        bandwidth = getattr(self, "bandwidth_", self.bandwidth)
-        if not is_automatic(bandwidth) or getattr(self, "n_features_in_", 1) != 1:
-            raise AttributeError("This method needs one column and bandwidth='auto'.")
-        return True
-
-    def _can_stream(self) -> bool:
-        if self.method != "adaptive" or not is_automatic(self.bandwidth):
-            raise AttributeError("This method needs method='adaptive' and bandwidth='auto'.")
-        return self._has_one_column()
-
-    def _is_classic(self) -> bool:
-        fitted = hasattr(self, "density_")
-        if not (hasattr(self, "classic_") if fitted else self.method == "classic"):
-            raise AttributeError("This method needs a fit with method='classic'.")
-        return True
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -179,71 +170,12 @@ class BlockSteinDensity(DensityMixin, Saved):
         if not is_automatic(self.bandwidth):
             self.density_ = kernel_density(self.get_params()).fit(X, sample_weight=weights)
             self.bandwidth_, self.tree_ = self.density_.bandwidth_, self.density_.tree_
-        elif self.method == "classic":
-            _need_one_column(X, "method='classic'", "method='adaptive'")
-            self.classic_ = fit_classic(
-                X[:, 0], weights, block_parameter=self.block_parameter, cutoff=self.cutoff
-            )
-            self.density_ = self.classic_.curve
-            self.block_edges_ = self.classic_.block_edges
-            self.block_weights_ = self.classic_.block_weights
-        elif X.shape[1] == 1:
-            self._absorb(summarise(X[:, 0], weights), bounds)
+        elif X.shape[1] == 1 or self._needs_one_column():
+            self._fit_column(X, weights, bounds)
         else:
             self.density_ = fit_joint(X, weights, bounds, self.random_state)
             self.part_weights_ = self.density_.part_weights
         return self
-
-    @available_if(_can_stream)
-    @all_or_nothing
-    def partial_fit(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> Self:
-        """Add a chunk of one column to the rows seen so far, in bounded memory.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, 1)
-            The chunk. If it is refused, the model stays as it was.
-        y : ignored
-            Accepted for pipelines.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights, on the same scale in every chunk. None gives each row a weight of one.
-
-        Returns
-        -------
-        self
-        """
-        X, weights, bounds = self._check_training(X, sample_weight)
-        _need_one_column(X, "partial_fit", "fit")
-        return self._absorb(summarise(X[:, 0], weights), bounds)
-
-    @available_if(_can_stream)
-    @all_or_nothing
-    def merge(self, other: "BlockSteinDensity") -> Self:
-        """Add the rows that another model of the same column has seen.
-
-        Parameters
-        ----------
-        other : BlockSteinDensity
-            A model fitted to another shard, with the same bounds. It is not changed.
-
-        Returns
-        -------
-        self
-        """
-        check_is_fitted(self)
-        if not hasattr(other, "summary_"):
-            raise ValueError(
-                "merge needs a BlockSteinDensity fitted to one column, with the default method "
-                f"and bandwidth; got {other!r}."
-            )
-        names = [getattr(model, "feature_names_in_", None) for model in (self, other)]
-        if names[0] is not None and names[1] is not None and names[0] != names[1]:
-            raise ValueError(f"Cannot merge models of two columns, {names[0]} and {names[1]}.")
-        if other.density_.bounds != self.density_.bounds:
-            raise ValueError("Cannot merge models with different bounds. Give both the same.")
-        return self._absorb(other.summary_, check_bounds(self.bounds, 1))
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Return the log density at each row. It is finite everywhere within the bounds.
@@ -308,29 +240,14 @@ class BlockSteinDensity(DensityMixin, Saved):
         return self.density_.sample(n_samples, rng)
 
     def pdf(self, X: ArrayLike) -> Array:
-        """Return the density at each row of X, the exponential of `score_samples`."""
-        return np.exp(self.score_samples(X))
+        """Return the density at each row of X, the exponential of `score_samples`.
 
-    @available_if(_has_one_column)
-    def cdf(self, X: ArrayLike) -> Array:
-        """Return the probability of a value at most each of X, of shape (n_samples, 1)."""
-        X = self._check_queries(X)
-        return self.density_.cdf(X[:, 0])
-
-    @available_if(_has_one_column)
-    def ppf(self, q: ArrayLike) -> Array:
-        """Return the quantiles at probabilities q, in the shape of q. It inverts `cdf`."""
+        A model of one column also takes a number or a 1-D array.
+        """
         check_is_fitted(self)
-        q = np.asarray(q, dtype=float)
-        if not ((q >= 0) & (q <= 1)).all():
-            raise ValueError("q must hold probabilities, from 0 to 1.")
-        return self.density_.ppf(q.ravel()).reshape(q.shape)
-
-    @available_if(_is_classic)
-    def signed_density(self, X: ArrayLike) -> Array:
-        """Return Rigollet's raw estimate at each row of X. It can be negative."""
-        X = self._check_queries(X)
-        return self.classic_.signed(X[:, 0])
+        if hasattr(self, "cdf"):
+            return np.exp(self._at(self.density_.log_pdf, X))
+        return np.exp(self.score_samples(X))
 
     def _check_training(
         self, X: ArrayLike, sample_weight: ArrayLike | None
@@ -349,18 +266,3 @@ class BlockSteinDensity(DensityMixin, Saved):
     def _check_rows(self, X: ArrayLike, *, reset: bool) -> Array:
         refuse_disguised(X)
         return validate_data(self, X, dtype=np.float64, reset=reset)
-
-    def _absorb(self, summary: Summary, bounds: Array) -> Self:
-        limits = float(bounds[0, 0]), float(bounds[0, 1])
-        if hasattr(self, "density_"):
-            if not hasattr(self, "summary_") or self.density_.bounds != limits:
-                raise ValueError("The method or bounds changed in mid-stream. Call fit to restart.")
-            summary = merge(self.summary_, summary)
-        self.summary_: Summary = summary
-        self.density_, self.bandwidth_ = curve_from_summary(summary, limits), "auto"
-        return self
-
-
-def _need_one_column(X: Array, feature: str, remedy: str) -> None:
-    if X.shape[1] != 1:
-        raise OneColumnError(f"{feature} takes one column, but X has {X.shape[1]}. Use {remedy}.")

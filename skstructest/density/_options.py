@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.neighbors import KernelDensity
 from sklearn.utils import check_random_state
 
+from skstructest._table.rows import WEIGHT_TYPES
 from skstructest._typing import Array
-from skstructest._validation import check_option
+from skstructest._validation import check_option, check_positive
 
 EUCLIDEAN = ("euclidean", "l2", "minkowski", "p")
 KERNELS = ("gaussian", "tophat", "epanechnikov", "exponential", "linear", "cosine")
@@ -34,6 +35,7 @@ def kernel_density(params: dict[str, Any]) -> KernelDensity:
 def check_parameters(params: dict[str, Any]) -> None:
     """Refuse bad parameters, and any that would have to be ignored."""
     check_option("method", params["method"], ("adaptive", "classic"))
+    check_option("weight_type", params["weight_type"], WEIGHT_TYPES)
     check_random_state(params["random_state"])
     classic, bandwidth = params["method"] == "classic", params["bandwidth"]
     for name in ("block_parameter", "cutoff"):
@@ -41,6 +43,10 @@ def check_parameters(params: dict[str, Any]) -> None:
             raise ValueError(f"{name} belongs to method='classic'. Set that, or leave {name} out.")
     if params["bounds"] is not None and (classic or not is_automatic(bandwidth)):
         raise ValueError("bounds need method='adaptive' and bandwidth='auto', the defaults.")
+    if params["period"] is not None:
+        check_positive("period", params["period"])
+        if classic or not is_automatic(bandwidth) or params["bounds"] is not None:
+            raise ValueError("period needs the default method and bandwidth, and no bounds.")
     if isinstance(bandwidth, str):
         check_option("A named bandwidth", bandwidth, ("auto", "scott", "silverman"))
     if not is_automatic(bandwidth):

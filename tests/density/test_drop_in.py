@@ -78,7 +78,7 @@ def test_another_kernel_or_metric_asks_for_a_bandwidth(params):
 def test_one_column_methods_say_so(name):
     with pytest.raises(AttributeError, match=name) as caught:
         getattr(BlockSteinDensity().fit(ROWS), name)
-    assert "one column" in str(caught.value.__cause__)
+    assert "one column" in str(caught.value)
 
 
 def test_one_search_in_a_pipeline_compares_stein_with_kernels():

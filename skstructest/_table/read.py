@@ -124,7 +124,7 @@ def read_labels(y: Any, n_rows: int, name: str = "y") -> tuple[Array, Array]:
         _refuse_gaps(cells != cells, name)
         return np.unique(cells, return_inverse=True)
     column = Column(cells)
-    levels = _sorted(columns.tally(name, column))
+    levels = sort_levels(columns.tally(name, column))
     places = columns.codes(name, column, levels)
     _refuse_gaps(np.isnan(places), name)
     is_text = any(isinstance(level, str) for level in levels)
@@ -207,10 +207,11 @@ def _levels(name: str, column: Column, declared: bool) -> tuple[Any, ...] | None
     tally = columns.tally(name, column)
     if not declared:
         refuse_misread(name, tally)
-    levels = _sorted(tally)
+    levels = sort_levels(tally)
     warn_of_case(name, levels)
     return levels
 
 
-def _sorted(levels: Iterable[Any]) -> tuple[Any, ...]:
+def sort_levels(levels: Iterable[Any]) -> tuple[Any, ...]:
+    """Return the levels in order, numbers before text."""
     return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))

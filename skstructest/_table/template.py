@@ -1,5 +1,6 @@
 """A user's table as an array that can be changed, and turned back into a table of its kind."""
 
+from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from skstructest._table import columns
-from skstructest._table.read import open_table, split_columns
+from skstructest._table.read import open_table, sort_levels, split_columns
 from skstructest._table.schema import column_names
 from skstructest._typing import Array
 
@@ -29,14 +30,16 @@ class Template:
         )
         self.values = np.empty(self.table.shape)
         self.is_number = np.ones(len(self.names), dtype=bool)
+        self.levels: dict[int, dict[int, Any]] = {}  # each column's label by code, without gaps
         for j, column in enumerate(split_columns(self.table)):
             if isinstance(column.cells, np.ndarray) and j not in labels:
                 self.values[:, j] = column.cells
                 continue
-            levels = tuple(columns.tally(self.names[j], column))
+            levels = sort_levels(columns.tally(self.names[j], column))
             codes = columns.codes(self.names[j], column, levels)
             _, firsts, places = np.unique(codes, return_index=True, return_inverse=True)
             self.values[:, j], self.is_number[j] = firsts[places], False
+            self.levels[j] = dict(zip(firsts.tolist(), levels, strict=False))
         if (infinite := np.isinf(self.values).any(axis=0)).any():
             raise columns.infinity_error(self.names[infinite.argmax()])
 
@@ -56,6 +59,13 @@ class Template:
                 else nw.maybe_reset_index(series[cells.astype(np.intp)])
             )
         return nw.from_dict(built, backend=backend).to_native()
+
+    def commonest(self, column: int, most: int, *, gaps: bool = False) -> list[int]:
+        """Return the codes of a column's commonest labels, in the order of the labels."""
+        levels = self.levels[column]
+        counts = Counter(self.values[:, column].astype(int).tolist())
+        codes = [code for code, _ in counts.most_common() if gaps or code in levels][:most]
+        return [code for code in [*levels, *set(codes) - set(levels)] if code in codes]
 
     @cached_property
     def typical(self) -> Array:

@@ -7,3 +7,4 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Seed: TypeAlias = int | np.random.RandomState | None
+Random: TypeAlias = np.random.Generator | np.random.RandomState

@@ -41,10 +41,9 @@ def count_rows(
         weights = counts = np.diff(starts, append=len(order)).astype(float)
     else:
         given = given[order]
-        is_table = len(starts) == len(order) and not np.any(given % 1)
         relative = given / given.max()
         weights = np.add.reduceat(relative, starts)
-        if weight_type == "frequency" or (weight_type == "auto" and is_table):
+        if are_frequencies(given, len(starts), weight_type):
             counts = np.add.reduceat(given, starts)
         else:
             shares = relative / np.repeat(weights, np.diff(starts, append=len(order)))
@@ -53,6 +52,13 @@ def count_rows(
     if weight_type != "frequency" and counts.max() > 1:
         counts = independent_counts([column[first] for column in columns], counts)
     return Rows(first, weights * (effective_size(weights, counts) / weights.sum()), counts)
+
+
+def are_frequencies(weights: Array, n_distinct: int, weight_type: str) -> bool:
+    """Tell whether positive weights count rows, given how many of their rows differ."""
+    if weight_type == "auto":
+        return n_distinct == len(weights) and not np.any(weights % 1) and weights.max() < 2**53
+    return weight_type == "frequency"
 
 
 def sort_rows(columns: Sequence[Array] | Array, rows: Array | None = None) -> tuple[Array, Array]:

@@ -10,13 +10,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from skstructest._table.read import encode, open_table
+from skstructest._table.rows import are_frequencies
 from skstructest._table.schema import Schema
 from skstructest._typing import Array
-from skstructest._validation import all_or_nothing
+from skstructest._validation import all_or_nothing, check_coverage
 from skstructest.density._options import OneColumnError, check_bounds, is_automatic
 from skstructest.density.classic.fit import fit_classic
-from skstructest.density.univariate.fit import curve_from_summary
-from skstructest.density.univariate.summary import Summary, merge, summarise
+from skstructest.density.univariate import summaries
+from skstructest.density.univariate.column import Column, wrap
+from skstructest.density.univariate.fit import fit_tally
+from skstructest.density.univariate.tally import Tally, merge, tally_rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -76,29 +79,91 @@ class OneColumnMixin:
     block_parameter: float | None
     cutoff: float | None
     density_: Any
+    tally_: Tally
     bandwidth_: float | str
     schema_: Schema
     # The estimator's readers. The first returns the rows, their weights and each column's bounds.
     _check_training: Callable[..., tuple[Array, Array | None, Array]]
     _check_queries: Callable[..., Array]
 
+    @property
+    def atoms_(self) -> Array:
+        """Each value that has a probability of its own, beside that probability."""
+        if not isinstance(getattr(self, "density_", None), Column):
+            raise AttributeError("atoms_ needs a model fitted to one column of numbers.")
+        return np.column_stack(self.density_.atoms[:2])
+
     @_unless(_no_distribution)
     def cdf(self, X: ArrayLike) -> Array:
         """Return the probability of a value at most each of X, a number, 1-D array or column."""
-        check_is_fitted(self)
-        return self._at(self.density_.cdf, X)
+        return self._at(self._column().cdf, X)
+
+    @_unless(_no_distribution)
+    def sf(self, X: ArrayLike) -> Array:
+        """Return the probability of a value above each of X, accurate far into the tail."""
+        return self._at(self._column().sf, X)
 
     @_unless(_no_distribution)
     def ppf(self, q: ArrayLike) -> Array:
         """Return the quantiles at probabilities q, in the shape of q. It inverts `cdf`."""
-        check_is_fitted(self)
-        return _at_levels(self.density_.ppf, q)
+        return _at_levels(self._column().ppf, q)
+
+    @_unless(_no_distribution)
+    def isf(self, q: ArrayLike) -> Array:
+        """Return the values exceeded with probabilities q, in the shape of q. It inverts `sf`."""
+        return _at_levels(self._column().isf, q)
+
+    @_unless(_no_distribution)
+    def mean(self) -> float:
+        """Return the mean of the values as recorded. With a period it is the mean direction."""
+        return summaries.mean_and_std(self._column())[0]
+
+    @_unless(_no_distribution)
+    def std(self) -> float:
+        """Return the standard deviation. With a period, distances take the shorter way round."""
+        return summaries.mean_and_std(self._column())[1]
+
+    @_unless(_no_distribution)
+    def var(self) -> float:
+        """Return the variance, the square of `std`."""
+        std = self.std()
+        return std * std
+
+    @_unless(_no_distribution)
+    def entropy(self) -> float:
+        """Return the differential entropy of `pdf`, in nats."""
+        return summaries.entropy(self._column())
+
+    @_unless(_no_distribution)
+    def modes(self) -> Array:
+        """Return the atoms and the peaks of the density, in increasing order.
+
+        A peak that stands above its surroundings by less than 1% of the highest is left out.
+        """
+        return summaries.modes(self._column())
+
+    @_unless(_no_distribution)
+    def highest_density_region(self, coverage: float = 0.95) -> Array:
+        """Return the shortest set of intervals that holds a share of the probability.
+
+        Parameters
+        ----------
+        coverage : float, default=0.95
+            The share, between 0 and 1. An atom is held whole, so the region may hold more.
+
+        Returns
+        -------
+        ndarray of shape (n_intervals, 2)
+            The ends of each interval, in increasing order. They are equal for a lone atom.
+        """
+        check_coverage(coverage)
+        return summaries.highest_density_region(self._column(), coverage)
 
     @_unless(_not_classic)
     def signed_density(self, X: ArrayLike) -> Array:
         """Return Rigollet's raw estimate at each of X. It can be negative."""
         check_is_fitted(self)
-        return self._at(self.classic_.signed, X)
+        return self._at(lambda x: self.classic_.signed(x.astype(float)), X)
 
     @_unless(_no_stream)
     @all_or_nothing
@@ -137,7 +202,7 @@ class OneColumnMixin:
         self
         """
         check_is_fitted(self)
-        if not hasattr(other, "summary_"):
+        if not hasattr(other, "tally_"):
             raise ValueError(
                 "merge needs a BlockSteinDensity fitted to one column, with the default method "
                 f"and bandwidth; got {other!r}."
@@ -145,9 +210,11 @@ class OneColumnMixin:
         names = [getattr(model, "feature_names_in_", None) for model in (self, other)]
         if names[0] is not None and names[1] is not None and names[0] != names[1]:
             raise ValueError(f"Cannot merge models of two columns, {names[0]} and {names[1]}.")
-        if other.density_.bounds != self.density_.bounds:
-            raise ValueError("Cannot merge models with different bounds. Give both the same.")
-        return self._absorb(other.summary_, check_bounds(self.bounds, 1))
+        if _support(other.density_) != _support(self.density_):
+            raise ValueError(
+                "Cannot merge models whose bounds or periods differ. Give both the same."
+            )
+        return self._absorb(other.tally_, check_bounds(self.bounds, 1))
 
     def _needs_one_column(self) -> bool:
         """Tell whether the parameters ask for `_fit_column`, whatever the table is."""
@@ -160,26 +227,45 @@ class OneColumnMixin:
                 "partial_fit, period and method='classic' take one column of numbers, but X has "
                 f"{X.shape[1] if X.shape[1] > 1 else 'categories'}. Use fit, with the defaults."
             )
-        x = X[:, 0].astype(float)
+        x = X[:, 0]
         if self.method == "adaptive":
-            return self._absorb(summarise(x, weights), bounds)
+            if hasattr(self, "tally_") and np.isnan(x).all():
+                return self
+            counts = None
+            if weights is not None and (used := (weights > 0) & ~np.isnan(x)).any():
+                is_table = are_frequencies(weights[used], len(np.unique(x[used])), self.weight_type)
+                counts = weights if is_table else None
+            x = x if self.period is None else wrap(x, self.period)
+            return self._absorb(tally_rows(x, weights, counts), bounds)
+        present = ~np.isnan(x)
         self.classic_ = fit_classic(
-            x, weights, block_parameter=self.block_parameter, cutoff=self.cutoff
+            x[present].astype(float),
+            None if weights is None else weights[present],
+            block_parameter=self.block_parameter,
+            cutoff=self.cutoff,
+            weight_type=self.weight_type,
         )
-        self.density_, self.bandwidth_ = self.classic_.curve, "auto"
+        self.density_, self.bandwidth_ = Column(self.classic_.curve), "auto"
         self.block_edges_ = self.classic_.block_edges
         self.block_weights_ = self.classic_.block_weights
         return self
 
-    def _absorb(self, summary: Summary, bounds: Array) -> Self:
+    def _absorb(self, tally: Tally, bounds: Array) -> Self:
         limits = float(bounds[0, 0]), float(bounds[0, 1])
         if hasattr(self, "density_"):
-            if not hasattr(self, "summary_") or self.density_.bounds != limits:
-                raise ValueError("The method or bounds changed in mid-stream. Call fit to restart.")
-            summary = merge(self.summary_, summary)
-        self.summary_: Summary = summary
-        self.density_, self.bandwidth_ = curve_from_summary(summary, limits), "auto"
+            if not hasattr(self, "tally_") or _support(self.density_) != (self.period or limits):
+                raise ValueError(
+                    "This model cannot resume: it is a marginal, or its method, bounds or period "
+                    "changed in mid-stream. Call fit to restart."
+                )
+            tally = merge(self.tally_, tally)
+        self.tally_, self.bandwidth_ = tally, "auto"
+        self.density_ = fit_tally(tally, limits, self.period)
         return self
+
+    def _column(self) -> Column:
+        check_is_fitted(self)
+        return self.density_
 
     def _at(self, function: Callable[[Array], Array], X: Any) -> Array:
         """Apply a function of one column's values to a number, a 1-D array or a table."""
@@ -190,6 +276,10 @@ class OneColumnMixin:
             # The reader knows every kind of gap, and refuses dates and text.
             values = encode(open_table(values.reshape(-1, 1)), Schema.of_numbers(1))
         return function(values.ravel()).reshape(np.shape(X))[()]
+
+
+def _support(column: Column) -> float | tuple[float, float]:
+    return column.period or column.bounds
 
 
 def _at_levels(function: Callable[[Array], Array], q: ArrayLike) -> Array:

@@ -27,7 +27,7 @@ from skstructest.density._options import (
     kernel_density,
 )
 from skstructest.density.joint.fit import fit_joint
-from skstructest.density.univariate.curve import Curve
+from skstructest.density.univariate.column import Column
 
 
 class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
@@ -235,8 +235,8 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
         check_is_fitted(self)
         check_count("n_samples", n_samples, least=0)
         rng = check_random_state(random_state)
-        if isinstance(self.density_, Curve):
-            return self.density_.ppf(rng.random_sample((n_samples, 1)))
+        if isinstance(self.density_, Column):
+            return self.density_.sample(n_samples, rng)[:, None]
         return self.density_.sample(n_samples, rng)
 
     def pdf(self, X: ArrayLike) -> Array:

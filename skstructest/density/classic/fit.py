@@ -44,16 +44,25 @@ class ClassicFit:
 
 
 def fit_classic(
-    x: Array, weights: Array | None, *, block_parameter: float | None, cutoff: float | None
+    x: Array,
+    weights: Array | None,
+    *,
+    block_parameter: float | None,
+    cutoff: float | None,
+    weight_type: str = "auto",
 ) -> ClassicFit:
     """Fit the estimator. ``cutoff`` is the last block edge, in radians per spread of ``x``."""
     if weights is None:
         weights = np.ones(len(x))
+    if not weights.any():
+        raise ValueError("X holds no value that has weight, only gaps (NaN). Pass some numbers.")
     x, weights = x[weights > 0], weights[weights > 0]
     masses = weights / weights.max()
     masses /= masses.sum()
     # Whole weights count rows, as far as floating point can count. Others are relative.
     counts_rows = weights.max() < 2**53 and (weights == weights.round()).all()
+    if weight_type != "auto":
+        counts_rows = weight_type == "frequency"
     size = float(weights.sum() if counts_rows else 1 / (masses @ masses))
     edges = weakly_geometric_edges(size, block_parameter, cutoff)
 

@@ -1,124 +1,116 @@
-"""The default estimate for one column: split off what cannot be smoothed, and smooth the rest."""
-
-from dataclasses import replace
+"""The default estimate for one column: read how it was recorded, and smooth what is no atom."""
 
 import numpy as np
 
+from skstructest._table.grids import cells
+from skstructest._table.resolution import Atoms, Reading, Recording, Rounding, read_values
 from skstructest._typing import Array
-from skstructest.density.univariate.curve import TAIL_POWER, UNBOUNDED, Bounds, Curve, mix
-from skstructest.density.univariate.histogram import Histogram, interpolate, running_total
-from skstructest.density.univariate.lattice import FEW_VALUES, row_mass
-from skstructest.density.univariate.stack import FOLDS, stacked_curve
-from skstructest.density.univariate.summary import Summary, summarise
-from skstructest.density.univariate.ties import Heap, untie
-from skstructest.density.univariate.warps import AXIS_FLOATS
+from skstructest.density.univariate.column import Column
+from skstructest.density.univariate.curve import UNBOUNDED, Bounds, Curve
+from skstructest.density.univariate.histogram import Histogram, add, round_off
+from skstructest.density.univariate.islands import circle_curve, line_curve
+from skstructest.density.univariate.stack import Rule
+from skstructest.density.univariate.tally import Tally, tally_rows
 
-# A gap parts two islands if it is this many times as long as the rows beside it take up. Those
-# rows are a share of the sample, and enough that chance makes no such gap.
-VAST_GAP = 20
-BESIDE_SHARE, BESIDE_ROWS = 0.002, 10
-# A lone value is known only to within a share of its distance from the other rows.
-LONE_WIDTH = 0.1
-# A heap's width, as a share of the other rows' interquartile range: narrow, yet visible in a plot.
+
+def fit_column(
+    values: Array,
+    weights: Array | None = None,
+    counts: Array | None = None,
+    bounds: Bounds = UNBOUNDED,
+    *,
+    rule: Rule | None = None,
+) -> Column:
+    """Estimate the law of a sample, in which each weight is shared by a count of observations.
+
+    A ``rule`` that smooths binned masses, given their variances, replaces Stein's.
+    """
+    return fit_tally(tally_rows(values, weights, counts), bounds, rule=rule)
+
+
+def fit_tally(
+    tally: Tally, bounds: Bounds, period: float | None = None, *, rule: Rule | None = None
+) -> Column:
+    """Estimate the law of a tallied sample. With a period, its values lie within one cycle."""
+    pooled = [] if tally.pooled is None else [tally.pooled]
+    others = sum(part.masses.sum() for part in pooled), sum(part.variances.sum() for part in pooled)
+    reading = read_values(tally.values, tally.masses, tally.counts, others)
+    if pooled:
+        reading = reading._replace(step=0.0)
+    parts, roundings = _spread_layers(
+        reading, [_within(part, bounds) for part in pooled], tally, bounds
+    )
+    atoms = reading.atoms
+    share = sum(part.masses.sum() for part in parts)
+    if not parts:
+        # With nothing but atoms, one more row could still be new, and would lie among them.
+        share = 1 / (tally.counts.sum() + 1)
+        atoms = atoms._replace(masses=atoms.masses * (1 - share))
+        even = np.ones(len(atoms.values))
+        parts = [Histogram(atoms.values, atoms.values, even, even)]
+    sample = add(parts)
+    sample = sample.scaled(1 / sample.masses.sum())
+    if period is None:
+        curve = line_curve(sample, bounds, atoms.values, rule)
+        limits, replacements = _limits(tally, atoms, bounds)
+    else:
+        curve, limits, replacements = circle_curve(sample, period, rule), UNBOUNDED, UNBOUNDED
+    recording = Recording(
+        reading.step, reading.origin, roundings, tally.decimals, limits, replacements
+    )
+    return Column(curve, float(share), atoms, recording, period)
+
+
+def _spread_layers(
+    reading: Reading, parts: list[Histogram], tally: Tally, bounds: Bounds
+) -> tuple[list[Histogram], tuple[Rounding, ...]]:
+    """Spread each layer over its cells, and note what share of the rows there it holds."""
+    roundings = []
+    for layer, variances in reading.layers:
+        spread = Histogram(layer.values, layer.values, layer.masses, variances)
+        if layer.steps.any():
+            lows, highs = cells(layer.values, layer.steps)
+            spread = spread._replace(lows=lows, highs=highs)
+            if not reading.step or layer.steps[0] != reading.step:
+                if parts:
+                    # Coarser cells do not reach past the rows that were recorded more finely.
+                    spread = _within(
+                        spread, (tally.ends[0] - reading.step / 2, tally.ends[1] + reading.step / 2)
+                    )
+                edges = np.array([spread.lows, spread.highs])
+                finer = sum(np.diff(part.below(edges)[0], axis=0)[0] for part in parts)
+                roundings.append(
+                    Rounding(layer.values, *edges, layer.masses / (layer.masses + finer))
+                )
+            spread = round_off(_within(spread, bounds))
+        parts = [*parts, spread]
+    return parts, tuple(roundings)
+
+
+def _within(sample: Histogram, bounds: Bounds) -> Histogram:
+    return sample._replace(lows=sample.lows.clip(*bounds), highs=sample.highs.clip(*bounds))
+
+
+def _limits(tally: Tally, atoms: Atoms, bounds: Bounds) -> tuple[Bounds, Bounds]:
+    """Return what no draw may pass, and what it is recorded as if it does.
+
+    A column stops at an atom on its end. Otherwise it keeps its sign, and its bounds.
+    """
+    low, high = tally.ends
+    floor = (
+        low if low in atoms.values else max(bounds[0], min(low, 5e-324) if low >= 0 else -np.inf)
+    )
+    ceiling = (
+        high
+        if high in atoms.values
+        else min(bounds[1], max(high, -5e-324) if high <= 0 else np.inf)
+    )
+    return (floor, ceiling), (low, high)
+
+
 HEAP_WIDTH = 0.02
-# The mass past each side of a heap or bump. It only has to keep the scores finite.
-SPILL = 1e-3
-# A relative change in height that is not worth a knot.
-NEGLIGIBLE = 1e-4
-# A few classes leave a row's mass, and at most this, to classes that were not seen.
-UNSEEN = 0.04
-# Where a bump's knots lie, in units of its scale.
-BUMP_KNOTS = np.sinh(np.linspace(-3.5, 3.5, 141))
-# No peak is narrower than this many floats.
-LEAST_FLOATS = 16
-# An island that spans fewer floats than this shows no shape.
-SHAPELESS_FLOATS = 256
 
 
 def fit_curve(x: Array, weights: Array | None = None, bounds: Bounds = UNBOUNDED) -> Curve:
-    """Estimate the density of a sample."""
-    return curve_from_summary(summarise(x, weights), bounds)
-
-
-def curve_from_summary(summary: Summary, bounds: Bounds) -> Curve:
-    """Estimate the density of a summarised sample."""
-    sample, heaps = untie(summary, bounds)
-    islands = split_islands(sample.between(0, len(sample.masses)))
-    shares = np.array([island.masses.sum() for island in islands])
-    places = np.array([*(island.edges[0] for island in islands), *(heap.value for heap in heaps)])
-    classes = summary.pooled is None and len(summary.values) <= FEW_VALUES
-    unseen = min(row_mass(summary.masses), UNSEEN) if classes else 0
-    curves = [
-        _island_curve(island.scaled(1 / share), places, unseen, bounds)
-        for island, share in zip(islands, shares, strict=True)
-    ]
-    spread = np.ptp(curves[shares.argmax()].ppf(np.array([0.25, 0.75])))
-    curves += [_heap_curve(heap, spread, bounds) for heap in heaps]
-    whole = mix(curves, np.r_[shares, [heap.mass for heap in heaps]], bounds)
-    return whole if len(curves) == 1 else whole.thinned(NEGLIGIBLE)
-
-
-def split_islands(sample: Histogram) -> list[Histogram]:
-    """Cut a sample at its vast gaps, so that outliers and distant modes get their own axes."""
-    edges, rows = sample.edges, running_total(sample.counts)
-    # Two rows at least, to show a spacing. The extra lands within a row, and not on a gap.
-    beside = max(BESIDE_SHARE * rows[-1], min(BESIDE_ROWS, rows[-1] / 2), 2) + 0.01
-    filled = np.flatnonzero(sample.counts)
-    skips = np.diff(filled) > 1
-    starts, stops = filled[:-1][skips] + 1, filled[1:][skips]
-    reach = rows[starts] + [[-beside], [beside]]
-    spans = np.abs(interpolate(reach, rows, edges) - [edges[starts], edges[stops]])
-    spans[(reach < 0) | (reach > rows[-1])] = np.inf
-    cuts = starts[edges[stops] - edges[starts] > VAST_GAP * spans.min(axis=0)]
-    if not len(cuts):
-        return [sample]
-    parts = zip(np.r_[0, cuts], np.r_[cuts, len(sample.masses)], strict=True)
-    islands = [sample.between(a, b) for a, b in parts]
-    return [piece for island in islands for piece in split_islands(island)]
-
-
-def _island_curve(island: Histogram, places: Array, unseen: float, bounds: Bounds) -> Curve:
-    """Smooth an island and leave the share ``unseen`` to a bump, or all if its rows are too few."""
-    length, resolution = np.ptp(island.edges), np.spacing(abs(island.edges[0]))
-    if island.counts.sum() < FOLDS - 0.5 or length < SHAPELESS_FLOATS * resolution:
-        return _bump(island, places, bounds)
-    fit = stacked_curve if length > AXIS_FLOATS * resolution else _stacked_near_zero
-    smooth = fit(island, bounds)
-    return mix([smooth, _bump(island, places, bounds)], np.array([1 - unseen, unseen]), bounds)
-
-
-def _stacked_near_zero(island: Histogram, bounds: Bounds) -> Curve:
-    """Smooth an island where floats are dense enough for bins, and move the curve back."""
-    start = island.edges[0]
-    moved = replace(island, edges=island.edges - start)
-    curve = stacked_curve(moved, (bounds[0] - start, bounds[1] - start))
-    knots, first = np.unique((curve.knots + start).clip(*bounds), return_index=True)
-    return Curve(knots, curve.heights[first], curve.tail_scales, bounds).normalised()
-
-
-def _bump(island: Histogram, places: Array, bounds: Bounds) -> Curve:
-    """Return a Student's t bump, widened as a prediction from few rows is."""
-    start, length = island.edges[0], np.ptp(island.edges)
-    offsets = (island.edges[:-1] + np.diff(island.edges) / 2 - start) / length
-    centre, freedom = island.masses @ offsets, max(island.size - 1, 1)
-    scale = length * np.sqrt(island.masses @ (offsets - centre) ** 2 * (1 + 2 / freedom))
-    if len(island.masses) == 1:
-        distances = np.abs(places - start)
-        # A constant column has no scale of its own, so it takes its unit.
-        scale = LONE_WIDTH * distances[distances > 0].min() if distances.any() else 1
-    scale = max(min(scale, bounds[1] - bounds[0]), _least_width(start))
-    centre = start + length * centre
-    knots = np.unique((centre + scale * BUMP_KNOTS).clip(*bounds))
-    # Its tails are those of every curve, whatever the number of rows.
-    heights = (1 + ((knots - centre) / scale) ** 2 / TAIL_POWER) ** (-(TAIL_POWER + 1) / 2)
-    return Curve.through(knots, heights, SPILL, bounds)
-
-
-def _heap_curve(heap: Heap, spread: float, bounds: Bounds) -> Curve:
-    width = max(heap.width or HEAP_WIDTH * spread, _least_width(heap.value))
-    knots = (heap.value + width * np.array([-0.5, 0.5])).clip(*bounds)
-    return Curve.through(knots, np.ones(2), SPILL, bounds)
-
-
-def _least_width(value: float) -> float:
-    return LEAST_FLOATS * np.spacing(abs(value))
+    """Estimate the smooth part of a sample's law."""
+    return fit_column(x, weights, bounds=bounds).curve

@@ -1,65 +1,72 @@
 """A sample as masses in uneven bins, each with the variance that sampling gives it."""
 
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from skstructest._typing import Array
 
-# The widest bins, up to this share of those kept, survive coarsening whole. They are the gaps
-# before outliers and between modes, which must not be filled in.
-GAP_SHARE = 1 / 16
+# Pieces into which all the cells of a grid are cut: finer than the bins they are smoothed on.
+PIECES = 2**11
 
 
-@dataclass(frozen=True, eq=False)
-class Histogram:
-    """Mass spread evenly within each bin. A single value is a bin one float wide."""
+class Histogram(NamedTuple):
+    """Mass spread evenly within each of some sorted bins. An exact value's bin has no width."""
 
-    edges: Array
+    lows: Array
+    highs: Array
     masses: Array
     variances: Array
-
-    @classmethod
-    def of_runs(cls, lows: Array, highs: Array, masses: Array, variances: Array) -> Self:
-        """Fill sorted, closed intervals and leave the gaps between them empty."""
-        # Intervals that meet may overlap by a rounding error.
-        edges = np.maximum.accumulate(np.c_[lows, np.nextafter(highs, np.inf)].ravel())
-        amounts = np.zeros((2, len(edges) - 1))
-        amounts[:, ::2] = masses, variances
-        return cls(edges, *amounts)
 
     @property
     def size(self) -> float:
         """The number of equally weighted observations that would be as precise."""
-        return self.masses.sum() ** 2 / self.variances.sum()
+        return float(self.masses.sum() ** 2 / self.variances.sum())
 
     @property
-    def counts(self) -> Array:
-        """The same number for each bin alone."""
-        noisy = self.variances > 0
-        return np.divide(self.masses**2, self.variances, out=np.zeros(len(noisy)), where=noisy)
+    def ends(self) -> Array:
+        """The least and the greatest value."""
+        return np.array([self.lows[0], self.highs[-1]])
 
     def scaled(self, factor: float) -> "Histogram":
         """Multiply the masses by a factor."""
-        return Histogram(self.edges, self.masses * factor, self.variances * factor**2)
+        return Histogram(self.lows, self.highs, self.masses * factor, self.variances * factor**2)
 
-    def between(self, start: int, stop: int) -> "Histogram":
-        """Keep a range of bins, less any empty ones at its ends."""
-        first, last = start + np.flatnonzero(self.counts[start:stop])[[0, -1]]
-        kept = slice(first, last + 1)
-        return Histogram(self.edges[first : last + 2], self.masses[kept], self.variances[kept])
+    def moved(self, shift: float, unit: float = 1.0) -> "Histogram":
+        """Subtract a shift from the values, and divide them by a unit."""
+        return self._replace(lows=(self.lows - shift) / unit, highs=(self.highs - shift) / unit)
+
+    def select(self, bins: slice | Array) -> "Histogram":
+        """Keep some of the bins."""
+        return Histogram(*(field[bins] for field in self))
+
+    def below(self, x: Array) -> Array:
+        """Return the mass and, stacked on it, the variance below each of x."""
+        place = np.searchsorted(self.highs[:-1], x)
+        low, high = self.lows[place], self.highs[place]
+        share = np.divide(
+            x.clip(low, high) - low, high - low, out=1.0 * (x > low), where=high > low
+        )
+        amounts = np.array([self.masses, self.variances])
+        return amounts.cumsum(axis=1).take(place, axis=1) - (1 - share) * amounts.take(
+            place, axis=1
+        )
 
     def quantiles(self, levels: Array) -> Array:
-        """Return the values below which lie the given shares of the mass."""
-        cumulative = running_total(self.masses)
-        # A level that falls between two rows takes the lower, whichever way the sums round.
-        return interpolate(levels * cumulative[-1] * (1 - 1e-10), cumulative, self.edges)
+        """Return the values below which lie shares of the mass, moving smoothly between rows."""
+        totals = self.masses.cumsum()
+        middles = self.lows + (self.highs - self.lows) / 2
+        places = np.concatenate([self.lows[:1], middles, self.highs[-1:]])
+        shares = np.concatenate([[0], totals - self.masses / 2, totals[-1:]])
+        return interpolate(levels * totals[-1], shares, places)
 
 
 def running_total(amounts: Array) -> Array:
     """Return cumulative sums along the last axis, starting from zero."""
-    return np.concatenate([np.zeros((*amounts.shape[:-1], 1)), amounts.cumsum(axis=-1)], axis=-1)
+    totals = np.zeros((*amounts.shape[:-1], amounts.shape[-1] + 1))
+    amounts.cumsum(axis=-1, out=totals[..., 1:])
+    return totals
 
 
 def interpolate(x: Array, knots: Array, values: Array) -> Array:
@@ -71,56 +78,61 @@ def interpolate(x: Array, knots: Array, values: Array) -> Array:
     return first + share * (values.take(segment + 1, axis=-1) - first)
 
 
-def rebin(edges: Array, amounts: Array, new_edges: Array) -> Array:
-    """Share out each row of ``amounts`` among new bins."""
-    return np.maximum(np.diff(interpolate(new_edges, edges, running_total(amounts))), 0)
-
-
 def add(histograms: list[Histogram]) -> Histogram:
     """Sum histograms, keeping the edges of all."""
     if len(histograms) == 1:
         return histograms[0]
-    edges = np.unique(np.concatenate([part.edges for part in histograms]))
-    return Histogram(edges, *np.sum([_refine(part, edges) for part in histograms], axis=0))
+    # An exact value becomes a bin one float wide.
+    ends = [
+        (h.lows, np.where(h.highs > h.lows, h.highs, np.nextafter(h.lows, np.inf)))
+        for h in histograms
+    ]
+    edges = np.unique(np.concatenate([end for pair in ends for end in pair]))
+    amounts = np.zeros((2, len(edges) - 1))
+    for part, (lows, highs) in zip(histograms, ends, strict=True):
+        owner = np.searchsorted(highs[:-1], edges[1:])
+        inside = (edges[:-1] >= lows[owner]) & (edges[1:] <= highs[owner])
+        shares = inside * np.diff(edges) / (highs - lows)[owner]
+        amounts += shares * np.array([part.masses[owner], part.variances[owner]])
+    return Histogram(edges[:-1], edges[1:], *amounts).select(amounts[1] > 0)
 
 
-def _refine(histogram: Histogram, edges: Array) -> Array:
-    """Share masses and variances among finer bins, sloping each bin towards its neighbours.
+def coarsen(histogram: Histogram, n_runs: int) -> Histogram:
+    """Join bins into runs, which are short in the tails and are cut at any wide gap.
 
-    Flat bins would blur a stream a little with every chunk.
+    At most three times ``n_runs`` bins are left.
     """
-    masses, widths = histogram.masses, np.diff(histogram.edges)
-    numbers = np.arange(len(masses) + 1.0)
-    position = interpolate(edges, histogram.edges, numbers)
-    own = np.minimum(position.astype(int), len(masses) - 1)
-    share = position - own
-    beside = (own + np.array([[-1], [1]])).clip(0, len(masses) - 1)
-    with np.errstate(all="ignore"):
-        narrower = widths[own] / widths[beside]
-        rise = (masses[beside] / masses[own] * narrower - 1) / (1 + 1 / narrower)
-    # Within these limits the density stays positive.
-    left, right = np.nan_to_num(rise).clip(-1, 1)
-    position += share * (1 - share) * (left * (1 - share) - right * share)
-    return rebin(numbers, np.array([masses, histogram.variances]), position)
+    lows, highs, masses, variances = histogram
+    totals = masses.cumsum()
+    levels = totals[-1] * np.sin(np.pi / 2 * (np.arange(n_runs) + np.sqrt(0.5)) / n_runs) ** 2
+    is_start = np.zeros(len(lows) + 1, dtype=bool)
+    is_start[np.searchsorted(totals, levels)] = is_start[[0, -1]] = True
+    fences = np.flatnonzero(is_start)
+    widths = highs[fences[1:] - 1] - lows[fences[:-1]]
+    is_start[1:-1] |= lows[1:] - highs[:-1] > np.repeat(widths / np.e, np.diff(fences))[1:]
+    fences = np.flatnonzero(is_start)
+    sums = (np.add.reduceat(amounts, fences[:-1]) for amounts in (masses, variances))
+    return Histogram(lows[fences[:-1]], highs[fences[1:] - 1], *sums)
 
 
-def coarsen(histogram: Histogram, n_bins: int) -> Histogram:
-    """Join neighbouring bins until about ``n_bins`` are left.
-
-    Half of the edges kept are evenly spaced in mass. The others follow the square root of the
-    density, which keeps tails and valleys in detail.
-    """
-    masses, n_gaps = histogram.masses, int(n_bins * GAP_SHARE)
-    sparse = np.sqrt(np.diff(histogram.edges)) * np.sqrt(np.convolve(masses, np.ones(3), "same"))
-    gaps = np.argpartition(sparse, -n_gaps)[-n_gaps:]
-    sparse = np.minimum(sparse, sparse[gaps].min())
-    progress = running_total(masses / masses.sum() + sparse / sparse.sum())
-    # The irrational offset keeps evenly spaced data from landing on a rounding decision.
-    steps = np.floor(progress * (n_bins / 2 - n_gaps) + np.sqrt(0.5))
-    starts = np.unique(np.r_[0, np.flatnonzero(np.diff(steps)), gaps, gaps + 1])
-    starts = starts[starts < len(masses)]
-    return Histogram(
-        np.r_[histogram.edges[starts], histogram.edges[-1]],
-        np.add.reduceat(masses, starts),
-        np.add.reduceat(histogram.variances, starts),
-    )
+def round_off(cells: Histogram) -> Histogram:
+    """Replace the steps between adjacent cells by a smooth curve that keeps every cell's mass."""
+    lows, highs, masses, variances = cells
+    pieces, widths = PIECES // len(lows), highs - lows
+    touch = highs[:-1] == lows[1:]
+    if pieces < 2 or not touch.any() or not widths.all():
+        return cells
+    # The slopes of a spline through the running total are the heights at the cells' edges.
+    widths = np.maximum(widths / widths.max(), 1e-6)
+    edges = running_total(widths)
+    slopes = CubicSpline(edges, running_total(masses), bc_type="natural")(edges, 1)
+    # Hyman's (1983) limit keeps the curve positive.
+    heights = masses / widths
+    most = 3 * np.minimum(np.append(heights, heights[-1]), np.append(heights[0], heights))
+    slopes = slopes.clip(0, most)
+    left, right = slopes[:-1, None] / heights[:, None], slopes[1:, None] / heights[:, None]
+    t = np.linspace(0, 1, pieces + 1)
+    shares = np.diff(t + t * (1 - t) * ((left - 1) * (1 - t) - (right - 1) * t))
+    fine = np.minimum(lows[:, None] + (highs - lows)[:, None] * t, highs[:, None])
+    amounts = ((amount[:, None] * shares).ravel() for amount in (masses, variances))
+    return Histogram(fine[:, :-1].ravel(), fine[:, 1:].ravel(), *amounts)

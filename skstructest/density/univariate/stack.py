@@ -1,21 +1,20 @@
 """Stein estimates on several warpings of the axis, blended by cross-validation."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from scipy.optimize import nnls
 
 from skstructest._typing import Array
-from skstructest.density.univariate.curve import TINY, Bounds, Curve, mix, project
-from skstructest.density.univariate.histogram import Histogram, rebin, running_total
-from skstructest.density.univariate.modes import level_ripples
+from skstructest.density.univariate.curve import project
+from skstructest.density.univariate.histogram import Histogram, running_total
 from skstructest.density.univariate.normal_pilot import normal_pilot
 from skstructest.density.univariate.stein import shrink, shrink_locally
-from skstructest.density.univariate.warps import warp_axis
+from skstructest.density.univariate.warps import Axes
 
-# Ten folds cost more and were no more accurate.
-FOLDS = 5
+# More folds cost more and were no more accurate. An even number can be dealt symmetrically.
+FOLDS = 4
 # At most this many rows are dealt to the folds. The deal is scaled to stand for any more.
 DEALT_ROWS = 2**15
 # The blend minimises squared error over this power of the density. Zero is plain squared error,
@@ -24,98 +23,81 @@ LOSS_POWER = 0.75
 # Below about this many rows, cross-validation cannot tell an edge from chance, and the weight
 # passes to the first candidate, the smoothest.
 FEW_ROWS = 25
-# Rows' worth of mass spread over all of a candidate's bins, so that none is empty.
 FLOOR_ROWS = 1.0
-# Rows' worth of mass past the end of an axis: the expected mass past the last row if the axis
-# ends there, and little if it runs on.
-PAST_HARD_END, PAST_OPEN_END = 1.0, 0.1
-# The relative error allowed in dropping knots, times the root of the sample size: a few
-# hundredths of the sampling error, and never enough to see. Fewer knots score faster.
-TOLERANCE, VISIBLE = 0.2, 1e-3
+
+Rule = Callable[[Array, Array], Array]
 
 
-class Candidate(NamedTuple):
-    """Masses in bins: a row for the fit without each fold, and a last for the fit to all."""
+def stack(sample: Histogram, size: float, axes: Axes, rule: Rule | None) -> tuple[Array, ...]:
+    """Smooth a sample of unit mass on each axis; return the edges, masses and weight of each."""
+    edges = np.array([axis for axis in axes if axis is not None])
+    totals, noise = sample.below(edges)
+    # Open end bins catch a row that lies on a bound.
+    totals[:, 0], totals[:, -1], noise[:, 0], noise[:, -1] = 0, 1, 0, 1 / size
+    held_out = totals / FOLDS + deal_folds(noise * size, size)
+    # A row for the sample without each fold, and a last for all of it.
+    binned = np.diff(np.concatenate([totals - held_out, totals[None]]).swapaxes(0, 1))
+    shares = binned.sum(axis=-1, keepdims=True)
+    masses, variances = binned / shares, np.maximum(np.diff(noise), 0)[:, None] / shares
 
-    edges: Array
-    masses: Array
-    tail_rows: float
+    pilot = normal_pilot(masses[0], size)
+    masses[0] -= pilot
+    local = (rule or shrink_locally)(masses[1], variances[1])
+    signed = (rule or shrink)(masses, variances)
+    signed[0] += pilot
+    signed[1] = local
+    # A row's worth of mass, spread over all of a candidate's bins, leaves none empty.
+    floor = FLOOR_ROWS / (size + 1)
+    fits = (1 - floor) * project(signed, np.ones(signed.shape[-1])) + floor / signed.shape[-1]
 
-
-def stacked_curve(sample: Histogram, bounds: Bounds) -> Curve:
-    """Estimate the density of a sample that has no heaps and no vast gaps."""
-    held_out = deal_folds(sample)
-    candidates = fit_candidates(sample, held_out, bounds)
-    trust = 1 / (1 + (FEW_ROWS / sample.size) ** 2)
-    weights = trust * stack_weights(candidates, sample.edges, held_out)
+    trust = 1 / (1 + (FEW_ROWS / size) ** 2)
+    weights = trust * stack_weights(edges, fits[:, :-1], held_out)
     weights[0] += 1 - trust
-    blend = mix([_curve(fit, sample.size, bounds) for fit in candidates], weights, bounds)
-    heights = level_ripples(blend.knots, blend.heights, sample)
-    # Past the data, even a level stretch must fall with distance.
-    distances = np.abs(blend.knots - blend.knots.clip(*sample.edges[[0, -1]]))
-    heights /= 1 + distances / np.ptp(sample.edges)
-    return replace(blend, heights=heights).thinned(min(TOLERANCE / np.sqrt(sample.size), VISIBLE))
+    return edges, fits[:, -1], weights
 
 
-def deal_folds(sample: Histogram) -> Array:
-    """Split each bin's mass among the folds, by dealing the sorted rows with a fixed seed."""
-    counts = sample.counts
-    share = min(DEALT_ROWS / counts.sum(), 1)
-    position = running_total(counts * share)
-    hands = np.random.default_rng(0).integers(FOLDS, size=int(position[-1]) + 1)
-    dealt = rebin(np.arange(len(hands) + 1), hands == np.arange(FOLDS)[:, None], position)
-    luck = (dealt - counts * share / FOLDS) / (counts * np.sqrt(share) + TINY)
-    return sample.masses * (1 / FOLDS + luck).clip(0, 1)
+def deal_folds(ranks: Array, size: float) -> Array:
+    """Return each fold's mass below some ranks, from 0 to 1, less its fair share.
+
+    The sorted rows are dealt outwards from the median, so a mirrored sample gets the same folds.
+    """
+    rows = min(size, DEALT_ROWS)
+    places = (ranks - 0.5) * rows + DEALT_ROWS // 2 + 1
+    row = places.astype(np.intp)
+    first, last = _luck().take(row, axis=1), _luck().take(row + 1, axis=1)
+    luck = (first + (places - row) * (last - first)) / np.sqrt(rows * size)
+    return luck - luck[..., :1]
 
 
-def fit_candidates(sample: Histogram, held_out: Array, bounds: Bounds) -> list[Candidate]:
-    """Pair each axis with the form of Stein's rule that suits it."""
-    amounts = np.r_[sample.masses - held_out, [sample.masses, sample.variances]]
-    shares = amounts[:-1].sum(axis=1, keepdims=True)
-    floor = FLOOR_ROWS / (sample.size + FLOOR_ROWS)
-
-    def shrink_to_normals(masses: Array, variances: Array) -> Array:
-        pilot = normal_pilot(masses, sample.size)
-        return pilot + shrink(masses - pilot, variances)
-
-    axes, candidates = warp_axis(sample, bounds), []
-    for edges, smooth, tail_rows in [
-        (axes.wide, shrink_to_normals, PAST_OPEN_END),
-        (axes.tight, shrink, PAST_HARD_END),
-        (axes.skewed, shrink, PAST_HARD_END),
-        (axes.centred, shrink_locally, PAST_OPEN_END),
-        (axes.piled, shrink, PAST_HARD_END),
-    ]:
-        if edges is None:
-            continue
-        # Open end bins catch a row that lies on a bound.
-        binned = rebin(sample.edges, amounts, np.r_[-np.inf, edges[1:-1], np.inf])
-        signed = smooth(binned[:-1] / shares, binned[-1] / shares)
-        masses = project(signed, np.ones(len(edges) - 1))
-        masses = (1 - floor) * masses + floor / masses.shape[1]
-        candidates.append(Candidate(edges, masses, tail_rows))
-    return candidates
+@cache
+def _luck() -> Array:
+    """Return how many rows each fold is ahead, in one fixed deal."""
+    half = np.random.default_rng(0).integers(FOLDS, size=DEALT_ROWS // 2 + 2)
+    hands = np.concatenate([FOLDS - 1 - half[-2::-1], half])
+    return running_total((hands == np.arange(FOLDS)[:, None]) - 1 / FOLDS)
 
 
-def stack_weights(candidates: list[Candidate], sample_edges: Array, held_out: Array) -> Array:
-    """Return the convex weights whose blend best predicts the held-out folds."""
+def stack_weights(edges: Array, fits: Array, held_out: Array) -> Array:
+    """Return the convex weights whose blend best predicts the held-out folds.
+
+    ``fits`` holds masses by axis, fold and bin. ``held_out`` holds the mass below each edge, by
+    fold and axis.
+    """
     # Every fourth edge is detail enough, as no candidate keeps frequencies near its bins' own.
-    edges = np.unique(np.concatenate([fit.edges[::4] for fit in candidates]))
-    masses = np.array([rebin(fit.edges, fit.masses[:-1], edges) for fit in candidates])
-    widths = np.diff(edges) / np.ptp(edges)
-    precision = (masses.mean(axis=0) + 1e-30) ** -LOSS_POWER * widths ** (LOSS_POWER - 1)
-    weighted = (masses * precision).reshape(len(candidates), -1)
-    gram = weighted @ (masses * held_out.sum(axis=1)[:, None]).reshape(len(candidates), -1).T
-    agreement = weighted @ rebin(sample_edges, held_out, edges).ravel()
+    common, first = np.unique(edges[:, ::4], return_index=True)
+    observed = np.diff(held_out[..., ::4].reshape(FOLDS, -1)[:, first])
+    numbers, totals = np.arange(edges.shape[1]), running_total(fits)
+    below = np.empty((len(edges), FOLDS, len(common)))
+    for axis, own in enumerate(edges):
+        places = np.interp(common, own, numbers)
+        bins = np.minimum(places.astype(np.intp), len(own) - 2)
+        below[axis] = totals[axis].take(bins, 1) + (places - bins) * fits[axis].take(bins, 1)
+    masses = np.diff(below)
+    precision = (np.abs(masses.mean(axis=0)) + 1e-30) ** -LOSS_POWER
+    weighted = (masses * (precision * np.diff(common) ** (LOSS_POWER - 1))).reshape(len(edges), -1)
+    gram = weighted @ (masses * observed.sum(axis=1)[:, None]).reshape(len(edges), -1).T
     # A heavy penalty holds the weights' sum at one; a faint one separates identical fits.
     scale, heavy, faint = gram.max(), 100, 1e-10
-    root = np.linalg.cholesky(gram / scale + heavy + faint * np.eye(len(candidates)))
-    weights = nnls(root.T, np.linalg.solve(root, agreement / scale + heavy))[0]
+    root = np.linalg.cholesky(gram / scale + heavy + faint * np.eye(len(edges)))
+    weights = nnls(root.T, np.linalg.solve(root, weighted @ observed.ravel() / scale + heavy))[0]
     return weights / weights.sum()
-
-
-def _curve(fit: Candidate, size: float, bounds: Bounds) -> Curve:
-    widths = np.diff(fit.edges)
-    knots = np.r_[fit.edges[0], fit.edges[:-1] + widths / 2, fit.edges[-1]]
-    heights = np.pad(fit.masses[-1] / widths, 1, "edge")
-    return Curve.through(knots, heights, fit.tail_rows / size, bounds)

@@ -8,7 +8,6 @@ from functools import cache
 import numpy as np
 from scipy.fft import dct, idct
 from scipy.ndimage import uniform_filter1d
-from scipy.special import softmax
 
 from skstructest._typing import Array
 
@@ -22,9 +21,6 @@ PENALTY = 1.7
 # The least penalty, as a share of the noise. Neighbouring coefficients are correlated, so long
 # blocks vary more than their length says, and would leave a fine ripple on one fit in three.
 LEAST_PENALTY = 1.0
-# Monotone filters are weighted by exp(-risk / TEMPERATURE), with risk in units of the noise.
-# Leung and Barron (2006) prove an oracle inequality for 4; accuracy is flat around it.
-TEMPERATURE = 4
 # A local block spans about this many independent coefficients.
 LOCAL_BLOCK = 4
 
@@ -32,46 +28,34 @@ LOCAL_BLOCK = 4
 def shrink(masses: Array, variances: Array) -> Array:
     """Shrink each block of frequencies alike over the whole axis."""
     spectrum = dct(masses, norm="ortho")
-    energy = spectrum**2 / variances.mean(axis=-1, keepdims=True)
-    weights = (block_weights(energy) + monotone_weights(energy)) / 2
-    weights[:, 0] = 1
+    weights = block_weights(spectrum**2 / variances.mean(axis=-1, keepdims=True))
     return idct(spectrum * weights, norm="ortho")
 
 
 def block_weights(energy: Array) -> Array:
     """Return penalised Stein weights, for squared coefficients in units of their noise."""
-    weights = np.zeros_like(energy)
-    for edges in _block_systems(energy.shape[-1]):
-        sizes = np.diff(edges)
-        penalties = PENALTY * np.sqrt(2 * np.log(np.arange(len(sizes)) + 2) / sizes)
-        noise = sizes * (1 + np.maximum(penalties, LEAST_PENALTY))
-        weights[:, 1:] += _stein(noise, np.add.reduceat(energy, edges[:-1], -1)).repeat(sizes, -1)
-    return weights / BLOCK_SYSTEMS
-
-
-def monotone_weights(energy: Array) -> Array:
-    """Average low-pass filters, favouring those of least unbiased risk (Stein's estimate)."""
-    filters, gains, freedoms = _low_pass_filters(energy.shape[-1])
-    risks = 2 * freedoms - energy[:, 1:] @ gains[:, 1:].T
-    return softmax(-risks / TEMPERATURE, axis=-1) @ filters
+    starts, members, noise = _blocks(energy.shape[-1])
+    weights = _stein(noise, np.add.reduceat(energy, starts, axis=-1) @ members)
+    weights = weights @ members.T / BLOCK_SYSTEMS
+    # The constant holds the total mass, and belongs to no block.
+    weights[..., 0] = 1
+    return weights.repeat(np.diff(starts, append=energy.shape[-1]), axis=-1)
 
 
 def shrink_locally(masses: Array, variances: Array) -> Array:
     """Shrink blocks of frequency and position, so that detail is kept only where it is real."""
     n_bins = masses.shape[-1]
     spectrum = dct(masses, norm="ortho")
-    lowest, *bands = _octaves(n_bins)
+    lowest, bands = _octaves(n_bins)
     smooth = idct(spectrum * lowest, norm="ortho")
-    for band in bands:
-        detail, width = idct(spectrum * band, norm="ortho"), band.sum()
-        # Two passes of a box make a triangle, so each is a quarter shorter than the block.
-        window = int(0.75 * LOCAL_BLOCK * n_bins / width) | 1
-        both = np.array([detail**2, variances])
-        energy, noise = uniform_filter1d(uniform_filter1d(both, window), window)
-        # An empty stretch is not free of noise: it could have held an observation.
-        noise += variances.sum(axis=-1, keepdims=True) ** 2 * width / n_bins**2
-        penalty = 1 + PENALTY * np.sqrt(2 * np.log(width + 1) / min(LOCAL_BLOCK, width))
-        smooth += detail * _stein(noise * (penalty * (band @ band) / n_bins), energy)
+    both = np.concatenate([masses, variances[-1:]])
+    totals = variances.sum(axis=-1, keepdims=True)
+    for band, window, gain, floor in bands:
+        detail = idct(spectrum * band, norm="ortho")
+        np.square(detail, out=both[:-1])
+        local = uniform_filter1d(uniform_filter1d(both, window), window)
+        noise = totals * (gain * (local[-1] / totals[-1] + floor * totals[-1]))
+        smooth += detail * _stein(noise, local[:-1])
     return smooth
 
 
@@ -81,26 +65,35 @@ def _stein(noise: Array, energy: Array) -> Array:
 
 
 @cache
-def _block_systems(n_bins: int) -> list[Array]:
+def _blocks(n_bins: int) -> tuple[Array, Array, Array]:
+    """Cut the frequencies at the edges of every system of blocks.
+
+    Return where the pieces start, which blocks each belongs to, and each block's penalised noise.
+    """
     doublings = np.arange(n_bins.bit_length()) + np.arange(BLOCK_SYSTEMS)[:, None] / BLOCK_SYSTEMS
     edges = np.minimum(np.round(1 + FIRST_BLOCK * (2**doublings - 1)).astype(int), n_bins)
-    return [np.union1d([1, n_bins], system) for system in edges]
+    systems = [np.union1d([1, n_bins], system) for system in edges]
+    firsts, stops, ranks = np.hstack([[e[:-1], e[1:], np.arange(len(e) - 1)] for e in systems])
+    penalties = PENALTY * np.sqrt(2 * np.log(ranks + 2) / (stops - firsts))
+    starts = np.union1d(0, firsts)
+    members = (firsts <= starts[:, None]) & (starts[:, None] < stops)
+    return starts, 1.0 * members, (stops - firsts) * (1 + np.maximum(penalties, LEAST_PENALTY))
 
 
 @cache
-def _low_pass_filters(n_bins: int) -> tuple[Array, Array, Array]:
-    """Return gentle and sharp filters at four cut-offs an octave.
+def _octaves(n_bins: int) -> tuple[Array, list[tuple[Array, int, float, float]]]:
+    """Return overlapping bands of frequency that add up to one: the lowest, and the others.
 
-    Also return the energy that each keeps, and its degrees of freedom.
+    Each of those comes with its window, its penalised share of the noise, and a floor for it.
     """
-    cutoffs = np.geomspace(0.4, n_bins / 2, 4 * n_bins.bit_length())
-    ratios = np.arange(n_bins) / cutoffs[:, None]
-    filters = 1 / (1 + np.r_[ratios**4, ratios**8])
-    return filters, filters * (2 - filters), filters.sum(axis=1)
-
-
-@cache
-def _octaves(n_bins: int) -> Array:
-    """Return overlapping bands of frequency that add up to one."""
     octave = np.log2(1 + np.arange(n_bins) / 2)
-    return np.maximum(1 - np.abs(octave - np.arange(int(octave[-1]) + 1)[:, None]), 0)
+    lowest, *others = np.maximum(1 - np.abs(octave - np.arange(int(octave[-1]) + 1)[:, None]), 0)
+    bands = []
+    for band in others:
+        width = band.sum()
+        # Two passes of a box make a triangle, so each is a quarter shorter than the block.
+        window = int(0.75 * LOCAL_BLOCK * n_bins / width) | 1
+        penalty = 1 + PENALTY * np.sqrt(2 * np.log(width + 1) / min(LOCAL_BLOCK, width))
+        # An empty stretch is not free of noise: it could have held an observation.
+        bands.append((band, window, penalty * (band @ band) / n_bins, width / n_bins**2))
+    return lowest, bands

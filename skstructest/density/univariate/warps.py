@@ -1,5 +1,9 @@
-"""Ways to cut the axis into bins. A density is easy to estimate where its bins make it smooth."""
+"""Ways to cut the axis into bins. A density is easy to estimate where its bins make it smooth.
 
+The sample must have been scaled to a range of about one.
+"""
+
+from math import asinh, log, log1p, sinh, sqrt, ulp
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +11,12 @@ from scipy.special import expit
 
 from skstructest._typing import Array
 from skstructest.density.univariate.curve import Bounds
-from skstructest.density.univariate.histogram import Histogram, interpolate, running_total
+from skstructest.density.univariate.histogram import Histogram, interpolate
 
 # Bins multiply twice as fast as a kernel's resolution does, in powers of two between the limits.
-BINS_FACTOR, BINS_POWER = 20, 0.4
-FEWEST_BINS, MOST_BINS = 256, 4096
-# Floats that an axis, or its finest stretch, must span for its bins to be distinct and even.
+BINS_FACTOR, BINS_POWER = 12, 0.4
+FEWEST_BINS, MOST_BINS = 2**8, 2**15
+# Floats that the finest stretch of an axis must span for its bins to be distinct and even.
 AXIS_FLOATS = 2**16
 # The spacing of rows at an end of the sample is averaged over this many.
 END_ROWS = 4
@@ -32,78 +36,97 @@ PILE = 3
 class Axes(NamedTuple):
     """Bin edges, for each kind of density."""
 
-    tight: Array  # even, and ending with the data: hard edges
-    skewed: Array  # logarithmic from the data's near end: skew, many orders of magnitude
     wide: Array  # even, and running past the data: light tails
     centred: Array  # widening from the median: peaks, heavy tails
+    tight: Array  # even, and ending with the data: hard edges
+    skewed: Array  # logarithmic from the data's near end: skew, many orders of magnitude
     piled: Array | None  # logarithmic from both ends, if rows pile up at both: probabilities
 
 
-def warp_axis(sample: Histogram, bounds: Bounds) -> Axes:
-    """Lay out the axes. All but the last are even in the arcsinh of a shifted, scaled value."""
-    wanted = np.clip(BINS_FACTOR * sample.size**BINS_POWER, FEWEST_BINS, MOST_BINS)
-    steps = np.linspace(0, 1, 2 ** int(np.ceil(np.log2(wanted))) + 1)
-    ends = _hard_ends(sample, bounds)
-    margins = MARGIN / np.sqrt(np.log(sample.size + 2)) * np.array([-1, 1])
-    first, median, third = sample.quantiles(np.array([0.25, 0.5, 0.75]))
-    length = np.ptp(ends)
+def count_bins(sample: Histogram, size: float) -> int:
+    """Return enough bins for a smooth density, or for any finer structure that the rows show."""
+    n_bins = 2 ** int(np.ceil(np.log2(BINS_FACTOR * size**BINS_POWER)))
+    n_bins = min(max(n_bins, FEWEST_BINS), MOST_BINS // 8)
+    finest = min(2 ** int(np.log2(max(size / 2, 1))), MOST_BINS // 2)
+    if finest < n_bins:
+        return n_bins
+    # Bins of about equal mass leave out the structure that a warped axis would resolve.
+    levels = np.linspace(0, 1, 33)
+    edges = interpolate(np.linspace(0, 1, finest + 1), levels, sample.quantiles(levels))
+    totals = sample.below(edges)
+    while finest >= n_bins // 2:
+        masses, variances = totals[:, 1:] - totals[:, :-1]
+        noise = variances[::2] + variances[1::2]
+        contrasts = (masses[::2] - masses[1::2])[noise > 0] ** 2 / noise[noise > 0]
+        # Pairs of bins differ by five standard errors, and no single pair counts for over three.
+        if (np.minimum(contrasts, 9) - 1).sum() > 5 * sqrt(2 * len(contrasts)):
+            return min(8 * finest, MOST_BINS)
+        finest, totals = finest // 2, totals[:, ::2]
+    return n_bins
 
-    def cut(centre: float, scale: float, margins: Array) -> Array:
-        warped = np.arcsinh((ends - centre) / scale)
-        reach = centre + scale * np.sinh(warped + margins * np.ptp(warped))
-        low, high = np.where(margins == 0, ends, reach).clip(*bounds)
-        start, stop = np.arcsinh((np.array([low, high]) - centre) / scale)
-        return np.r_[low, centre + scale * np.sinh(start + steps[1:-1] * (stop - start)), high]
+
+def warp_axis(sample: Histogram, size: float, bounds: Bounds) -> Axes:
+    """Lay out the axes. All but the last are even in the arcsinh of a shifted, scaled value."""
+    n_bins = count_bins(sample, size)
+    steps = np.arange(n_bins + 1) / n_bins
+    end_rows = min(END_ROWS, size / 4)
+    pole_share, pile_share = max(1 / n_bins, end_rows / size), min(2 / sqrt(size), 0.25)
+    shares = np.array([1 / (size + 2), (end_rows + 0.5) / size, pole_share, pile_share, 0.25, 0.5])
+    # Each row holds a quantile from the left and its twin from the right.
+    quantiles = sample.quantiles(np.array([shares, 1 - shares]).T)
+    first_rows, inner_rows, poles, piles, quartiles, (median, _) = quantiles
+    ends = _hard_ends(sample.ends, (sample.ends - inner_rows) / end_rows, bounds)
+    (low, high), margin = ends.tolist(), MARGIN / sqrt(log(size + 2))
+    length = high - low
+
+    def cut(centre: float, scale: float, left: float = 0, right: float = 0) -> Array:
+        start, stop = asinh((low - centre) / scale), asinh((high - centre) / scale)
+        first = (
+            max(centre + scale * sinh(start - left * (stop - start)), bounds[0]) if left else low
+        )
+        last = (
+            min(centre + scale * sinh(stop + right * (stop - start)), bounds[1]) if right else high
+        )
+        start, stop = asinh((first - centre) / scale), asinh((last - centre) / scale)
+        edges = centre + scale * np.sinh(start + steps * (stop - start))
+        edges[0], edges[-1] = first, last
+        return edges
 
     def resolvable(scale: float, place: float) -> float:
-        return max(scale, AXIS_FLOATS * np.spacing(abs(place)), length * 1e-100)
+        return max(scale, AXIS_FLOATS * ulp(place), 1e-100)
 
     # A logarithm that began nearer to an end than the first row does would resolve nothing.
-    first_rows = sample.quantiles(np.array([1, sample.size + 1]) / (sample.size + 2))
-    least_offsets = [
-        resolvable(abs(end - row) / 2, end) for end, row in zip(ends, first_rows, strict=True)
-    ]
+    least_offsets = [resolvable(abs(ends[i] - first_rows[i]) / 2, ends[i]) for i in (0, 1)]
     # The logarithm's origin puts the median midway between the ends, as a lognormal's would.
-    distances = np.abs(ends - median)
-    side, (near, far) = distances.argmin(), np.sort(distances)
-    offset = near * (near / max(far - near, far / EXTREME))
+    side = int(high - median < median - low)
+    near, far = sorted([median - low, high - median])
+    offset = near * near / max(far - near, far / EXTREME)
     # A pole needs it nearer: close enough that the outermost rows do not crowd into one bin.
-    share = max(steps[1], min(END_ROWS / sample.size, 0.25))
-    depth = resolvable(abs(sample.quantiles(np.array([share, 1 - share])) - ends)[side], ends[side])
-    offset = max(min(offset, depth / share / np.log1p(length / depth)), least_offsets[side])
-    origin = ends[side] + np.sign(margins[side]) * offset
+    depth = resolvable(abs(poles[side] - ends[side]), ends[side])
+    offset = max(min(offset, depth / pole_share / log1p(length / depth)), least_offsets[side])
+    origin = high + offset if side else low - offset
+
+    middle = 2 * np.diff(sample.below(low + length * np.array([0.25, 0.75]))[0])[0]
+    is_piled = pile_share > max(PILE * middle, 1) * np.abs(piles - ends).max() / length
+    scale = resolvable((quartiles[1] - quartiles[0]) / 2, median)
     return Axes(
-        tight=cut(median, EXTREME * length, 0 * margins),
-        skewed=cut(origin, offset / EXTREME, np.where(np.arange(2) == side, 0, margins / 4)),
-        wide=cut(median, EXTREME * length, margins),
-        centred=cut(median, resolvable((third - first) / 2, median), margins / 2),
-        piled=_logit_edges(ends, least_offsets, steps) if _piles_at_both_ends(sample) else None,
+        wide=cut(median, EXTREME * length, margin, margin),
+        centred=cut(median, scale, margin / 2, margin / 2),
+        tight=cut(median, EXTREME * length),
+        skewed=cut(origin, offset / EXTREME, side * margin / 4, (1 - side) * margin / 4),
+        piled=_logit_edges(low, high, least_offsets, steps) if is_piled else None,
     )
 
 
-def _logit_edges(ends: Array, offsets: list[float], steps: Array) -> Array:
+def _logit_edges(low: float, high: float, offsets: list[float], steps: Array) -> Array:
     """Return edges that are even in the logit of a range that reaches offsets past the ends."""
-    length, (left, right) = np.ptp(ends), offsets
-    start, stop = np.log([left / (length + right), (length + left) / right])
+    length, (left, right) = high - low, offsets
+    start, stop = log(left / (length + right)), log((length + left) / right)
     shares = expit(start + steps[1:-1] * (stop - start))
-    return np.r_[ends[0], ends[0] + ((length + left + right) * shares - left), ends[1]]
+    return np.r_[low, low + ((length + left + right) * shares - left), high]
 
 
-def _piles_at_both_ends(sample: Histogram) -> bool:
-    """Tell whether the outer rows, enough to judge by, are denser than average and the middle."""
-    ends, share = sample.edges[[0, -1]], min(2 / np.sqrt(sample.size), 0.25)
-    depths = np.abs(sample.quantiles(np.array([share, 1 - share])) - ends) / np.ptp(ends)
-    middle = ends[0] + np.ptp(ends) * np.array([0.25, 0.75])
-    density = 2 * np.ptp(interpolate(middle, sample.edges, running_total(sample.masses)))
-    return bool(share > max(PILE * density, 1) * depths.max())
-
-
-def _hard_ends(sample: Histogram, bounds: Bounds) -> Array:
+def _hard_ends(ends: Array, spacings: Array, bounds: Bounds) -> Array:
     """Return where the density ends if it ends abruptly: half a spacing out, or at a bound."""
-    rows, ends = running_total(sample.counts), sample.edges[[0, -1]]
-    # The extra half lands within a row, and not on the gap after it.
-    depth = END_ROWS + 0.5
-    inner = interpolate(np.array([depth, rows[-1] - depth]), rows, sample.edges)
-    spacings = (ends - inner) / END_ROWS
     reached = np.abs(bounds - ends) <= BOUND_SPACINGS * np.abs(spacings)
     return np.where(reached, bounds, ends + spacings / 2)

@@ -1,0 +1,120 @@
+"""The grids that values are rounded to: their steps, their cells, and the blur of arithmetic.
+
+Every function takes sorted, distinct values.
+"""
+
+import numpy as np
+
+from skstructest._numerics.statistics import spaced_rows
+from skstructest._typing import Array
+
+# Gaps count as one step up to this ratio: above the 1.71 of logged counts, and below the 2 of a
+# skipped value. It is irrational, as is the next, so that no whole gaps lie on it.
+SAME_STEP = np.sqrt(3.25)
+# A value is on a grid within this share of a step, which allows for thirds printed as 0.33.
+ON_GRID = np.exp(-3)
+# Values differ only by arithmetic if they span less than this share of the column's range...
+BLUR = 1e-6
+# ...and less than this share of the gaps on both sides of them.
+ISOLATION = 1e-4
+# Recorded numbers seldom have more decimals than this, and single precision cannot show more.
+MOST_DECIMALS = 8
+
+
+def join_blurred(values: Array) -> tuple[Array, Array]:
+    """Find runs that stand for one value each; return where they start, and those values."""
+    if values[-1] - values[0] <= 32 * np.spacing(max(-values[0], values[-1])):
+        return np.zeros(1, dtype=np.intp), values[[len(values) // 2]]
+    # A few codes for missing data must not set the range, and whole units are never blur.
+    trim = min(5, len(values) // 4)
+    widest = min(BLUR * (values[-1 - trim] - values[trim]), 0.5)
+    gaps = np.diff(values)
+    joined = _blurred(values, gaps, widest) | _blurred(-values[::-1], gaps[::-1], widest)[::-1]
+    if not joined.any():
+        return np.arange(len(values)), values
+    starts = np.flatnonzero(np.append(True, ~joined))
+    lows, highs = values[starts], values[np.append(starts[1:], len(values)) - 1]
+    centres = lows + (highs - lows) / 2
+    return starts, np.where(np.abs(centres) <= highs - lows, 0, centres)
+
+
+def _blurred(values: Array, gaps: Array, widest: float) -> Array:
+    """Mark the gaps within each tight run that follows a far wider gap."""
+    firsts = np.flatnonzero(gaps[1:] < ISOLATION * gaps[:-1]) + 1
+    reach = np.minimum(ISOLATION * gaps[firsts - 1], widest)
+    lasts = np.searchsorted(values, values[firsts] + reach, side="right") - 1
+    after = np.where(lasts < len(gaps), gaps.take(lasts, mode="clip"), np.inf)
+    isolated = values[lasts] - values[firsts] < ISOLATION * after
+    marks = np.zeros(len(gaps), dtype=bool)
+    for first, last in zip(firsts[isolated], lasts[isolated], strict=True):
+        marks[first:last] = True
+    return marks
+
+
+def count_decimals(values: Array) -> float:
+    """Return the decimals that nearly all values are written with, or infinity."""
+    scaled = np.abs(values[spaced_rows(len(values), 64)]).clip(max=2.0**53)
+    scaled = scaled * 10.0 ** np.arange(MOST_DECIMALS + 1)[:, None]
+    error = np.minimum(2 * np.finfo(np.float32).eps * scaled, 1e-3)
+    written = (np.abs(scaled - scaled.round()) <= error).mean(axis=1) > 0.95
+    return float(written.argmax()) if written.any() else np.inf
+
+
+def even_grid(values: Array, votes: Array, quorum: float) -> tuple[float, float]:
+    """Return the step and a point of the coarsest even grid that holds a share of the votes.
+
+    The step is zero if there is none.
+    """
+    if len(values) < 2:
+        return 0.0, 0.0
+    ranked = np.argsort(-votes.astype(np.float32), kind="stable")
+    # One value is on every grid, so it may not outvote the rest.
+    votes = np.minimum(votes, votes[ranked[1]])
+    gaps = np.diff(values)
+    # The gaps between the commonest values reach across any strays.
+    trials = [np.diff(np.sort(values[ranked[:top]])).min() for top in (2, 4, 16)]
+    trials += list(np.sort(gaps)[[0, len(gaps) // 20, len(gaps) // 4]])
+    for trial in sorted(set(trials), reverse=True):
+        single = np.flatnonzero(np.abs(gaps - trial) < ON_GRID * trial)
+        step = gaps[single].mean() if len(single) else trial
+        origin = values[single[votes[single].argmax()] if len(single) else ranked[0]]
+        if votes[on_grid(values, votes, step, origin)].sum() > quorum * votes.sum():
+            return float(step), float(origin)
+    return 0.0, 0.0
+
+
+def on_grid(values: Array, votes: Array, step: float, origin: float) -> Array:
+    """Mark the value with the most votes at each point of a grid."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        places = (values - origin) / step
+        points = places.round()
+        marks = np.abs(places - points) < ON_GRID
+    near = np.flatnonzero(marks)
+    if (points[near[1:]] == points[near[:-1]]).any():
+        near = near[np.lexsort((-votes[near], points[near]))]
+        marks[near[1:][points[near[1:]] == points[near[:-1]]]] = False
+    return marks
+
+
+def local_steps(values: Array) -> tuple[Array, Array]:
+    """Return each value's step on a grid that may widen, and whether both its gaps are one step."""
+    gaps = np.diff(values)
+    steps = np.minimum(gaps[:-1], gaps[1:])
+    regular = np.maximum(gaps[:-1], gaps[1:]) < SAME_STEP * steps
+    # An end has one gap, which is a skip if its neighbour's other gap says so.
+    ends = np.minimum(gaps[[0, -1]], SAME_STEP * steps[[0, -1]] / 1.05)
+    return np.r_[ends[0], steps, ends[1]], np.r_[regular[0], regular, regular[-1]]
+
+
+def adjacent(values: Array, steps: Array) -> Array:
+    """Mark the gaps that are a single step."""
+    return np.diff(values) < SAME_STEP * np.minimum(steps[:-1], steps[1:])
+
+
+def cells(values: Array, steps: Array) -> tuple[Array, Array]:
+    """Return the ends of each value's cell: halfway to a neighbour, or half a step."""
+    lows, highs = values - steps / 2, values + steps / 2
+    middles = values[:-1] + np.diff(values) / 2
+    meet = adjacent(values, steps) | (highs[:-1] > lows[1:])
+    lows[1:][meet] = highs[:-1][meet] = middles[meet]
+    return lows, highs

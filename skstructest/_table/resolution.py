@@ -1,0 +1,252 @@
+"""How a column was recorded: a smooth law, roundings of it, and atoms.
+
+Each row is a draw from the smooth law, rounded to one of a few grids or to none, or else it is an
+atom: a value with a probability of its own. A value's count is set against what its neighbours on
+a grid predict. Excess at regular steps is a coarser rounding, and a certain excess elsewhere is a
+heap. Large heaps are atoms. Small ones stay in the smooth law, as one heavy observation each.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import kl_div
+
+from skstructest._table import grids
+from skstructest._typing import Array, Random
+
+# The share of the votes that a grid must hold: of all values, so that a few strays do not change
+# how a column is read, and of heaps, some of which are chance.
+QUORUM, HEAP_QUORUM = 0.9, 0.7
+# Fewer regular steps than this are too often chance.
+LEAST_STEPS = 3
+# The log likelihood ratio at which an excess is worth a look, and, once the number of values
+# searched is allowed for, at which it is certain.
+EVIDENCE = 3
+# A heap has this many times the rows that its neighbours predict. Less is the smooth law's shape.
+PROMINENCE = 2
+# A heap is an atom if it holds this share of the weight of all lighter values.
+ATOM_SHARE = 0.03
+# The width of an atom in the density, and the step of lesser heaps, in interquartile ranges.
+ATOM_WIDTH, HEAP_STEP = 0.01, 0.05
+
+
+class Atoms(NamedTuple):
+    """Sorted values with a probability of their own, and the width that each has in a density."""
+
+    values: Array = np.empty(0)
+    masses: Array = np.empty(0)
+    widths: Array = np.empty(0)
+
+
+class Layer(NamedTuple):
+    """Sorted values that were rounded alike, their steps (zero if exact), and their rows."""
+
+    values: Array
+    steps: Array
+    counts: Array
+    masses: Array
+
+    def part(self, counts: Array) -> "Layer":
+        """Keep so many rows at each value."""
+        kept = counts > 0
+        masses = self.masses * (counts / self.counts)
+        return Layer(self.values[kept], self.steps[kept], counts[kept], masses[kept])
+
+    def with_step(self, step: Array | float) -> "Layer":
+        """Put the values on another grid."""
+        return self._replace(steps=np.broadcast_to(step, len(self.values)))
+
+
+class Reading(NamedTuple):
+    """The smooth law's rows, from the finest rounding up, with each mass's variance; the atoms."""
+
+    layers: list[tuple[Layer, Array]]
+    atoms: Atoms
+    step: float = 0.0
+    origin: float = 0.0
+
+
+class Rounding(NamedTuple):
+    """Values, their cells, and the share of the draws in each cell that are recorded so."""
+
+    values: Array
+    lows: Array
+    highs: Array
+    shares: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """What turns a draw from the smooth law into a value as the column would hold it."""
+
+    step: float = 0.0  # of the even grid that holds nearly all rows, if there is one
+    origin: float = 0.0
+    roundings: tuple[Rounding, ...] = ()  # any others, from the finest up
+    decimals: float = np.inf
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    replacements: tuple[float, float] = (-np.inf, np.inf)  # for values past the limits
+
+    def cells(self, x: Array) -> tuple[Array, Array]:
+        """Return the ends of the interval that each recorded value stands for."""
+        lows, highs = x - self.step / 2, x + self.step / 2
+        for rounding in self.roundings:
+            cell = np.searchsorted(rounding.highs[:-1], x)
+            error = grids.ISOLATION * (rounding.highs - rounding.lows)[cell]
+            held = np.abs(x - rounding.values[cell]) <= error
+            lows[held], highs[held] = rounding.lows[cell[held]], rounding.highs[cell[held]]
+        return lows, highs
+
+    def record(self, x: Array, rng: Random) -> Array:
+        """Round draws as the column's rows were rounded."""
+        recorded = x.copy()
+        if self.step:
+            recorded = self.origin + self.step * ((x - self.origin) / self.step).round()
+        if self.decimals < np.inf:
+            fractional = np.abs(recorded) < 2.0**52
+            recorded[fractional] = recorded[fractional].round(int(self.decimals)) + 0.0
+        for rounding in self.roundings:
+            cell = np.searchsorted(rounding.highs[:-1], x)
+            inside = (rounding.lows[cell] <= x) & (x <= rounding.highs[cell])
+            taken = inside & (rng.random(len(x)) < rounding.shares[cell])
+            recorded[taken] = rounding.values[cell[taken]]
+        recorded[recorded < self.limits[0]] = self.replacements[0]
+        recorded[recorded > self.limits[1]] = self.replacements[1]
+        return recorded
+
+
+def read_values(
+    values: Array, masses: Array, counts: Array, others: tuple[float, float] = (0.0, 0.0)
+) -> Reading:
+    """Explain the ties among sorted, distinct values, each with a mass and a count of rows.
+
+    ``others`` is the mass and the variance of any rows of the column that are not listed.
+    """
+    whole = Layer(values, np.zeros(len(values)), counts, masses)
+    tied = counts > np.sqrt(2)
+    if not tied.any():
+        return Reading([(whole, masses**2 / counts)] if len(values) else [], Atoms())
+    finest, step, origin = _finest_grid(whole, tied)
+    layers = [part for layer in finest if len(layer.values) for part in _split_roundings(layer)]
+    # Of the values that a Poisson count with a small mean shows at all, half that mean are tied.
+    chance = 2 * tied.mean()
+    smooth, heaped = [], np.zeros(len(values))
+    for layer in layers:
+        excess = _certain_excess(layer, chance, values)
+        heaped[np.searchsorted(values, layer.values)] += excess
+        if len((rest := layer.part(layer.counts - excess)).values):
+            smooth.append((rest, _variances(rest)))
+
+    heaps = whole.part(heaped)
+    mass = others[0] + sum(layer.masses.sum() for layer, _ in smooth)
+    variance = others[1] + sum(variances.sum() for _, variances in smooth)
+    large = _large(heaps.masses, mass, variance)
+    spread = _spread(values)
+    if not large.all():
+        lesser = heaps.part(heaps.counts * ~large).with_step(max(step, HEAP_STEP * spread))
+        smooth.append((lesser, lesser.masses**2))
+    room = np.diff(heaps.values[large], prepend=-np.inf, append=np.inf)
+    widths = np.minimum(np.minimum(room[:-1], room[1:]), max(step, ATOM_WIDTH * spread))
+    return Reading(smooth, Atoms(heaps.values[large], heaps.masses[large], widths), step, origin)
+
+
+def _finest_grid(whole: Layer, tied: Array) -> tuple[list[Layer], float, float]:
+    """Part the exact values from those on the column's own grid; give its step if it is even."""
+    values, votes = whole.values, np.sqrt(whole.counts)
+    step, origin = grids.even_grid(values, votes, QUORUM)
+    held, steps = np.zeros(len(values), dtype=bool), whole.steps + step
+    if step:
+        held = grids.on_grid(values, votes, step, origin)
+    pairs = np.minimum(votes[:-1], votes[1:])
+    if len(values) > 2 * LEAST_STEPS and pairs @ grids.adjacent(values, steps) < pairs.sum() / 2:
+        # Logarithms and squares of counts have steps that widen.
+        widening, regular = grids.local_steps(values)
+        if votes @ (regular & tied) > HEAP_QUORUM * votes.sum():
+            held, steps, step = tied | regular, widening, 0.0
+    rounded = whole.with_step(steps).part(whole.counts * held)
+    return [whole.part(whole.counts * ~held), rounded], step, origin
+
+
+def _split_roundings(layer: Layer) -> list[Layer]:
+    """Move any excess at regular steps to layers of its own."""
+    level, ceiling = _neighbours(layer)
+    excess = np.maximum(layer.counts - level, 0)
+    heaped = _surprise(layer.counts, np.maximum(ceiling, 0.5)) > EVIDENCE / 2
+    if np.count_nonzero(heaped) <= LEAST_STEPS:
+        return [layer]
+    step, origin = grids.even_grid(layer.values[heaped], excess[heaped], HEAP_QUORUM)
+    if step <= grids.SAME_STEP * layer.steps[heaped].max():
+        return [layer]
+    held = grids.on_grid(layer.values, layer.counts, step, origin)
+    single = np.diff(layer.values[held & heaped]) < grids.SAME_STEP * step
+    if np.count_nonzero(single) < max(LEAST_STEPS, len(single) / 3):
+        return [layer]
+    fine, coarse = layer.part(layer.counts - excess * held), layer.part(excess * held)
+    parts = (fine, coarse.with_step(step))
+    return [piece for part in parts if len(part.values) for piece in _split_roundings(part)]
+
+
+def _certain_excess(layer: Layer, chance: float, searched: Array) -> Array:
+    """Return the rows at each value that neither its neighbours nor chance ties explain."""
+    level, ceiling = _neighbours(layer)
+    expected = np.maximum(ceiling, chance)
+    # Floors and ceilings are looked for in two places only.
+    at_end = (layer.values == searched[0]) | (layer.values == searched[-1])
+    bar = EVIDENCE + np.log(np.where(at_end, 2, len(searched)))
+    certain = (_surprise(layer.counts, expected) > bar) & (layer.counts > PROMINENCE * expected)
+    return np.where(certain, layer.counts - level, 0)
+
+
+def _large(heaps: Array, mass: float, variance: float) -> Array:
+    """Mark the heaviest heaps, down to the first that is lost among all that is lighter."""
+    order = np.argsort(heaps)
+    ranked = heaps[order]
+    lighter = mass + ranked.cumsum() - ranked
+    noise = variance + (ranked**2).cumsum() - ranked**2
+    # The margin keeps whole counts off the boundary.
+    stands_out = ranked * (1 - 1e-9) > np.minimum(ATOM_SHARE * lighter, np.sqrt(noise))
+    large = np.empty(len(heaps), dtype=bool)
+    large[order] = np.logical_and.accumulate(stands_out[::-1])[::-1]
+    return large
+
+
+def _neighbours(layer: Layer) -> tuple[Array, Array]:
+    """Return the mean count beside each value, and the most that either side's trend predicts."""
+    touch = grids.adjacent(layer.values, layer.steps)
+    near, far = np.zeros((2, 2, len(layer.values)))
+    near[0, 1:], near[1, :-1] = touch * layer.counts[:-1], touch * layer.counts[1:]
+    far[0, 1:], far[1, :-1] = touch * near[0, :-1], touch * near[1, 1:]
+    level = near.mean(axis=0)
+    level[[0, -1]] *= 2
+    # A few rows more on each side keep the trend of small counts from being noise.
+    trend = np.where(far > 0, (near + 5) / (far + 5), 1).clip(1, 4)
+    return level, (near * trend).max(axis=0)
+
+
+def _surprise(counts: Array, expected: Array) -> Array:
+    """Return the log likelihood ratio for an excess over Poisson counts."""
+    return kl_div(np.maximum(counts, expected), expected)
+
+
+def _variances(layer: Layer) -> Array:
+    """Return each mass's variance about a smooth law, which is more than counting gives.
+
+    Ties with no neighbour on their grid may be copies, and count once. On a grid, counts that are
+    rougher than Poisson's show how much more noise there is.
+    """
+    touch = grids.adjacent(layer.values, layer.steps)
+    alone = ~(np.append(touch, False) | np.append(False, touch))
+    dispersion = 1.0
+    if len(touch) >= 4:
+        # Square roots of Poisson counts have variance 1/4, and their fourth differences 70/4.
+        rough = np.diff(np.sqrt(layer.counts), 4)[np.convolve(touch, np.ones(4), "valid") == 4]
+        # Among few values, roughness is as likely the law's own shape.
+        trust = len(rough) / (len(rough) + 10)
+        dispersion = max(4 / 70 * rough @ rough / max(len(rough), 1), 1) ** trust
+    return layer.masses**2 / np.where(alone, np.minimum(layer.counts, 1), layer.counts / dispersion)
+
+
+def _spread(values: Array) -> float:
+    """Return the interquartile range of distinct values. A constant has only its unit."""
+    quarter = len(values) // 4
+    return float(values[-1 - quarter] - values[quarter]) or 1.0

@@ -1,0 +1,146 @@
+"""The fitted law of one column: a smooth curve, atoms, and the way values are recorded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from skstructest._table.resolution import Atoms, Recording
+from skstructest._typing import Array, Random
+from skstructest.density.univariate.curve import Bounds, Curve, in_chunks
+from skstructest.density.univariate.histogram import running_total
+
+
+def wrap(x: Array, period: float) -> Array:
+    """Bring values into the cycle that starts at zero."""
+    with np.errstate(invalid="ignore"):
+        # A tiny negative number wraps to the period itself at first.
+        return x.astype(float) % period % period
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A mixture of a smooth law and atoms.
+
+    Atoms are jumps of the distribution function. In the density, each is a narrow box.
+    With a period, the curve covers one cycle from zero.
+    """
+
+    curve: Curve
+    smooth_share: float = 1.0
+    atoms: Atoms = field(default_factory=Atoms)
+    recording: Recording = field(default_factory=Recording)
+    period: float | None = None
+
+    @property
+    def bounds(self) -> Bounds:
+        """The limits outside which there is no mass."""
+        return self.curve.bounds
+
+    def log_pdf(self, x: Array) -> Array:
+        """Return the log density, which is finite everywhere within the bounds."""
+        x = self._wrapped(x)
+        scores = self.curve.log_pdf(x)
+        if len(self.atoms.values):
+            scores += np.log(self.smooth_share)
+            lows, highs, heights = self.boxes()
+            box = np.searchsorted(highs[:-1], x)
+            inside = np.flatnonzero((lows[box] <= x) & (x <= highs[box]))
+            scores[inside] = np.logaddexp(scores[inside], np.log(heights)[box[inside]])
+        return scores
+
+    def boxes(self) -> tuple[Array, Array, Array]:
+        """Return the ends and the height of each atom's box."""
+        values, masses, widths = self.atoms
+        reach = np.maximum(widths / 2, np.spacing(np.abs(values)).clip(1e-300))
+        lows, highs = (values - reach).clip(*self.bounds), (values + reach).clip(*self.bounds)
+        return lows, highs, masses / (highs - lows)
+
+    def cdf(self, x: Array) -> Array:
+        """Return the probability of a value at most ``x``."""
+        return self._with_atoms(self.curve.cdf(x), x, "right")
+
+    def sf(self, x: Array) -> Array:
+        """Return the probability of a value above ``x``."""
+        mirror = self._mirror()
+        return in_chunks(lambda x: mirror._with_atoms(mirror.curve.cdf(-x), -x, "left"), x)
+
+    def ppf(self, q: Array) -> Array:
+        """Return the least value at which `cdf` reaches ``q``."""
+        if not len(self.atoms.values):
+            return self.curve.ppf(q)
+        return self._past_atoms(q, self.curve.ppf)
+
+    def isf(self, q: Array) -> Array:
+        """Return the value above which lies probability ``q``."""
+        x = self._mirror().ppf(q)
+        return np.subtract(0.0, x, out=x)
+
+    def cells(self, x: Array) -> tuple[Array, Array]:
+        """Return the ends of the interval that each recorded value stands for."""
+        return self.recording.cells(x)
+
+    def ranks(self, x: Array) -> tuple[Array, Array]:
+        """Return the ends of each recorded value's interval of probability."""
+        lows, highs = self.cells(x)
+        below, above = self.curve.cdf(lows), self.curve.cdf(highs)
+        return self._with_atoms(below, x, "left"), self._with_atoms(above, x, "right")
+
+    def to_normal(self, x: Array, position: Array | float = 0.5) -> Array:
+        """Return the normal score at a position, from 0 to 1, within each value's `ranks`."""
+        lower, upper = self.ranks(x)
+        levels = lower + position * (upper - lower)
+        # Where levels round to 0 or 1, the curve's own scores carry on.
+        far = np.abs(levels - 0.5) > 0.5 - 1e-10
+        scores = ndtri(levels)
+        if far.any():
+            scores[far] = self.curve.to_normal(x[far])[0]
+        return scores
+
+    def from_normal(self, z: Array) -> Array:
+        """Return the quantiles at normal scores."""
+        levels = ndtr(-np.abs(z))
+        return np.where(z > 0, self.isf(levels), self.ppf(levels))
+
+    def record(self, x: Array, rng: Random) -> Array:
+        """Round draws as the column's rows were rounded. Atoms stay as they are."""
+        recorded = self.recording.record(x, rng)
+        if len(self.atoms.values):
+            exact = self.atoms.values[np.searchsorted(self.atoms.values[:-1], x)] == x
+            recorded[exact] = x[exact]
+        return self._wrapped(recorded)
+
+    def sample(self, n_samples: int, rng: Random) -> Array:
+        """Draw values as the column would hold them."""
+        return in_chunks(lambda x: self.record(x, rng), self.ppf(rng.random(n_samples)))
+
+    def _wrapped(self, x: Array) -> Array:
+        return x if self.period is None else wrap(x, self.period)
+
+    def _mirror(self) -> "Column":
+        values, masses, widths = self.atoms
+        atoms = Atoms(-values[::-1], masses[::-1], widths[::-1])
+        return Column(self.curve.mirror(), self.smooth_share, atoms)
+
+    def _with_atoms(self, smooth: Array, x: Array, side: str) -> Array:
+        """Turn the curve's distribution function into the mixture's, in place."""
+        if len(self.atoms.values):
+            totals = running_total(self.atoms.masses)
+            smooth *= self.smooth_share
+            smooth += in_chunks(lambda x: totals[self.atoms.values.searchsorted(x, side)], x)
+            smooth /= self.smooth_share + totals[-1]
+        return smooth
+
+    def _past_atoms(self, q: Array, quantile: Callable[[Array], Array]) -> Array:
+        values, masses, _ = self.atoms
+        totals = running_total(masses)
+        ends = self.smooth_share * self.curve.cdf(values) + totals[1:]
+        starts, values = np.append(ends - masses, np.inf), np.append(values, np.nan)
+
+        def invert(q: Array) -> Array:
+            passed = np.searchsorted(ends, q)
+            smooth = quantile(((q - totals[passed]) / self.smooth_share).clip(0, 1))
+            return np.where(q > starts[passed], values[passed], smooth)
+
+        return in_chunks(invert, q)

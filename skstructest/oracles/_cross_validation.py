@@ -5,7 +5,7 @@ import numpy as np
 from skstructest._typing import Array
 from skstructest.density.classic.multipole import energies
 from skstructest.oracles._kernels import KERNELS, Kernel
-from skstructest.oracles._rounding import LEAST_HEAP, Cells, lattice_explains_ties, rounding_cells
+from skstructest.oracles._rounding import read_ties
 
 # The next three are for a Gaussian kernel. The widest bandwidth, in spreads:
 WIDEST = 3
@@ -19,7 +19,7 @@ BAND, POINTS_PER_BAND = 0.125, 8
 
 def cross_validated_bandwidth(sample: Array, kernel: Kernel) -> float:
     """Minimise the leave-one-out estimate of the squared error on a standardised sample."""
-    points, masses, cell = _untie(rounding_cells(sample))
+    points, masses, cell = _untie(sample)
     gap = np.median(np.diff(np.unique(points)))
     narrowest = max(gap * max(1, NARROWEST * len(points) ** 0.5), PER_CELL * cell)
     narrowest = np.clip(narrowest, 1e-9, WIDEST / 2)
@@ -38,18 +38,18 @@ def cross_validated_bandwidth(sample: Array, kernel: Kernel) -> float:
     return float(bandwidths[np.argmin(noise * kernel.squared_norm / bandwidths - gains)])
 
 
-def _untie(cells: Cells) -> tuple[Array, Array, float]:
+def _untie(sample: Array) -> tuple[Array, Array, float]:
     """Return independent points, their masses, and the typical width of a rounding cell.
 
     Rounded values are scattered over their cells. Copies of a row become one heavier point, so
-    that they are left out together. A point mass has no best bandwidth, and counts once.
+    that they are left out together. An atom has no best bandwidth, and counts once.
     """
-    counts = np.where(cells.point_masses, 1, cells.counts // np.gcd.reduce(cells.counts))
-    by_chance = lattice_explains_ties(cells.values, counts, cells.step)
-    rounded = (by_chance | (counts >= LEAST_HEAP)) & ~cells.point_masses
-    copies = np.where(rounded, counts, 1)
-    widths = np.repeat(cells.widths * rounded, copies)
+    reading = read_ties(sample)[0]
+    atoms = reading.atoms.values
+    parts = [np.c_[atoms, np.zeros(len(atoms)), np.full(len(atoms), 1 / len(sample))]]
+    for layer, variances in reading.layers:
+        copies = np.maximum(np.round(layer.masses**2 / variances), 1).astype(np.intp)
+        parts.append(np.c_[layer.values, layer.steps, layer.masses / copies].repeat(copies, axis=0))
+    values, widths, masses = np.vstack(parts).T
     scatter = np.random.default_rng(0).uniform(-0.5, 0.5, len(widths))
-    masses = np.repeat(counts / copies, copies) / counts.sum()
-    cell = max(cells.step, np.quantile(widths, 0.75))
-    return np.repeat(cells.values, copies) + widths * scatter, masses, float(cell)
+    return values + widths * scatter, masses / masses.sum(), float(np.quantile(widths, 0.75))

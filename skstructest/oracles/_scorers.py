@@ -19,7 +19,7 @@ from skstructest.oracles._units import Map, log_density
 
 # Points in a rounding cell. Even, so that none sits on the rounded value itself.
 CELL_POINTS = 16
-# Across the cell of a point mass, ever closer to its middle, for a spike of any width.
+# Across the cell of an atom, ever closer to its middle, for a spike of any width.
 SPIKE_EDGES = np.r_[-np.geomspace(0.5, 1e-12, 1000), np.geomspace(1e-12, 0.5, 1000)]
 # The integral of a squared density starts from this many cells of each of two kinds, which
 # are halved until each is exact to this share of the total or the evaluations run out.
@@ -83,7 +83,7 @@ def mean_log_density(
     rows, weights = _weighted_rows(table, sample_weight)
     points, shares = _unrounded(rows, weights, table.is_number)
     if table.is_number.tolist() == [True]:
-        scores = _levelled(scores, _point_mass_cells(rows[:, 0]))
+        scores = _levelled(scores, _atom_cells(rows[:, 0]))
     values = scores(points)
     # An estimator that scores the columns that are present has nothing to say of an empty row.
     skipped = np.isnan(values) & np.isnan(points[:, table.is_number]).all(axis=1)
@@ -125,7 +125,7 @@ def neg_integrated_squared_error(
         )
     rows, weights = _weighted_rows(table, sample_weight)
     points, shares = _unrounded(rows, weights, table.is_number)
-    cells = _point_mass_cells(rows[:, 0])
+    cells = _atom_cells(rows[:, 0])
     scores = _levelled(scores, cells)
 
     def density(x: Array) -> Array:
@@ -152,21 +152,13 @@ def _weighted_rows(table: Template, sample_weight: ArrayLike | None) -> tuple[Ar
 
 def _unrounded(rows: Array, weights: Array, is_number: Array) -> tuple[Array, Array]:
     """Return points that fill each row's rounding cell, and their shares of the score."""
-    lows, highs, has_point_mass = rows.copy(), rows.copy(), False
+    lows, highs = rows.copy(), rows.copy()
     for j in np.flatnonzero(is_number & ~np.isnan(rows).all(axis=0)):
         present = ~np.isnan(rows[:, j])
         x = rows[present, j]
-        cells = rounding_cells(x)
-        halves = cells.widths[cells.places] / 2
+        halves = rounding_cells(x).widths / 2
         # Cells stop at the extreme values, which may be an estimator's declared bounds.
         lows[present, j], highs[present, j] = np.clip([x - halves, x + halves], x.min(), x.max())
-        has_point_mass |= bool(cells.point_masses.any())
-    if has_point_mass and rows.shape[1] > 1:
-        warnings.warn(
-            "Many held-out rows share one value in a column. Such a point mass is spread over a "
-            "nominal cell, and the ranking may depend on that. Model those rows apart.",
-            stacklevel=3,
-        )
     order, starts = sort_rows(rows.T)
     lows, highs = lows[order[starts]], highs[order[starts]]
     shares = np.add.reduceat(weights[order], starts) / weights.sum()
@@ -179,16 +171,16 @@ def _unrounded(rows: Array, weights: Array, is_number: Array) -> tuple[Array, Ar
     return points.reshape(-1, rows.shape[1]), np.repeat(shares / CELL_POINTS, CELL_POINTS)
 
 
-def _point_mass_cells(x: Array) -> Array:
-    """Return a row with the two ends of each point mass's cell."""
-    cells = rounding_cells(x)
-    return (cells.values[:, None] + np.outer(cells.widths, [-0.5, 0.5]))[cells.point_masses]
+def _atom_cells(x: Array) -> Array:
+    """Return a row with the two ends of each atom's cell."""
+    widths, is_atom = rounding_cells(x)
+    return np.unique(np.c_[x - widths / 2, x + widths / 2][is_atom], axis=0)
 
 
 def _levelled(scores: Map, cells: Array) -> Map:
     """Spread the estimate's mass evenly over each cell.
 
-    A spike is the right answer to a point mass, but only its mass can be judged, not its height.
+    A spike is the right answer to an atom, but only its mass can be judged, not its height.
     """
     offsets, shares = (SPIKE_EDGES[1:] + SPIKE_EDGES[:-1]) / 2, np.diff(SPIKE_EDGES)
     levels = [

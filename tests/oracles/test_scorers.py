@@ -126,9 +126,6 @@ def test_a_transformer_that_loses_information_is_refused(transformer):
 
 def test_what_cannot_be_scored_fairly_says_so():
     model = KernelDensity().fit(train)
-    rows = np.c_[test, test.clip(0)]
-    with pytest.warns(UserWarning, match="point mass"):
-        mean_log_density(KernelDensity().fit(rows), rows)
     with pytest.warns(UserWarning, match="at least 10 rows"):
         mean_log_density(model, test[:1])
     with pytest.raises(ValueError, match="one column"):

@@ -79,7 +79,7 @@ def mean_log_density(
     >>> mean_log_density(wide, X[100:]) > mean_log_density(narrow, X[100:])
     True
     """
-    table, scores = log_density(estimator, X)
+    table, scores = log_density(estimator, X, scatter=True)
     rows, weights = _weighted_rows(table, sample_weight)
     points, shares = _unrounded(rows, weights, table.is_number)
     if table.is_number.tolist() == [True]:
@@ -162,7 +162,7 @@ def _unrounded(rows: Array, weights: Array, is_number: Array) -> tuple[Array, Ar
     order, starts = sort_rows(rows.T)
     lows, highs = lows[order[starts]], highs[order[starts]]
     shares = np.add.reduceat(weights[order], starts) / weights.sum()
-    if not (highs > lows).any():
+    if is_number.all() and not (highs > lows).any():
         return lows, shares
     # A Latin hypercube, so that the cost does not grow with the number of rounded columns.
     levels = np.tile(np.arange(0.5, CELL_POINTS) / CELL_POINTS, (rows.shape[1], 1))

@@ -28,8 +28,12 @@ NOT_INVERTIBLE = (
 Map = Callable[[Array], Array]
 
 
-def log_density(estimator: Any, X: Any) -> tuple[Template, Map]:
-    """Return X as a template, and the estimator's log density of rows coded like its values."""
+def log_density(estimator: Any, X: Any, *, scatter: bool = False) -> tuple[Template, Map]:
+    """Return X as a template, and the estimator's log density of rows coded like its values.
+
+    With ``scatter``, each number that encodes a label is moved at random within its cell. The
+    mean score is then at most the label's log probability, and a spike on its code gains nothing.
+    """
     *transformers, final = flattened(estimator)
     if not hasattr(final, "score_samples"):
         raise TypeError(f"{type(final).__name__} has no score_samples; pass a density estimator.")
@@ -54,7 +58,11 @@ def log_density(estimator: Any, X: Any) -> tuple[Template, Map]:
     table = Template(X)
     numbers = np.flatnonzero(table.is_number).tolist()
     table = Template(X, [j for j in numbers if _is_label(image, table, j)])
-    log_jacobian = _log_jacobian(image, table)
+    log_jacobian, moving = _log_jacobian(image, table)
+    is_code = scatter & ~moving
+    is_code[categories] = False
+    steps = np.zeros(len(is_code))
+    steps[is_code] = [_least_gap(codes) for codes in image(table.values).T[is_code]]
 
     def in_data_units(rows: Array) -> Array:
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
@@ -64,10 +72,18 @@ def log_density(estimator: Any, X: Any) -> tuple[Template, Map]:
         scores[~inside] = -np.inf
         if inside.any():
             queries = transformed(transformers, table.build(rows[inside]))
-            scores[inside] += final.score_samples(queries)
+            if is_code.any():
+                coded = Template(queries, categories)
+                moves = np.random.default_rng(0).uniform(-0.5, 0.5, coded.values.shape)
+                queries = coded.build(coded.values + steps * moves)
+            scores[inside] += final.score_samples(queries) + np.log(steps[is_code]).sum()
         return scores
 
     return table, in_data_units
+
+
+def _least_gap(codes: Array) -> float:
+    return float(min(np.diff(np.unique(codes[~np.isnan(codes)])), default=1))
 
 
 def _filled(table: Template, rows: Array) -> Array:
@@ -86,11 +102,11 @@ def _is_label(image: Map, table: Template, column: int) -> bool:
     return np.array_equal(nudged, further) and not np.array_equal(known, nudged)
 
 
-def _log_jacobian(image: Map, table: Template) -> Map:
-    """Check that the map of the numbers is invertible, and return its log volume factor."""
+def _log_jacobian(image: Map, table: Template) -> tuple[Map, Array]:
+    """Return the log volume factor of an invertible map of the numbers, and the outputs moved."""
     rows, axes = _filled(table, table.values), np.eye(len(table.names))[table.is_number]
     if not len(axes):
-        return lambda points: np.zeros(len(points))
+        return lambda points: np.zeros(len(points)), np.zeros(image(rows).shape[1], dtype=bool)
     spreads = np.subtract(*np.quantile(rows, [0.75, 0.25], axis=0))
     spreads = np.where(spreads > 0, spreads, np.maximum(np.abs(rows).max(axis=0), 1))
     positive = table.is_number & (rows > 0).all(axis=0)
@@ -105,7 +121,9 @@ def _log_jacobian(image: Map, table: Template) -> Map:
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         secants = _affine_slopes(image, rows, spreads * table.is_number)
         jacobians = derivatives if secants is None else lambda _: secants[None]
-        _check_invertible(jacobians(rows), may_mix=not table.is_number.all())
+        at_rows = jacobians(rows)
+    moving = at_rows.any(axis=(0, 1))
+    _check_invertible(at_rows[..., moving], may_mix=not table.is_number.all())
     only_positive = positive & _refuses(image, np.where(positive, -rows[:1], rows[:1]))
 
     def log_volumes(points: Array) -> Array:
@@ -123,7 +141,7 @@ def _log_jacobian(image: Map, table: Template) -> Map:
             volumes[alike] = np.log(np.abs(lengths)).sum(axis=1)
         return np.where(outside, -np.inf, volumes)
 
-    return log_volumes
+    return log_volumes, np.asarray(moving)
 
 
 def _affine_slopes(image: Map, rows: Array, steps: Array) -> Array | None:
@@ -147,7 +165,6 @@ def _refuses(image: Map, rows: Array) -> bool:
 
 def _check_invertible(jacobians: Array, may_mix: bool) -> None:
     """Refuse a map that loses or adds a dimension. Only mixing with encoded labels may add one."""
-    jacobians = jacobians[..., jacobians.any(axis=(0, 1))]
     added = jacobians.shape[2] - jacobians.shape[1]
     if added < 0 or (added and not may_mix):
         raise ValueError(NOT_INVERTIBLE)

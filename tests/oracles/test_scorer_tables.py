@@ -87,14 +87,30 @@ def test_a_gap_that_reaches_the_estimator_has_no_jacobian(step):
 
 @pytest.mark.parametrize("unknown", ["error", "ignore"])
 @pytest.mark.parametrize("encoded", [["team"], ["team", "years"]])
-def test_imputers_and_encoders_leave_only_the_scalers_jacobian(encoded, unknown):
+def test_imputers_and_encoders_are_scored_in_the_units_of_the_table(encoded, unknown):
     rows = STAFF[["pay", *encoded]]
     numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
     encoder = OneHotEncoder(handle_unknown=unknown, sparse_output=False)
     columns = make_column_transformer((numbers, ["pay"]), (encoder, encoded))
-    model = make_pipeline(columns, GaussianMixture(reg_covar=0.1)).fit(rows)
-    expected = model.score(rows) - np.log(columns.transformers_[0][1][1].scale_[0])
-    assert mean_log_density(model, rows) == pytest.approx(expected)
+    # The numbers are standard normal, and the codes uniform over a box that holds all their cells.
+    box = stats.uniform(-0.5, 2)
+    Z, scale = columns.fit_transform(rows), columns.transformers_[0][1][1].scale_
+    box_scores = np.log(0.5) * (Z.shape[1] - 2)
+    final = SimpleNamespace(
+        score_samples=lambda Z: stats.norm.logpdf(Z[:, 0]) + box.logpdf(Z[:, 2:]).sum(axis=1)
+    )
+    # The indicator of gaps has cells of 1 / scale.
+    expected = stats.norm.logpdf(Z[:, 0]).mean() - np.log(scale).sum() + box_scores
+    assert mean_log_density(make_pipeline(columns, final), rows) == pytest.approx(expected)
+
+
+def test_spikes_on_the_codes_of_labels_gain_nothing():
+    rows = STAFF[["team", "years"]]
+    encoder = make_column_transformer((OneHotEncoder(), ["team"]), remainder="passthrough")
+    offers = {"gaussianmixture__reg_covar": [1e-6, 0.1]}
+    search = GridSearchCV(make_pipeline(encoder, GaussianMixture()), offers, cv=2)
+    assert search.fit(rows).best_index_ == 0
+    assert search.set_params(scoring=mean_log_density).fit(rows).best_index_ == 1
 
 
 @both_scorers

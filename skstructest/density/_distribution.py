@@ -214,7 +214,7 @@ class OneColumnMixin:
             raise ValueError(
                 "Cannot merge models whose bounds or periods differ. Give both the same."
             )
-        return self._absorb(other.tally_, check_bounds(self.bounds, 1))
+        return self._absorb(other.tally_, check_bounds(self.bounds, self.schema_))
 
     def _needs_one_column(self) -> bool:
         """Tell whether the parameters ask for `_fit_column`, whatever the table is."""

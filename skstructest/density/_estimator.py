@@ -1,22 +1,27 @@
 """The density estimator: it validates, calls and stores."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import DensityMixin
+from sklearn.base import DensityMixin, clone
 from sklearn.neighbors import KernelDensity
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from skstructest._saved import Saved
+from skstructest._table import write
+from skstructest._table.read import read_queries, read_training
+from skstructest._table.rows import count_rows
+from skstructest._table.schema import Schema
 from skstructest._typing import Array, Seed
 from skstructest._validation import (
     all_or_nothing,
     check_count,
     check_weights,
     forget_fit,
-    refuse_disguised,
+    generator,
 )
 from skstructest.density._distribution import OneColumnMixin
 from skstructest.density._options import (
@@ -25,9 +30,13 @@ from skstructest.density._options import (
     check_within,
     is_automatic,
     kernel_density,
+    refuse_raw,
 )
 from skstructest.density.joint.fit import fit_joint
 from skstructest.density.univariate.column import Column
+
+# A marginal that cannot be read off the joint density is fitted to this many of its draws.
+MARGINAL_DRAWS = 20_000
 
 
 class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
@@ -42,11 +51,14 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
         "auto" is the Stein estimator. Anything else gives exactly ``KernelDensity``.
     method : {"adaptive", "classic"}, default="adaptive"
         "classic" is Rigollet's estimator as published, for one column.
-    bounds : (low, high) or a list of such pairs, one per column, default=None
-        Limits outside which there is no mass. None leaves a side open.
+    bounds : (low, high), a list of such pairs or a dict of them, default=None
+        Limits outside which there is no mass: for every column of numbers, for each column in
+        turn, or by name. None leaves a side open.
     period : float, default=None
         For one column of angles or times of day: the length of the cycle, such as 360 or 24.
         The density's two ends then join.
+    categorical_features : list of names, positions or booleans, default=None
+        Columns to read as categories, besides those of text, categories or booleans.
     weight_type : {"auto", "frequency", "relative"}, default="auto"
         Whether ``sample_weight`` counts rows or only compares them. "auto" reads whole numbers
         on rows that all differ as counts.
@@ -75,6 +87,10 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
         The size of the tree's leaves.
     random_state : int, RandomState or None, default=None
         Seeds the search for structure in several columns. None is deterministic too.
+    n_jobs : int, default=None
+        The workers that fit a large table of several columns. Results do not depend on it.
+    verbose : int, default=0
+        Above zero, a fit of several columns reports its progress.
 
     Attributes
     ----------
@@ -117,6 +133,7 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
         method: str = "adaptive",
         bounds: Any = None,
         period: float | None = None,
+        categorical_features: Any = None,
         weight_type: str = "auto",
         block_parameter: float | None = None,
         cutoff: float | None = None,
@@ -129,11 +146,14 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
         breadth_first: bool = True,
         leaf_size: int = 40,
         random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.bandwidth = bandwidth
         self.method = method
         self.bounds = bounds
         self.period = period
+        self.categorical_features = categorical_features
         self.weight_type = weight_type
         self.block_parameter = block_parameter
         self.cutoff = cutoff
@@ -146,6 +166,8 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
         self.breadth_first = breadth_first
         self.leaf_size = leaf_size
         self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -153,12 +175,12 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            The sample.
+        X : array-like or data frame of shape (n_samples, n_features)
+            The sample. It may hold text, categories and gaps.
         y : ignored
             Accepted for pipelines.
         sample_weight : array-like of shape (n_samples,), default=None
-            Relative weights. Whole numbers equal repeated rows.
+            The rows' weights, read as `weight_type` says.
 
         Returns
         -------
@@ -166,19 +188,16 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
         """
         forget_fit(self)
         X, weights, bounds = self._check_training(X, sample_weight)
-        self.bandwidth_ = self.bandwidth
-        if not is_automatic(self.bandwidth):
-            self.density_ = kernel_density(self.get_params()).fit(X, sample_weight=weights)
-            self.bandwidth_, self.tree_ = self.density_.bandwidth_, self.density_.tree_
-        elif X.shape[1] == 1 or self._needs_one_column():
-            self._fit_column(X, weights, bounds)
-        else:
-            self.density_ = fit_joint(X, weights, bounds, self.random_state)
-            self.part_weights_ = self.density_.part_weights
+        if is_automatic(self.bandwidth):
+            return self._fit_rows(X, weights, bounds)
+        self.density_ = kernel_density(vars(self)).fit(X, sample_weight=weights)
+        self.bandwidth_, self.tree_ = self.density_.bandwidth_, self.density_.tree_
         return self
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Return the log density at each row. It is finite everywhere within the bounds.
+
+        A row with gaps gets the density of the columns that it has, and an empty row gets NaN.
 
         Parameters
         ----------
@@ -192,12 +211,12 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
         X = self._check_queries(X)
         if isinstance(self.density_, KernelDensity):
             return self.density_.score_samples(X)
-        return self.density_.log_pdf(X[:, 0] if X.shape[1] == 1 else X)
+        return self.density_.log_pdf(X[:, 0] if isinstance(self.density_, Column) else X)
 
     def score(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> float:
-        """Return the sum of the rows' log densities.
+        """Return the sum of the rows' log densities, skipping empty rows.
 
         Parameters
         ----------
@@ -214,30 +233,80 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
         """
         scores = self.score_samples(X)
         weights = check_weights(sample_weight, len(scores))
-        if weights is None:
-            return float(scores.sum())
-        return float(scores[weights > 0] @ weights[weights > 0])
+        if weights is not None:
+            scores = scores[weights > 0] * weights[weights > 0]
+        return float(np.nansum(scores))
 
-    def sample(self, n_samples: int = 1, random_state: Seed = None) -> Array:
-        """Draw rows from the density that `score_samples` reports.
+    def sample(
+        self, n_samples: int = 1, random_state: Seed = None, as_frame: bool | str = "auto"
+    ) -> Any:
+        """Draw rows that could have been recorded: known levels, whole counts, exact zeros, gaps.
+
+        The rows are new, but that is no guarantee of privacy.
 
         Parameters
         ----------
         n_samples : int, default=1
             The number of rows.
         random_state : int, RandomState or None, default=None
-            Seeds the draw.
+            Seeds the draw. None draws afresh.
+        as_frame : bool or "auto", default="auto"
+            Whether to return a data frame, with the library, names and types that `fit` saw.
+            "auto" does so if `fit` saw a frame with a column of categories.
 
         Returns
         -------
-        ndarray of shape (n_samples, n_features)
+        ndarray or data frame of shape (n_samples, n_features)
         """
         check_is_fitted(self)
         check_count("n_samples", n_samples, least=0)
-        rng = check_random_state(random_state)
-        if isinstance(self.density_, Column):
-            return self.density_.sample(n_samples, rng)[:, None]
-        return self.density_.sample(n_samples, rng)
+        if as_frame not in (True, False, "auto"):
+            raise ValueError(f"as_frame must be True, False or 'auto'; got {as_frame!r}.")
+        rows = self.density_.sample(n_samples, check_random_state(random_state))
+        rows = rows.reshape(n_samples, self.n_features_in_)
+        if as_frame == "auto":
+            as_frame = bool(self.schema_.library and self.schema_.categories)
+        return (write.as_frame if as_frame else write.as_objects)(self.schema_, rows)
+
+    def marginal(self, columns: Any) -> "BlockSteinDensity":
+        """Return the fitted density of some of the columns.
+
+        Parameters
+        ----------
+        columns : str, int or a list of them
+            Names or positions, in the order that the new model takes them.
+
+        Returns
+        -------
+        BlockSteinDensity
+            A fitted model. For one column of numbers it has `cdf`, `ppf` and the rest.
+        """
+        check_is_fitted(self)
+        if isinstance(self.density_, KernelDensity):
+            raise ValueError("marginal needs bandwidth='auto'. Fit those columns alone.")
+        chosen = [
+            self.schema_.position(one, "columns") for one in np.ravel(np.array(columns, object))
+        ]
+        if not chosen or len(set(chosen)) < len(chosen):
+            raise ValueError(f"columns must name one or more columns, each once; got {columns!r}.")
+        schema = _select(self.schema_, chosen)
+        model = clone(self).set_params(
+            bounds=None
+            if self.bounds is None
+            else check_bounds(self.bounds, self.schema_)[chosen].tolist(),
+            categorical_features=schema.categories or None,
+        )
+        model.schema_, model.n_features_in_, model.bandwidth_ = schema, len(chosen), "auto"
+        if hasattr(self, "feature_names_in_"):
+            model.feature_names_in_ = self.feature_names_in_[chosen]
+        density = (
+            self.density_ if isinstance(self.density_, Column) else self.density_.marginal(chosen)
+        )
+        if density is None:
+            rows = self.density_.sample(MARGINAL_DRAWS, np.random.RandomState(0))[:, chosen]
+            return model._fit_rows(rows, None, check_bounds(model.bounds, schema))
+        model.density_ = density
+        return model
 
     def pdf(self, X: ArrayLike) -> Array:
         """Return the density at each row of X, the exponential of `score_samples`.
@@ -249,20 +318,52 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
             return np.exp(self._at(self.density_.log_pdf, X))
         return np.exp(self.score_samples(X))
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._reads_tables()
+        return tags
+
+    def _reads_tables(self) -> bool:
+        """Tell whether categories and gaps have a meaning under these parameters."""
+        return is_automatic(self.bandwidth) and self.method != "classic"
+
+    def _fit_rows(self, X: Array, weights: Array | None, bounds: Array) -> Self:
+        if (X.shape[1] == 1 and not self.schema_.categories) or self._needs_one_column():
+            return self._fit_column(X, weights, bounds)
+        rows = count_rows(X.T, weights, self.weight_type)
+        workers = {"n_jobs": self.n_jobs, "verbose": self.verbose}
+        rng = generator(self.random_state)
+        self.density_ = fit_joint(X, rows, self.schema_.categories, bounds, rng, **workers)
+        self.bandwidth_, self.part_weights_ = "auto", self.density_.part_weights
+        return self
+
     def _check_training(
         self, X: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[Array, Array | None, Array]:
-        check_parameters(self.get_params())
-        rows = self._check_rows(X, reset=not hasattr(self, "density_"))
-        weights = check_weights(sample_weight, len(rows))
-        bounds = check_bounds(self.bounds, rows.shape[1])
-        check_within(rows, weights, bounds)
+        check_parameters(vars(self))
+        if hasattr(self, "density_"):
+            rows = read_queries(self, X)
+        else:
+            rows = read_training(self, X, self.categorical_features)
+        if not self._reads_tables():
+            refuse_raw(rows, self.schema_)
+        weights, bounds = (
+            check_weights(sample_weight, len(rows)),
+            check_bounds(self.bounds, self.schema_),
+        )
+        check_within(rows, weights, bounds, self.schema_)
         return rows, weights, bounds
 
     def _check_queries(self, X: ArrayLike) -> Array:
-        check_is_fitted(self)
-        return self._check_rows(X, reset=False)
+        rows = read_queries(self, X)
+        if not self._reads_tables():
+            refuse_raw(rows, self.schema_)
+        return rows
 
-    def _check_rows(self, X: ArrayLike, *, reset: bool) -> Array:
-        refuse_disguised(X)
-        return validate_data(self, X, dtype=np.float64, reset=reset)
+
+def _select(schema: Schema, columns: list[int]) -> Schema:
+    names, levels, storage = (
+        tuple(part[j] for j in columns) if part else ()
+        for part in (schema.names, schema.levels, schema.storage)
+    )
+    return replace(schema, names=names, levels=levels, storage=storage)

@@ -1,5 +1,6 @@
 """Checks of `BlockSteinDensity`'s parameters. What a method cannot honour is refused."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,13 @@ from sklearn.neighbors import KernelDensity
 from sklearn.utils import check_random_state
 
 from skstructest._table.rows import WEIGHT_TYPES
+from skstructest._table.schema import Schema
 from skstructest._typing import Array
-from skstructest._validation import check_option, check_positive
+from skstructest._validation import check_option, check_positive, check_workers
 
 EUCLIDEAN = ("euclidean", "l2", "minkowski", "p")
 KERNELS = ("gaussian", "tophat", "epanechnikov", "exponential", "linear", "cosine")
-TREE_HINTS = ("algorithm", "atol", "rtol", "breadth_first", "leaf_size")
+TREE_HINTS = {"algorithm": "auto", "atol": 0, "rtol": 0, "breadth_first": True, "leaf_size": 40}
 
 
 class OneColumnError(ValueError, NotImplementedError):
@@ -37,6 +39,7 @@ def check_parameters(params: dict[str, Any]) -> None:
     check_option("method", params["method"], ("adaptive", "classic"))
     check_option("weight_type", params["weight_type"], WEIGHT_TYPES)
     check_random_state(params["random_state"])
+    check_workers(params["n_jobs"], params["verbose"])
     classic, bandwidth = params["method"] == "classic", params["bandwidth"]
     for name in ("block_parameter", "cutoff"):
         if params[name] is not None and not classic:
@@ -65,35 +68,69 @@ def check_parameters(params: dict[str, Any]) -> None:
             f"With bandwidth='auto', leave {name} out."
         )
     # The hints change nothing, but a mistake in one should not wait for a bandwidth to show.
-    KernelDensity(**{name: params[name] for name in TREE_HINTS}).fit([[0.0]])
+    hints = {name: params[name] for name, usual in TREE_HINTS.items() if params[name] is not usual}
+    if hints:
+        KernelDensity(**hints).fit([[0.0]])
 
 
-def check_bounds(bounds: Any, n_columns: int) -> Array:
+def check_bounds(bounds: Any, schema: Schema) -> Array:
     """Return one (low, high) row per column, with infinities for open sides."""
-    pairs = np.array([(None, None)] * n_columns if bounds is None else bounds, dtype=object)
-    if pairs.shape != (n_columns, 2) and (pairs.shape, n_columns) != ((2,), 1):
+    limits = np.full((len(schema.names), 2), (-np.inf, np.inf))
+    if bounds is None:
+        return limits
+    if isinstance(bounds, Mapping):
+        pairs = {schema.position(column, "bounds"): pair for column, pair in bounds.items()}
+    elif np.iterable(bounds) and not any(map(np.iterable, bounds)) and len(bounds) == 2:
+        pairs = {j: bounds for j, levels in enumerate(schema.levels) if levels is None}
+    elif np.iterable(bounds) and len(bounds) == len(limits):
+        pairs = dict(enumerate(bounds))
+    else:
         raise ValueError(
-            f"bounds must hold one (low, high) pair for each of the {n_columns} column(s), "
-            f"with None for an open side; got {bounds!r}."
+            f"bounds must be one (low, high) pair, a pair for each of the {len(limits)} column(s) "
+            f"or a dict of pairs by name, with None for an open side; got {bounds!r}."
         )
-    pairs = pairs.reshape(n_columns, 2)
-    try:
-        limits = np.where(np.vectorize(lambda end: end is None)(pairs), (-np.inf, np.inf), pairs)
-        limits = limits.astype(float)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"bounds must hold numbers or None; got {bounds!r}.") from error
-    if not (limits[:, 0] < limits[:, 1]).all():
-        raise ValueError(f"Each low in bounds must be below its high; got {bounds!r}.")
+    for column, pair in pairs.items():
+        limits[column] = _check_pair(pair, schema.names[column])
+        if schema.levels[column] is not None and np.isfinite(limits[column]).any():
+            raise ValueError(
+                f"bounds limit {schema.names[column]!r}, which holds categories. Leave it out."
+            )
     return limits
 
 
-def check_within(X: Array, weights: Array | None, bounds: Array) -> None:
+def check_within(X: Array, weights: Array | None, bounds: Array, schema: Schema) -> None:
     """Refuse rows that have weight and lie outside the bounds."""
     for column in np.flatnonzero(np.isfinite(bounds).any(axis=1)):
         x, (low, high) = X[:, column], bounds[column]
         outside = x[((x < low) | (x > high)) & (True if weights is None else weights > 0)]
         if len(outside):
             raise ValueError(
-                f"Column {column} holds {outside[0]!s}, outside its bounds ({low}, {high}). "
-                "Widen the bounds or remove such rows."
+                f"Column {schema.names[column]!r} holds {outside[0]!s}, outside its bounds "
+                f"({low}, {high}). Widen the bounds or remove such rows."
             )
+
+
+def refuse_raw(X: Array, schema: Schema) -> None:
+    """Refuse text and gaps, which a kernel and the classic rule cannot take."""
+    for name, levels, x in zip(schema.names, schema.levels, X.T, strict=True):
+        if levels is not None or np.isnan(x).any():
+            raise ValueError(
+                f"Column {name!r} holds {'gaps (NaN)' if levels is None else 'categories'}, which "
+                "need bandwidth='auto' and method='adaptive', the defaults."
+            )
+
+
+def _check_pair(pair: Any, name: str) -> tuple[float, float]:
+    pair = (None, None) if pair is None else pair
+    if not np.iterable(pair) or len(pair) != 2:
+        raise ValueError(f"The bounds of {name!r} must be one (low, high) pair; got {pair!r}.")
+    try:
+        low, high = (
+            float(open_end if end is None else end)
+            for end, open_end in zip(pair, (-np.inf, np.inf), strict=True)
+        )
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"bounds must hold numbers or None; got {pair!r}.") from error
+    if not low < high:
+        raise ValueError(f"Each low in bounds must be below its high; got {pair!r} for {name!r}.")
+    return low, high

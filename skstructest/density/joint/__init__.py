@@ -1,1 +1,1 @@
-"""The density of several columns, built on the one for a single column."""
+"""The density of several columns."""

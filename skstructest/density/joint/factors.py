@@ -1,46 +1,67 @@
-"""Dummies of one factor, which exclude each other more firmly than a penalised fit can learn."""
+"""Dummies that exclude each other are one factor, however many they are."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density.joint.logit import FEATURES_PER_COLUMN, Logit, fit_logit
+from skstructest.density.joint.columns import GAP
 
 # Rare flags exclude each other by chance. The dummies of a factor cover this share of the rows.
-LEAST_COVER = 0.5
-# The log odds that a dummy loses when an earlier one is set: more than any fitted slopes can give.
-# Its cells still allow for a surprise.
-VETO = 1e4
+LEAST_COVER = 0.49
+# A column of two values has three levels: unset, set, and anything else.
+DUMMY_LEVELS = 3
 
 
-def earlier_siblings(dummies: dict[int, Array]) -> dict[int, list[int]]:
-    """Find runs of boolean columns with at most one set in any row; list each one's forerunners."""
-    runs: list[list[int]] = []
-    covers: list[Array] = []
-    for column, is_set in dummies.items():
-        if runs and not (covers[-1] & is_set).any():
-            runs[-1].append(column)
-            covers[-1] = covers[-1] | is_set
-        else:
-            runs.append([column])
-            covers.append(is_set)
-    factors = [run for run, cover in zip(runs, covers, strict=True) if cover.mean() >= LEAST_COVER]
-    return {run[place]: run[:place] for run in factors for place in range(1, len(run))}
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Columns of dummies, and the share of the rows in which each is set.
+
+    The factor's levels say which dummy is set, then that none is, then that the row is invalid.
+    """
+
+    columns: Array
+    shares: Array
+
+    @property
+    def size(self) -> int:
+        """The number of levels."""
+        return len(self.columns) + 2
+
+    def merge(self, table: Array) -> tuple[Array, Array]:
+        """Return each row's level, and the log chance of its dummies given that level."""
+        dummies, none = table[self.columns], len(self.columns)
+        is_set, is_unset = dummies == 1, dummies == 0
+        invalid = (is_set.sum(axis=0) > 1) | (dummies > 1).any(axis=0)
+        levels = np.select(
+            [invalid, is_set.any(axis=0), is_unset.all(axis=0)],
+            [none + 1, is_set.argmax(axis=0), none],
+            GAP,
+        )
+        # Invalid rows share their level as independent dummies would.
+        independent = np.log(self.shares) @ (dummies > 0) + np.log1p(-self.shares) @ is_unset
+        undecided = np.log(np.maximum(1 - self.shares @ is_unset, self.shares.min()))
+        return levels, np.select([invalid, levels == GAP], [independent, undecided], 0)
+
+    def expand(self, levels: Array) -> Array:
+        """Return the dummies at valid levels."""
+        return np.arange(len(self.columns))[:, None] == levels
 
 
-def fit_dummy(is_set: Array, siblings: list[int], earlier: Array, counts: Array) -> Logit:
-    """Model a dummy on the rows that its siblings leave open, and rule it out on the others."""
-    # A dummy's first feature takes two values, of which the lower means that it is not set.
-    vetoes = FEATURES_PER_COLUMN * np.array(siblings)
-    unset, rises = earlier[vetoes].min(axis=1), np.ptp(earlier[vetoes], axis=1)
-    left = (earlier[vetoes] < (unset + rises / 2)[:, None]).all(axis=0)
-    is_set, earlier, counts = is_set[left], earlier[:, left], counts[left]
-
-    shares = counts / counts.sum()
-    means, rate = earlier @ shares, is_set @ shares
-    centred = (earlier - means[:, None]) * (np.ptp(earlier, axis=1, keepdims=True) > 1e-9)
-    own = (is_set - rate) / np.sqrt(max(rate * (1 - rate), 1e-12))
-    logit = fit_logit(is_set.astype(int), 2, own[None], centred, counts)
-
-    veto_slopes = np.outer([0, -VETO], 1 / rises)
-    intercepts = logit.intercepts - logit.slopes @ means[logit.predictors] - veto_slopes @ unset
-    return Logit(np.r_[logit.predictors, vetoes], intercepts, np.c_[logit.slopes, veto_slopes])
+def find_factors(table: Array, sizes: Array, weights: Array) -> tuple[Factor, ...]:
+    """From each dummy, collect the later ones that exclude all so far; keep the widest covers."""
+    columns = np.flatnonzero(sizes == DUMMY_LEVELS)
+    is_set = (table[columns] == 1).astype(np.float32)
+    shares = is_set @ weights / np.maximum((table[columns] != GAP) @ weights, 1e-300)
+    excludes = (is_set @ is_set.T == 0) & (shares > 0) & (shares < 1)
+    members, open_to = np.eye(len(columns), dtype=bool), np.triu(excludes)
+    for dummy in range(len(columns)):
+        members[open_to[:, dummy], dummy] = True
+        open_to[members[:, dummy]] &= excludes[dummy]
+    covers, taken, factors = np.round(members @ shares, 9), np.zeros(len(columns), dtype=bool), []
+    for start in np.argsort(-covers, kind="stable"):
+        group = members[start] & ~taken
+        if group.sum() > 1 and shares[group].sum() > LEAST_COVER:
+            factors.append(Factor(columns[group], shares[group]))
+            taken |= group
+    return tuple(factors)

@@ -1,138 +1,119 @@
-"""The joint density: the continuous columns together, then each discrete one given those before."""
+"""Fit the joint density: read the columns, then model their levels, smooth values and gaps."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
-from sklearn.utils import check_random_state, gen_batches
 
-from skstructest._typing import Array, Seed
-from skstructest.density.joint.cells import Cells, fit_cells, is_discrete
-from skstructest.density.joint.factors import earlier_siblings, fit_dummy
-from skstructest.density.joint.logit import (
-    FEATURES_PER_COLUMN,
-    Features,
-    Logit,
-    fit_features,
-    fit_logit,
-)
-from skstructest.density.joint.rows import standard_rows
-from skstructest.density.joint.stack import PARTS, Stack, fit_stack
-from skstructest.density.univariate.curve import Curve
-from skstructest.density.univariate.fit import fit_curve
+from skstructest._parallel import map_chunks
+from skstructest._table.rows import Rows, sort_rows
+from skstructest._typing import Array
+from skstructest.density.joint.columns import Number, Reading, read_category, read_number
+from skstructest.density.joint.contexts import Levels, fit_conditionals
+from skstructest.density.joint.covariates import Covariates, fit_covariates
+from skstructest.density.joint.factors import find_factors
+from skstructest.density.joint.gaps import fit_gaps
+from skstructest.density.joint.model import FARTHEST, JointDensity, Layout
+from skstructest.density.joint.points import Points
+from skstructest.density.joint.search import fit_flows
+from skstructest.density.joint.stack import Flow
+from skstructest.density.joint.subsample import draw_observations, remoteness
+from skstructest.density.joint.totals import find_totals
 
 # Each mixture component holds a full covariance matrix, which takes 32 MB at this width.
 MAX_COLUMNS = 2000
-# Rows are scored and drawn in batches, so that temporaries stay small.
-BATCH_ROWS = 8192
+# One search for the smooth values takes this many observations. A larger table gets several
+# searches, each on its own draw, and their average.
+SEARCH_ROWS, MAX_SEARCHES = 25_000, 4
 
 
-@dataclass(frozen=True, eq=False)
-class JointDensity:
-    """An exactly normalised density of two or more columns.
-
-    ``order`` lists the continuous columns, which ``continuous`` describes, and then the discrete
-    ones, each with an entry in ``discrete``. ``features`` follows the same order.
-    """
-
-    bounds: Array
-    order: Array
-    continuous: Stack | Curve | None
-    discrete: tuple[tuple[Cells, Logit], ...]
-    features: tuple[Features, ...]
-    part_weights: dict[str, float]
-
-    def log_pdf(self, X: Array) -> Array:
-        """Return the log density of each row, which is finite within the bounds."""
-        scores = np.empty(len(X))
-        for batch in gen_batches(len(X), BATCH_ROWS):
-            rows = X[batch].clip(*self.bounds.T)
-            inside = (rows == X[batch]).all(axis=1)
-            scores[batch] = np.where(inside, self._log_pdf_inside(rows[:, self.order]), -np.inf)
-        return scores
-
-    def sample(self, n: int, rng: np.random.RandomState) -> Array:
-        """Draw ``n`` rows."""
-        rows = np.empty((n, len(self.order)))
-        for batch in np.split(rows, range(BATCH_ROWS, n, BATCH_ROWS)):
-            batch[:, self.order] = self._draw(len(batch), rng)
-        return rows.clip(*self.bounds.T)
-
-    def _draw(self, n: int, rng: np.random.RandomState) -> Array:
-        rows, first = np.empty((n, len(self.order))), len(self.order) - len(self.discrete)
-        if isinstance(self.continuous, Stack):
-            rows[:, :first] = self.continuous.sample(n, rng)
-        elif self.continuous:
-            rows[:, 0] = self.continuous.ppf(rng.uniform(size=n))
-        features = np.empty((len(self.features), FEATURES_PER_COLUMN, n))
-        for j, table in enumerate(self.features):
-            if j >= first:
-                cells, logit = self.discrete[j - first]
-                flat = features.reshape(len(features) * FEATURES_PER_COLUMN, n)
-                rows[:, j] = cells.sample(logit.chances(flat), rng)
-            features[j] = table.evaluate(rows[:, j])
-        return rows
-
-    def _log_pdf_inside(self, rows: Array) -> Array:
-        scores, first = np.zeros(len(rows)), len(self.order) - len(self.discrete)
-        if self.continuous:
-            scores += self.continuous.log_pdf(rows[:, :first] if first > 1 else rows[:, 0])
-        if self.discrete:
-            features = _evaluate(self.features, rows)
-            for x, (cells, logit) in zip(rows.T[first:], self.discrete, strict=True):
-                scores += cells.log_pdf(x, logit.chances(features))
-        return scores
-
-
-def fit_joint(X: Array, weights: Array | None, bounds: Array, random_state: Seed) -> JointDensity:
-    """Fit a density to two or more columns, within one pair of ``bounds`` for each."""
+def fit_joint(
+    X, rows: Rows, categories: list[int], bounds: Array, rng: np.random.Generator, **workers
+) -> JointDensity:
+    """Fit the distinct ``rows`` of a coded table, within one pair of ``bounds`` for each column."""
     if X.shape[1] > MAX_COLUMNS:
         raise ValueError(
             f"X has {X.shape[1]:,} columns, and bandwidth='auto' takes at most {MAX_COLUMNS:,}. "
             "Reduce them first, for example with PCA, or pass a bandwidth."
         )
-    rng = check_random_state(0 if random_state is None else random_state)
-    rows, counts = standard_rows(X, weights, rng)
-    tied = np.array([is_discrete(x) for x in rows.T])
-    order, first = np.argsort(tied, kind="stable"), int(np.count_nonzero(~tied))
-    rows, limits = rows[:, order], bounds[order]
+    columns = np.array(X[rows.first].T, dtype=float, order="C")
+    numeric = ~np.isnan(columns).all(axis=1)
+    numeric[categories] = False
+    readings = map_chunks(_read, range(len(columns)), columns, numeric, rows, bounds, **workers)
+    layout = Layout(tuple(readings), find_totals(columns, numeric), ())
+    table, smooth, _ = layout.split(columns)
+    if factors := find_factors(table, layout.sizes, rows.weights):
+        own = np.array(layout.levelled)
+        layout = replace(
+            layout, factors=tuple(replace(one, columns=own[one.columns]) for one in factors)
+        )
+        table = layout.split(columns)[0]
 
-    continuous: Stack | Curve | None = None
-    part_weights = {part: float(part == "marginals") for part in PARTS}
-    if first > 1:
-        continuous = fit_stack(rows[:, :first], counts, limits[:first], rng)
-        flows = continuous.flows
-        part_weights = {p: float(sum(f.weights.sum() for f in flows if f.part == p)) for p in PARTS}
-    elif first == 1:
-        continuous = fit_curve(rows[:, 0], counts, tuple(limits[0]))
-    discrete, features = _fit_discrete(rows, counts, limits, first) if tied.any() else ((), ())
-    return JointDensity(bounds, order, continuous, discrete, features, part_weights)
+    conditionals = fit_conditionals(_distinct(table, rows), layout.sizes) if len(table) else ()
+    covariates, flows = Covariates(np.zeros(0, dtype=int), ()), ()
+    if layout.smooth:
+        covariates, flows = _fit_smooth(layout, columns, table, smooth, rows, bounds, rng, workers)
+    ranges = bounds.copy()
+    for total in layout.totals:
+        x = columns[total.column]
+        ranges[total.column, 0] = max(bounds[total.column, 0], 0 if np.nanmin(x) >= 0 else -np.inf)
+    gaps = fit_gaps(columns, rows.weights, rows.counts)
+    return JointDensity(layout, bounds, ranges, conditionals, covariates, flows, gaps)
 
 
-def _evaluate(features: tuple[Features, ...], rows: Array) -> Array:
-    return np.vstack([table.evaluate(x) for table, x in zip(features, rows.T, strict=True)])
+def _read(column: int, columns: Array, numeric: Array, rows: Rows, bounds: Array) -> Reading:
+    if numeric[column]:
+        return read_number(columns[column], rows.weights, rows.counts, bounds[column])
+    return read_category(columns[column], rows.weights, rows.counts)
 
 
-def _fit_discrete(
-    rows: Array, counts: Array, bounds: Array, first: int
-) -> tuple[tuple[tuple[Cells, Logit], ...], tuple[Features, ...]]:
-    """Model each column from ``first`` on, given all those before it."""
-    layouts = {
-        j: fit_cells(rows[:, j], counts, tuple(bounds[j])) for j in range(first, len(bounds))
-    }
-    tables = tuple(fit_features(x, counts, layouts.get(j)) for j, x in enumerate(rows.T))
-    features, discrete = _evaluate(tables, rows), []
-    # A dummy whose rarer value has next to no weight has no features, and so can veto nothing.
-    dummies = {
-        j: cells.category_of(rows[:, j]) == 1
-        for j, cells in layouts.items()
-        if len(np.unique(rows[:, j])) == cells.size == 2 and tables[j].values[0].any()
-    }
-    siblings = earlier_siblings(dummies)
-    for j, cells in layouts.items():
-        earlier, own, _ = np.split(features, FEATURES_PER_COLUMN * np.array([j, j + 1]))
-        if j in siblings:
-            logit = fit_dummy(dummies[j], siblings[j], earlier, counts)
-        else:
-            logit = fit_logit(cells.category_of(rows[:, j]), cells.size, own, earlier, counts)
-        discrete.append((cells, logit))
-    return tuple(discrete), tables
+def _distinct(table: Array, rows: Rows) -> Levels:
+    order, starts = sort_rows(table)
+    weights, counts = (np.add.reduceat(part[order], starts) for part in (rows.weights, rows.counts))
+    return Levels(table[:, order[starts]], weights, counts)
+
+
+def _fit_smooth(layout, columns, table, smooth, rows, bounds, rng, workers):
+    measured = np.flatnonzero(~np.isnan(smooth).all(axis=0))
+    weights, counts = rows.weights[measured], rows.counts[measured]
+    n_searches = int(np.clip(counts.sum() // SEARCH_ROWS // 2 * 2, 1, MAX_SEARCHES))
+    importance = (
+        1 + remoteness(smooth[:, measured], weights, rng) if counts.sum() > SEARCH_ROWS else 1
+    )
+    draws = [
+        draw_observations(weights, counts, importance, SEARCH_ROWS, rng) for _ in range(n_searches)
+    ]
+    chosen = measured[np.concatenate([drawn for drawn, _ in draws])]
+    numbers = [layout.readings[j] for j in layout.smooth]
+    values = np.array(
+        [_spread(number, columns[j, chosen], rng) for number, j in zip(numbers, layout.smooth)]
+    )
+    values[np.isnan(smooth[:, chosen])] = np.nan
+    covariates, filled = fit_covariates(table[:, chosen], layout.sizes, values, rng)
+    points = Points(values, covariates.design(filled))
+    limits = np.array([number.to_axis(bounds[j]) for number, j in zip(numbers, layout.smooth)])
+    limits = np.where(np.abs(limits) < FARTHEST, limits, [-np.inf, np.inf])
+    ends = np.cumsum([0] + [len(masses) for _, masses in draws])
+    jobs = [
+        (points[ends[k] : ends[k + 1]], masses, seed)
+        for k, ((_, masses), seed) in enumerate(zip(draws, rng.spawn(n_searches)))
+    ]
+    found = map_chunks(_search, jobs, limits, **workers)
+    return covariates, tuple(
+        replace(flow, weights=flow.weights / n_searches) for flows in found for flow in flows
+    )
+
+
+def _search(job, bounds: Array) -> tuple[Flow, ...]:
+    points, weights, rng = job
+    return fit_flows(points, weights, bounds, rng)
+
+
+def _spread(number: Number, x: Array, rng: np.random.Generator) -> Array:
+    """Move each value to a random place in its cell, so that no spike on tied values can win."""
+    values, present = np.full(len(x), np.nan), ~np.isnan(x)
+    low, high = (
+        number.to_axis(end.clip(*number.law.bounds)).clip(-FARTHEST, FARTHEST)
+        for end in number.law.cells(x[present])
+    )
+    values[present] = rng.uniform(low, high)
+    return values

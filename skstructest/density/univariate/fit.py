@@ -6,7 +6,7 @@ from skstructest._table.grids import cells
 from skstructest._table.resolution import Atoms, Reading, Recording, Rounding, read_values
 from skstructest._typing import Array
 from skstructest.density.univariate.column import Column
-from skstructest.density.univariate.curve import UNBOUNDED, Bounds, Curve
+from skstructest.density.univariate.curve import UNBOUNDED, Bounds
 from skstructest.density.univariate.histogram import Histogram, add, round_off
 from skstructest.density.univariate.islands import circle_curve, line_curve
 from skstructest.density.univariate.stack import Rule
@@ -106,11 +106,3 @@ def _limits(tally: Tally, atoms: Atoms, bounds: Bounds) -> tuple[Bounds, Bounds]
         else min(bounds[1], max(high, -5e-324) if high <= 0 else np.inf)
     )
     return (floor, ceiling), (low, high)
-
-
-HEAP_WIDTH = 0.02
-
-
-def fit_curve(x: Array, weights: Array | None = None, bounds: Bounds = UNBOUNDED) -> Curve:
-    """Estimate the smooth part of a sample's law."""
-    return fit_column(x, weights, bounds=bounds).curve

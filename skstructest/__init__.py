@@ -1,10 +1,16 @@
 """Estimators that adapt to unknown smoothness and structure, with nothing to tune."""
 
 from skstructest._saved.format_1 import answer_for_old_modules
-from skstructest.density import BlockSteinDensity
+from skstructest.density import BlockSteinClassifier, BlockSteinDensity, BlockSteinOutlierDetector
 from skstructest.regression import MultiIndexLepskiRegressor, SingleIndexLepskiRegressor
 
-__all__ = ["BlockSteinDensity", "MultiIndexLepskiRegressor", "SingleIndexLepskiRegressor"]
+__all__ = [
+    "BlockSteinClassifier",
+    "BlockSteinDensity",
+    "BlockSteinOutlierDetector",
+    "MultiIndexLepskiRegressor",
+    "SingleIndexLepskiRegressor",
+]
 __version__ = "0.1.0"
 
 answer_for_old_modules()

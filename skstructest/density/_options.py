@@ -15,6 +15,8 @@ from skstructest._validation import check_option, check_positive, check_workers
 EUCLIDEAN = ("euclidean", "l2", "minkowski", "p")
 KERNELS = ("gaussian", "tophat", "epanechnikov", "exponential", "linear", "cosine")
 TREE_HINTS = {"algorithm": "auto", "atol": 0, "rtol": 0, "breadth_first": True, "leaf_size": 40}
+# Each component of a mixture holds a full covariance matrix, which takes 32 MB at this width.
+MAX_COLUMNS = 2000
 
 
 class OneColumnError(ValueError, NotImplementedError):
@@ -108,6 +110,16 @@ def check_within(X: Array, weights: Array | None, bounds: Array, schema: Schema)
                 f"Column {schema.names[column]!r} holds {outside[0]!s}, outside its bounds "
                 f"({low}, {high}). Widen the bounds or remove such rows."
             )
+
+
+def check_width(X: Array) -> Array:
+    """Refuse a table with more columns than a covariance matrix can hold."""
+    if X.shape[1] > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {X.shape[1]:,} columns, and a joint density takes at most {MAX_COLUMNS:,}. "
+            "Reduce them first, for example with PCA."
+        )
+    return X
 
 
 def refuse_raw(X: Array, schema: Schema) -> None:

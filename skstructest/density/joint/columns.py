@@ -130,10 +130,10 @@ class Number:
 Reading: TypeAlias = Category | Number
 
 
-def read_category(x: Array, weights: Array, counts: Array) -> Category:
+def read_category(x: Array, weights: Array, counts: Array, most: int = MAX_LEVELS) -> Category:
     """Give each of the commoner codes a level."""
     codes, masses, ties = _tally(x, weights, counts)
-    common = _heaviest(masses, ties > 1.5)
+    common = _heaviest(masses, ties > 1.5, most)
     unseen = UNSEEN_ROWS * (masses.sum() / ties.sum() if len(codes) else 1)
     shares = np.append(masses, unseen) / (masses[~common].sum() + unseen)
     common = np.append(common, False)
@@ -175,9 +175,9 @@ def _tally(x: Array, weights: Array, counts: Array) -> tuple[Array, Array, Array
     return values, np.bincount(place, weights[present]), np.bincount(place, counts[present])
 
 
-def _heaviest(masses: Array, eligible: Array) -> Array:
+def _heaviest(masses: Array, eligible: Array, most: int) -> Array:
     order = np.argsort(-(masses * eligible).astype(np.float32), kind="stable")
-    return eligible & (order.argsort() < MAX_LEVELS)
+    return eligible & (order.argsort() < most)
 
 
 def _outside(x: Array, lows: Array, highs: Array) -> Array:

@@ -26,7 +26,7 @@ POOLED_ROWS = 20.0
 ROW_TOLERANCE, TOTAL_TOLERANCE = 1e-3, 1.5
 MAX_ROUNDS = 30
 # Rounds of k-means before EM, on values clipped so that far rows cannot claim every centre.
-START_ROUNDS, START_CLIP = 3, 6.0
+START_ROUNDS, START_CLIP = 2, 6.0
 
 
 def fit_mixture(
@@ -84,11 +84,16 @@ def partition(points: Points, size: int, seen: Array | slice, rng: np.random.Gen
         best = options.sum(axis=1).astype(np.float32).argmin()
         chosen.append(tried[best])
         squares = options[best]
-    centres = rows[chosen]
-    for _ in range(START_ROUNDS if size > 1 else 0):
-        members = _nearest(rows, centres)
-        centres = members @ rows / members.sum(axis=1, keepdims=True)
-    return _nearest(every, centres)
+    return assign(every, rows[chosen], seen)
+
+
+def assign(rows: Array, centres: Array, seen: Array | slice) -> Array:
+    """Move centres to the means of the ``seen`` rows nearest them, and return all memberships."""
+    some = np.ascontiguousarray(rows[seen])
+    for _ in range(START_ROUNDS if len(centres) > 1 else 0):
+        members = _nearest(some, centres)
+        centres = members @ some / members.sum(axis=1, keepdims=True)
+    return _nearest(rows, centres)
 
 
 def _nearest(rows: Array, centres: Array) -> Array:

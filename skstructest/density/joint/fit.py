@@ -19,8 +19,6 @@ from skstructest.density.joint.stack import Flow
 from skstructest.density.joint.subsample import draw_observations, remoteness
 from skstructest.density.joint.totals import find_totals
 
-# Each mixture component holds a full covariance matrix, which takes 32 MB at this width.
-MAX_COLUMNS = 2000
 # One search for the smooth values takes this many observations. A larger table gets several
 # searches, each on its own draw, and their average.
 SEARCH_ROWS, MAX_SEARCHES = 25_000, 4
@@ -30,11 +28,6 @@ def fit_joint(
     X, rows: Rows, categories: list[int], bounds: Array, rng: np.random.Generator, **workers
 ) -> JointDensity:
     """Fit the distinct ``rows`` of a coded table, within one pair of ``bounds`` for each column."""
-    if X.shape[1] > MAX_COLUMNS:
-        raise ValueError(
-            f"X has {X.shape[1]:,} columns, and bandwidth='auto' takes at most {MAX_COLUMNS:,}. "
-            "Reduce them first, for example with PCA, or pass a bandwidth."
-        )
     columns = np.array(X[rows.first].T, dtype=float, order="C")
     numeric = ~np.isnan(columns).all(axis=1)
     numeric[categories] = False

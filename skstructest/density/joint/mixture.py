@@ -28,7 +28,8 @@ class Mixture:
     """Student components with shared degrees of freedom, which are infinite for normal ones.
 
     Given covariates e, the shares are ``softmax(gates @ e)``, and under component k the scale
-    matrix of ``whiteners[k] @ (x - coefficients[k] @ e)`` is the identity.
+    matrix of ``whiteners[k] @ (x - coefficients[k] @ e)`` is the identity. One whitener may serve
+    all components.
     """
 
     gates: Array
@@ -39,7 +40,7 @@ class Mixture:
 
     def log_pdf(self, points: Points) -> Array:
         """Return the log density of the values that each row has."""
-        size = max(BATCH_CELLS // self.whiteners[..., 0].size, LEAST_BATCH)
+        size = max(BATCH_CELLS // self.coefficients[..., 0].size, LEAST_BATCH)
         if len(points) > size:
             starts = range(0, len(points), size)
             return np.concatenate([self.log_pdf(points[start : start + size]) for start in starts])

@@ -33,6 +33,8 @@ BLUR = 0.15
 # The most kernels and the rows for each; the same for clusters with their own covariance.
 KERNELS, KERNEL_ROWS = 250, 3
 CLUSTERS, CLUSTER_ROWS = 16, 5
+# The clusters leave out this share of the rows, the farthest, so that anomalies get none of their own.
+TRIMMED = 0.1
 MOST_LEVELS = 30
 # Training values are clipped here, where they are alone anyway, so that they stretch no covariance.
 FARTHEST_SEEN = 30.0
@@ -152,26 +154,29 @@ def _fit_views(
     rows, rng = job
     columns, weights = columns[:, rows], weights[rows]
     numbers = encoding.standardise(columns).clip(-FARTHEST_SEEN, FARTHEST_SEEN)
-    values, n = fill_gaps(np.vstack([numbers, encoding.dummies(columns)]), weights), len(rows)
-    fine = cluster(values, min(KERNELS, ceil(n / KERNEL_ROWS)))
-    coarse = cluster(values[:, ::-1], min(CLUSTERS, ceil(n / max(CLUSTER_ROWS, len(values) / 4))))[
-        :, ::-1
-    ]
-    blurred = np.where(np.isnan(numbers), values[: len(numbers)], numbers) + rng.normal(
-        0, BLUR, numbers.shape
-    )
-    used = ~np.isnan(numbers) | np.isnan(numbers).all(axis=1, keepdims=True)
+    values = fill_gaps(np.vstack([numbers, encoding.dummies(columns)]), weights)
+    members = cluster(values, min(KERNELS, ceil(len(rows) / KERNEL_ROWS)))
+    kernels = fit_kernels(values, weights, members, BLUR / np.sqrt(2))
+
+    squares = np.nansum(numbers**2, axis=0).astype(np.float32)
+    inner = np.flatnonzero(squares <= np.quantile(squares, 1 - TRIMMED))[::-1]
+    size = min(CLUSTERS, ceil(len(inner) / max(CLUSTER_ROWS, len(values) / 4)))
+    members = cluster(values[:, inner], size)
+    clusters = fit_ellipses(values[:, inner], weights[inner], members, BLUR**2, CLUSTER_ROWS)
+
+    curves = tuple(_blurred_curve(x, weights, rng) for x in numbers)
     log_shares = []
     for j, category in encoding.categories.items():
         levels = category.split(columns[j]).levels
         totals = np.bincount(levels - GAP, weights, category.size + 1)[1:] + UNSEEN_ROWS
         log_shares.append(np.log(totals / totals.sum()))
-    return Views(
-        fit_kernels(values, weights, fine, BLUR * 2 / 3),
-        fit_ellipses(values, weights, coarse, BLUR**2, CLUSTER_ROWS),
-        tuple(fit_column(x[own], weights[own]).curve for x, own in zip(blurred, used, strict=True)),
-        tuple(log_shares),
-    )
+    return Views(kernels, clusters, curves, tuple(log_shares))
+
+
+def _blurred_curve(x: Array, weights: Array, rng: np.random.Generator) -> Curve:
+    # A fold may have no value of a column that is mostly gaps. The centre then stands in.
+    used = ~np.isnan(x) | np.isnan(x).all()
+    return fit_column(rng.normal(np.nan_to_num(x[used]), BLUR), weights[used]).curve
 
 
 def _usual_parts(model: OutlierModel, columns: Array, voters: Array, scores: Array) -> Array:

@@ -21,34 +21,34 @@ ISOLATION = 1e-4
 MOST_DECIMALS = 8
 
 
-def join_blurred(values: Array) -> tuple[Array, Array]:
-    """Find runs that stand for one value each; return where they start, and those values."""
+def join_blurred(values: Array) -> tuple[Array, Array] | None:
+    """Find any runs that stand for one value each; return where all runs start, and the values."""
+    if len(values) < 2:
+        return None
     if values[-1] - values[0] <= 32 * np.spacing(max(-values[0], values[-1])):
         return np.zeros(1, dtype=np.intp), values[[len(values) // 2]]
     # A few codes for missing data must not set the range, and whole units are never blur.
     trim = min(5, len(values) // 4)
     widest = min(BLUR * (values[-1 - trim] - values[trim]), 0.5)
-    gaps = np.diff(values)
-    joined = _blurred(values, gaps, widest) | _blurred(-values[::-1], gaps[::-1], widest)[::-1]
-    if not joined.any():
-        return np.arange(len(values)), values
-    starts = np.flatnonzero(np.append(True, ~joined))
+    gaps = values[1:] - values[:-1]
+    tiny = ISOLATION * gaps
+    # A run is followed from the wide gap before it, or back from the one after it.
+    firsts, lasts = np.flatnonzero(gaps[1:] < tiny[:-1]), np.flatnonzero(gaps[:-1] < tiny[1:])
+    ahead = values.searchsorted(values[firsts + 1] + np.minimum(tiny[firsts], widest), "right") - 1
+    behind = values.searchsorted(values[lasts + 1] - np.minimum(tiny[lasts + 1], widest))
+    firsts, lasts = np.append(firsts + 1, behind), np.append(ahead, lasts + 1)
+    before = np.where(firsts > 0, tiny[firsts - 1], np.inf)
+    after = np.where(lasts < len(gaps), tiny.take(lasts, mode="clip"), np.inf)
+    isolated = values[lasts] - values[firsts] < np.minimum(before, after)
+    firsts, lasts = firsts[isolated], lasts[isolated]
+    # Among many exact values, a few pairs are this close by chance.
+    if (lasts - firsts).sum() <= 20 * ISOLATION * len(values):
+        return None
+    depth = np.bincount(firsts, minlength=len(values)) - np.bincount(lasts, minlength=len(values))
+    starts = np.flatnonzero(np.append(True, depth.cumsum()[:-1] == 0))
     lows, highs = values[starts], values[np.append(starts[1:], len(values)) - 1]
     centres = lows + (highs - lows) / 2
     return starts, np.where(np.abs(centres) <= highs - lows, 0, centres)
-
-
-def _blurred(values: Array, gaps: Array, widest: float) -> Array:
-    """Mark the gaps within each tight run that follows a far wider gap."""
-    firsts = np.flatnonzero(gaps[1:] < ISOLATION * gaps[:-1]) + 1
-    reach = np.minimum(ISOLATION * gaps[firsts - 1], widest)
-    lasts = np.searchsorted(values, values[firsts] + reach, side="right") - 1
-    after = np.where(lasts < len(gaps), gaps.take(lasts, mode="clip"), np.inf)
-    isolated = values[lasts] - values[firsts] < ISOLATION * after
-    marks = np.zeros(len(gaps), dtype=bool)
-    for first, last in zip(firsts[isolated], lasts[isolated], strict=True):
-        marks[first:last] = True
-    return marks
 
 
 def count_decimals(values: Array) -> float:
@@ -72,14 +72,15 @@ def even_grid(values: Array, votes: Array, quorum: float) -> tuple[float, float]
     votes = np.minimum(votes, votes[ranked[1]])
     gaps = np.diff(values)
     # The gaps between the commonest values reach across any strays.
-    trials = [np.diff(np.sort(values[ranked[:top]])).min() for top in (2, 4, 16)]
-    trials += list(np.sort(gaps)[[0, len(gaps) // 20, len(gaps) // 4]])
+    trials = [np.diff(np.sort(values[ranked[:top]])).min() for top in (2, 4, 16, 64)]
+    trials += list(np.sort(gaps)[[0, len(gaps) // 20, len(gaps) // 4, len(gaps) // 2]])
     for trial in sorted(set(trials), reverse=True):
         single = np.flatnonzero(np.abs(gaps - trial) < ON_GRID * trial)
-        step = gaps[single].mean() if len(single) else trial
         origin = values[single[votes[single].argmax()] if len(single) else ranked[0]]
-        if votes[on_grid(values, votes, step, origin)].sum() > quorum * votes.sum():
-            return float(step), float(origin)
+        # The mean of like gaps corrects for printing, unless strays are among them.
+        for step in (gaps[single].mean() if len(single) else trial, trial):
+            if votes[on_grid(values, votes, step, origin)].sum() > quorum * votes.sum():
+                return float(step), float(origin)
     return 0.0, 0.0
 
 

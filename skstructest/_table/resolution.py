@@ -3,7 +3,7 @@
 Each row is a draw from the smooth law, rounded to one of a few grids or to none, or else it is an
 atom: a value with a probability of its own. A value's count is set against what its neighbours on
 a grid predict. Excess at regular steps is a coarser rounding, and a certain excess elsewhere is a
-heap. Large heaps are atoms. Small ones stay in the smooth law, as one heavy observation each.
+heap. Large heaps are atoms. Lesser ones stay in the smooth law, as rows that were rounded to them.
 """
 
 from dataclasses import dataclass
@@ -12,22 +12,28 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import kl_div
 
+from skstructest._numerics.statistics import effective_size
 from skstructest._table import grids
+from skstructest._table.copies import independent_counts
 from skstructest._typing import Array, Random
 
+# Uneven weights make counts fractional. From here on, a value is held by more than one row.
+TIED = np.sqrt(2)
 # The share of the votes that a grid must hold: of all values, so that a few strays do not change
 # how a column is read, and of heaps, some of which are chance.
 QUORUM, HEAP_QUORUM = 0.9, 0.7
-# Fewer regular steps than this are too often chance.
-LEAST_STEPS = 3
-# The log likelihood ratio at which an excess is worth a look, and, once the number of values
-# searched is allowed for, at which it is certain.
+# A coarser rounding spreads its rows over more cells than this. Fewer are heaps in their own right.
+LEAST_CELLS = 4.5
+# The log likelihood ratio that makes a heap certain, once the values searched are allowed for.
 EVIDENCE = 3
-# A heap has this many times the rows that its neighbours predict. Less is the smooth law's shape.
-PROMINENCE = 2
+# Real counts stray from their neighbours' as gamma variables of about this shape do. So, however
+# many the rows, a heap needs three or four times its expected count.
+COUNT_SHAPE = 5
 # A heap is an atom if it holds this share of the weight of all lighter values.
 ATOM_SHARE = 0.03
-# The width of an atom in the density, and the step of lesser heaps, in interquartile ranges.
+# Ties that no grid explains count as one observation for each so many rows.
+CLUSTER_ROWS = 8
+# The width of an atom in the density, and the widest cell of a lesser heap, in interquartile ranges.
 ATOM_WIDTH, HEAP_STEP = 0.01, 0.05
 
 
@@ -40,12 +46,20 @@ class Atoms(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """Sorted values that were rounded alike, their steps (zero if exact), and their rows."""
+    """Sorted values that were rounded alike, their steps (zero if exact), and their rows.
+
+    Each mass is shared by a count of independent observations.
+    """
 
     values: Array
     steps: Array
     counts: Array
     masses: Array
+
+    @property
+    def variances(self) -> Array:
+        """The sampling variance of each mass."""
+        return self.masses**2 / self.counts
 
     def part(self, counts: Array) -> "Layer":
         """Keep so many rows at each value."""
@@ -59,11 +73,12 @@ class Layer(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """The smooth law's rows, from the finest rounding up, with each mass's variance; the atoms."""
+    """What the ties of a column turn out to be."""
 
-    layers: list[tuple[Layer, Array]]
+    layers: list[Layer]  # from the finest rounding up
+    heaps: list[Layer]  # one layer of lesser heaps, if there are any
     atoms: Atoms
-    step: float = 0.0
+    step: float = 0.0  # of the even grid that holds nearly all rows, if there is one
     origin: float = 0.0
 
 
@@ -116,38 +131,44 @@ class Recording:
 
 
 def read_values(
-    values: Array, masses: Array, counts: Array, others: tuple[float, float] = (0.0, 0.0)
+    values: Array,
+    masses: Array,
+    counts: Array,
+    ends: tuple[float, float],
+    others: tuple[float, float] = (0.0, 0.0),
 ) -> Reading:
     """Explain the ties among sorted, distinct values, each with a mass and a count of rows.
 
-    ``others`` is the mass and the variance of any rows of the column that are not listed.
+    ``ends`` are the column's least and greatest values. ``others`` is the mass and the variance of any rows of the column that are not listed.
     """
     whole = Layer(values, np.zeros(len(values)), counts, masses)
-    tied = counts > np.sqrt(2)
+    tied = counts > TIED
     if not tied.any():
-        return Reading([(whole, masses**2 / counts)] if len(values) else [], Atoms())
+        return Reading([whole] if len(values) else [], [], Atoms())
     finest, step, origin = _finest_grid(whole, tied)
-    layers = [part for layer in finest if len(layer.values) for part in _split_roundings(layer)]
     # Of the values that a Poisson count with a small mean shows at all, half that mean are tied.
-    chance = 2 * tied.mean()
-    smooth, heaped = [], np.zeros(len(values))
-    for layer in layers:
-        excess = _certain_excess(layer, chance, values)
+    # The least mean keeps a single pair from being a heap.
+    chance = max(2 * tied.mean(), 0.2)
+    cluster = CLUSTER_ROWS * np.median(counts / independent_counts([values], counts))
+    layers, heaped = [], np.zeros(len(values))
+    for layer in (part for layer in finest for part in _split_roundings(layer)):
+        excess = _certain_excess(layer, chance, ends, len(values))
         heaped[np.searchsorted(values, layer.values)] += excess
-        if len((rest := layer.part(layer.counts - excess)).values):
-            smooth.append((rest, _variances(rest)))
+        if (excess < layer.counts).any():
+            layers.append(_discounted(layer.part(layer.counts - excess), cluster))
 
-    heaps = whole.part(heaped)
-    mass = others[0] + sum(layer.masses.sum() for layer, _ in smooth)
-    variance = others[1] + sum(variances.sum() for _, variances in smooth)
-    large = _large(heaps.masses, mass, variance)
-    spread = _spread(values)
-    if not large.all():
-        lesser = heaps.part(heaps.counts * ~large).with_step(max(step, HEAP_STEP * spread))
-        smooth.append((lesser, lesser.masses**2))
-    room = np.diff(heaps.values[large], prepend=-np.inf, append=np.inf)
+    heaps, spread = whole.part(heaped), _spread(values)
+    mass = others[0] + sum(layer.masses.sum() for layer in layers)
+    variance = others[1] + sum(layer.variances.sum() for layer in layers)
+    is_atom = (
+        _large(heaps.masses, mass, variance) | (heaps.values == ends[0]) | (heaps.values == ends[1])
+    )
+    lesser = heaps.part(heaps.counts * ~is_atom).with_step(max(step, HEAP_STEP * spread))
+    lesser = lesser._replace(counts=np.maximum(lesser.counts / cluster, 1))
+    room = np.diff(heaps.values[is_atom], prepend=-np.inf, append=np.inf)
     widths = np.minimum(np.minimum(room[:-1], room[1:]), max(step, ATOM_WIDTH * spread))
-    return Reading(smooth, Atoms(heaps.values[large], heaps.masses[large], widths), step, origin)
+    atoms = Atoms(heaps.values[is_atom], heaps.masses[is_atom], widths)
+    return Reading(layers, [] if is_atom.all() else [lesser], atoms, step, origin)
 
 
 def _finest_grid(whole: Layer, tied: Array) -> tuple[list[Layer], float, float]:
@@ -158,7 +179,7 @@ def _finest_grid(whole: Layer, tied: Array) -> tuple[list[Layer], float, float]:
     if step:
         held = grids.on_grid(values, votes, step, origin)
     pairs = np.minimum(votes[:-1], votes[1:])
-    if len(values) > 2 * LEAST_STEPS and pairs @ grids.adjacent(values, steps) < pairs.sum() / 2:
+    if len(values) > LEAST_CELLS + 1 and pairs @ grids.adjacent(values, steps) < pairs.sum() / 2:
         # Logarithms and squares of counts have steps that widen.
         widening, regular = grids.local_steps(values)
         if votes @ (regular & tied) > HEAP_QUORUM * votes.sum():
@@ -169,32 +190,38 @@ def _finest_grid(whole: Layer, tied: Array) -> tuple[list[Layer], float, float]:
 
 def _split_roundings(layer: Layer) -> list[Layer]:
     """Move any excess at regular steps to layers of its own."""
+    if len(layer.values) < LEAST_CELLS:
+        return [layer] if len(layer.values) else []
     level, ceiling = _neighbours(layer)
     excess = np.maximum(layer.counts - level, 0)
-    heaped = _surprise(layer.counts, np.maximum(ceiling, 0.5)) > EVIDENCE / 2
-    if np.count_nonzero(heaped) <= LEAST_STEPS:
+    # Their regularity is evidence too, so each heap needs only half as much.
+    heaped = _surprise(layer.counts, np.maximum(ceiling, 0.4)) > EVIDENCE / 2
+    if np.count_nonzero(heaped) < LEAST_CELLS - 1:
         return [layer]
     step, origin = grids.even_grid(layer.values[heaped], excess[heaped], HEAP_QUORUM)
     if step <= grids.SAME_STEP * layer.steps[heaped].max():
         return [layer]
     held = grids.on_grid(layer.values, layer.counts, step, origin)
     single = np.diff(layer.values[held & heaped]) < grids.SAME_STEP * step
-    if np.count_nonzero(single) < max(LEAST_STEPS, len(single) / 3):
+    if np.count_nonzero(single) < max(3, len(single) / 3):
+        return [layer]
+    # An atom on the grid must not hide its other cells.
+    if effective_size(np.minimum(excess[held], np.sort(excess[held])[-2])) < LEAST_CELLS:
         return [layer]
     fine, coarse = layer.part(layer.counts - excess * held), layer.part(excess * held)
-    parts = (fine, coarse.with_step(step))
-    return [piece for part in parts if len(part.values) for piece in _split_roundings(part)]
+    return _split_roundings(fine) + _split_roundings(coarse.with_step(step))
 
 
-def _certain_excess(layer: Layer, chance: float, searched: Array) -> Array:
+def _certain_excess(layer: Layer, chance: float, ends: tuple[float, float], n_values: int) -> Array:
     """Return the rows at each value that neither its neighbours nor chance ties explain."""
     level, ceiling = _neighbours(layer)
     expected = np.maximum(ceiling, chance)
     # Floors and ceilings are looked for in two places only.
-    at_end = (layer.values == searched[0]) | (layer.values == searched[-1])
-    bar = EVIDENCE + np.log(np.where(at_end, 2, len(searched)))
-    certain = (_surprise(layer.counts, expected) > bar) & (layer.counts > PROMINENCE * expected)
-    return np.where(certain, layer.counts - level, 0)
+    at_end = (layer.values == ends[0]) | (layer.values == ends[1])
+    bar = EVIDENCE + np.log(np.where(at_end, 2, n_values))
+    # The negative binomial's ratio is the difference of two of Poisson's.
+    allowance = _surprise(layer.counts + COUNT_SHAPE, expected + COUNT_SHAPE)
+    return np.where(_surprise(layer.counts, expected) - allowance > bar, layer.counts - level, 0)
 
 
 def _large(heaps: Array, mass: float, variance: float) -> Array:
@@ -228,22 +255,12 @@ def _surprise(counts: Array, expected: Array) -> Array:
     return kl_div(np.maximum(counts, expected), expected)
 
 
-def _variances(layer: Layer) -> Array:
-    """Return each mass's variance about a smooth law, which is more than counting gives.
-
-    Ties with no neighbour on their grid may be copies, and count once. On a grid, counts that are
-    rougher than Poisson's show how much more noise there is.
-    """
-    touch = grids.adjacent(layer.values, layer.steps)
-    alone = ~(np.append(touch, False) | np.append(False, touch))
-    dispersion = 1.0
-    if len(touch) >= 4:
-        # Square roots of Poisson counts have variance 1/4, and their fourth differences 70/4.
-        rough = np.diff(np.sqrt(layer.counts), 4)[np.convolve(touch, np.ones(4), "valid") == 4]
-        # Among few values, roughness is as likely the law's own shape.
-        trust = len(rough) / (len(rough) + 10)
-        dispersion = max(4 / 70 * rough @ rough / max(len(rough), 1), 1) ** trust
-    return layer.masses**2 / np.where(alone, np.minimum(layer.counts, 1), layer.counts / dispersion)
+def _discounted(layer: Layer, cluster: float) -> Layer:
+    """Count fewer observations where ties stand alone on their grid, as copies would."""
+    _, ceiling = _neighbours(layer)
+    excess = np.maximum(layer.counts - ceiling, 0)
+    dispersion = excess / layer.counts * np.minimum(excess / (1 + ceiling), cluster)
+    return layer._replace(counts=layer.counts / np.maximum(dispersion, 1))
 
 
 def _spread(values: Array) -> float:

@@ -7,8 +7,6 @@ from numpy.testing import assert_allclose
 from scipy import signal, special, stats
 
 from skstructest import BlockSteinDensity
-from skstructest.density.univariate.histogram import Histogram
-from skstructest.density.univariate.modes import level_ripples
 
 
 def fit(x, weights=None, **params):
@@ -124,14 +122,6 @@ def test_very_uneven_weights_seldom_make_a_spike(rounding):
 def test_a_steep_fall_of_counts_is_not_taken_for_noise(truth, seed):
     found = masses(fit(truth.rvs(20_000, random_state=seed)), np.arange(-1.5, 6))
     assert_allclose(found, truth.pmf(np.arange(-1, 6)), atol=0.014)
-
-
-def test_a_notch_beside_a_mode_does_not_level_it():
-    knots = np.linspace(0, 10, 1001)
-    heights = 0.9 * stats.norm.pdf(knots, 3, 0.5) + 0.1 * stats.norm.pdf(knots, 6, 0.5)
-    notched = np.where(np.arange(1001) == 305, 1e-9, heights)
-    sample = Histogram(knots, heights[1:] / 100, heights[1:] / 100 / 50)
-    assert np.abs(level_ripples(knots, notched, sample) - heights).sum() / 100 < 0.02
 
 
 def test_a_smooth_density_seldom_gets_a_fine_ripple():

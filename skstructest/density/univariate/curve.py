@@ -15,7 +15,7 @@ TAIL_POWER = 3
 # Queries are answered in runs whose temporaries fit in the processor's cache.
 CHUNK = 2**14
 # Buckets of the table that speeds up long searches: enough that few of them hold a knot.
-BUCKETS = 2**16
+BUCKETS = 2**17
 # Knots that trace a tail move out by this factor, over which it is nearly straight.
 TAIL_STEP = 1.1
 TINY = np.finfo(float).tiny
@@ -196,7 +196,7 @@ def _searcher(knots: Array, n_queries: int) -> Callable[[Array], Array]:
     and the two that catch all far queries, are left to the binary search.
     """
     inner = knots[1:-1]
-    low, high = knots[[len(knots) // 50, -1 - len(knots) // 50]]
+    low, high = knots[[len(knots) // 200, -1 - len(knots) // 200]]
     n_buckets = min(n_queries, BUCKETS)
     if n_queries < 2 * len(knots) or high - low < 1e-290:
         return lambda x: inner.searchsorted(x, side="right")

@@ -7,10 +7,14 @@ from skstructest._table.resolution import Atoms, Reading, Recording, Rounding, r
 from skstructest._typing import Array
 from skstructest.density.univariate.column import Column
 from skstructest.density.univariate.curve import UNBOUNDED, Bounds
-from skstructest.density.univariate.histogram import Histogram, add, round_off
+from skstructest.density.univariate.histogram import Histogram, add, overlay, round_off
 from skstructest.density.univariate.islands import circle_curve, line_curve
 from skstructest.density.univariate.stack import Rule
 from skstructest.density.univariate.tally import Tally, tally_rows
+
+
+# A lesser heap is spread over the range that holds this many times its mass on each side.
+HEAP_REACH = 5
 
 
 def fit_column(
@@ -34,12 +38,11 @@ def fit_tally(
     """Estimate the law of a tallied sample. With a period, its values lie within one cycle."""
     pooled = [] if tally.pooled is None else [tally.pooled]
     others = sum(part.masses.sum() for part in pooled), sum(part.variances.sum() for part in pooled)
-    reading = read_values(tally.values, tally.masses, tally.counts, others)
+    reading = read_values(tally.values, tally.masses, tally.counts, tally.ends, others)
     if pooled:
+        # The grid of the listed values is not that of all rows.
         reading = reading._replace(step=0.0)
-    parts, roundings = _spread_layers(
-        reading, [_within(part, bounds) for part in pooled], tally, bounds
-    )
+    parts, roundings = _spread_layers(reading, pooled, tally.ends, bounds)
     atoms = reading.atoms
     share = sum(part.masses.sum() for part in parts)
     if not parts:
@@ -62,33 +65,37 @@ def fit_tally(
 
 
 def _spread_layers(
-    reading: Reading, parts: list[Histogram], tally: Tally, bounds: Bounds
+    reading: Reading, pooled: list[Histogram], ends: Bounds, bounds: Bounds
 ) -> tuple[list[Histogram], tuple[Rounding, ...]]:
     """Spread each layer over its cells, and note what share of the rows there it holds."""
-    roundings = []
-    for layer, variances in reading.layers:
-        spread = Histogram(layer.values, layer.values, layer.masses, variances)
-        if layer.steps.any():
-            lows, highs = cells(layer.values, layer.steps)
-            spread = spread._replace(lows=lows, highs=highs)
-            if not reading.step or layer.steps[0] != reading.step:
-                if parts:
-                    # Coarser cells do not reach past the rows that were recorded more finely.
-                    spread = _within(
-                        spread, (tally.ends[0] - reading.step / 2, tally.ends[1] + reading.step / 2)
-                    )
-                edges = np.array([spread.lows, spread.highs])
-                finer = sum(np.diff(part.below(edges)[0], axis=0)[0] for part in parts)
-                roundings.append(
-                    Rounding(layer.values, *edges, layer.masses / (layer.masses + finer))
-                )
-            spread = round_off(_within(spread, bounds))
-        parts = [*parts, spread]
+    parts, roundings = [part.within(bounds) for part in pooled], []
+    for layer in reading.layers + reading.heaps:
+        if not layer.steps.any():
+            parts.append(Histogram(layer.values, layer.values, layer.masses, layer.variances))
+            continue
+        spread = Histogram(*cells(layer.values, layer.steps), layer.masses, layer.variances)
+        if layer.steps[0] != reading.step:
+            if parts and reading.step < layer.steps.min() == layer.steps.max():
+                # Coarser cells do not reach past the rows that were recorded more finely.
+                spread = spread.within((ends[0] - reading.step / 2, ends[1] + reading.step / 2))
+            finer = sum(part.below(spread.highs)[0] - part.below(spread.lows)[0] for part in parts)
+            shares = layer.masses / (layer.masses + finer)
+            roundings.append(Rounding(layer.values, spread.lows, spread.highs, shares))
+        is_heaps = any(layer is heaps for heaps in reading.heaps)
+        spread = spread.within(bounds)
+        parts.append(_widened(spread, layer.values, parts) if is_heaps else round_off(spread))
     return parts, tuple(roundings)
 
 
-def _within(sample: Histogram, bounds: Bounds) -> Histogram:
-    return sample._replace(lows=sample.lows.clip(*bounds), highs=sample.highs.clip(*bounds))
+def _widened(heaps: Histogram, values: Array, others: list[Histogram]) -> Histogram:
+    """Widen irregular heaps' cells until each is a small part of the rows around it."""
+    whole = add([*others, heaps])
+    total = whole.masses.sum()
+    ranks = whole.below(values)[0] / total
+    moves = np.minimum(HEAP_REACH * heaps.masses / total, np.minimum(ranks, 1 - ranks) / 2)
+    reach = np.abs(whole.quantiles(ranks + np.array([-moves, moves])) - values).min(axis=0)
+    lows, highs = np.minimum(heaps.lows, values - reach), np.maximum(heaps.highs, values + reach)
+    return overlay(heaps._replace(lows=lows, highs=highs))
 
 
 def _limits(tally: Tally, atoms: Atoms, bounds: Bounds) -> tuple[Bounds, Bounds]:

@@ -1,9 +1,10 @@
 """A sample as masses in uneven bins, each with the variance that sampling gives it."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+from scipy.ndimage import zoom
 
 from skstructest._typing import Array
 
@@ -36,6 +37,10 @@ class Histogram(NamedTuple):
     def moved(self, shift: float, unit: float = 1.0) -> "Histogram":
         """Subtract a shift from the values, and divide them by a unit."""
         return self._replace(lows=(self.lows - shift) / unit, highs=(self.highs - shift) / unit)
+
+    def within(self, bounds: tuple[float, float]) -> "Histogram":
+        """Squeeze any bins that reach past some bounds, keeping their masses."""
+        return self._replace(lows=self.lows.clip(*bounds), highs=self.highs.clip(*bounds))
 
     def select(self, bins: slice | Array) -> "Histogram":
         """Keep some of the bins."""
@@ -82,19 +87,36 @@ def add(histograms: list[Histogram]) -> Histogram:
     """Sum histograms, keeping the edges of all."""
     if len(histograms) == 1:
         return histograms[0]
+    ordered = sorted(histograms, key=lambda part: part.lows[0])
+    if all(first.highs[-1] <= second.lows[0] for first, second in pairwise(ordered)):
+        return Histogram(*map(np.concatenate, zip(*ordered, strict=True)))
     # An exact value becomes a bin one float wide.
-    ends = [
-        (h.lows, np.where(h.highs > h.lows, h.highs, np.nextafter(h.lows, np.inf)))
-        for h in histograms
+    parts = [
+        part._replace(highs=np.maximum(part.highs, np.nextafter(part.lows, np.inf)))
+        for part in histograms
     ]
-    edges = np.unique(np.concatenate([end for pair in ends for end in pair]))
+    edges = np.unique(np.concatenate([ends for part in parts for ends in part[:2]]))
     amounts = np.zeros((2, len(edges) - 1))
-    for part, (lows, highs) in zip(histograms, ends, strict=True):
-        owner = np.searchsorted(highs[:-1], edges[1:])
-        inside = (edges[:-1] >= lows[owner]) & (edges[1:] <= highs[owner])
-        shares = inside * np.diff(edges) / (highs - lows)[owner]
-        amounts += shares * np.array([part.masses[owner], part.variances[owner]])
+    for lows, highs, masses, variances in parts:
+        firsts, stops = np.searchsorted(edges, [lows, highs])
+        owner = np.repeat(np.arange(len(lows)), stops - firsts)
+        bins = np.arange(len(owner)) + (stops - (stops - firsts).cumsum())[owner]
+        shares = (edges[bins + 1] - edges[bins]) / (highs - lows)[owner]
+        np.add.at(amounts[0], bins, shares * masses[owner])
+        np.add.at(amounts[1], bins, shares * variances[owner])
     return Histogram(edges[:-1], edges[1:], *amounts).select(amounts[1] > 0)
+
+
+def overlay(boxes: Histogram) -> Histogram:
+    """Sum bins that may overlap. None may be far narrower than the rest."""
+    edges, places = np.unique(np.append(boxes.lows, boxes.highs), return_inverse=True)
+    widths = boxes.highs - boxes.lows
+    changes = (
+        np.append(amount, -amount)
+        for amount in (np.ones(len(widths)), boxes.masses / widths, boxes.variances / widths)
+    )
+    depth, *heights = (np.bincount(places, change).cumsum()[:-1] for change in changes)
+    return Histogram(edges[:-1], edges[1:], *(np.abs(heights) * np.diff(edges))).select(depth > 0)
 
 
 def coarsen(histogram: Histogram, n_runs: int) -> Histogram:
@@ -119,20 +141,17 @@ def round_off(cells: Histogram) -> Histogram:
     """Replace the steps between adjacent cells by a smooth curve that keeps every cell's mass."""
     lows, highs, masses, variances = cells
     pieces, widths = PIECES // len(lows), highs - lows
-    touch = highs[:-1] == lows[1:]
-    if pieces < 2 or not touch.any() or not widths.all():
+    if pieces < 2 or not widths.all() or not (highs[:-1] == lows[1:]).any():
         return cells
-    # The slopes of a spline through the running total are the heights at the cells' edges.
-    widths = np.maximum(widths / widths.max(), 1e-6)
-    edges = running_total(widths)
-    slopes = CubicSpline(edges, running_total(masses), bc_type="natural")(edges, 1)
-    # Hyman's (1983) limit keeps the curve positive.
-    heights = masses / widths
-    most = 3 * np.minimum(np.append(heights, heights[-1]), np.append(heights[0], heights))
-    slopes = slopes.clip(0, most)
-    left, right = slopes[:-1, None] / heights[:, None], slopes[1:, None] / heights[:, None]
-    t = np.linspace(0, 1, pieces + 1)
-    shares = np.diff(t + t * (1 - t) * ((left - 1) * (1 - t) - (right - 1) * t))
+    # A spline through the log heights stays positive. A few corrections give each cell its mass.
+    wanted = guess = np.log(masses) - np.log(widths)
+    for _ in range(4):
+        logs = zoom(guess, pieces, mode="reflect", grid_mode=True).reshape(-1, pieces)
+        shares = np.exp((logs - wanted[:, None]).clip(-30, 30))
+        means = shares.mean(axis=1)
+        guess = guess - np.log(means)
+    shares /= pieces * means[:, None]
+    t = np.arange(pieces + 1) / pieces
     fine = np.minimum(lows[:, None] + (highs - lows)[:, None] * t, highs[:, None])
     amounts = ((amount[:, None] * shares).ravel() for amount in (masses, variances))
     return Histogram(fine[:, :-1].ravel(), fine[:, 1:].ravel(), *amounts)

@@ -48,7 +48,7 @@ def circle_curve(sample: Histogram, period: float, rule: Rule | None) -> Curve:
     reach = 0.75 * period
     turns = add([sample.moved(centre + turn * period) for turn in (-1, 0, 1, 2)])
     turns = turns.select((turns.highs > -reach) & (turns.lows < reach))
-    turns = turns._replace(lows=turns.lows.clip(-reach), highs=turns.highs.clip(max=reach))
+    turns = turns.within((-reach, reach))
     line = line_curve(turns.scaled(1 / turns.masses.sum()), (-reach, reach), np.empty(0), rule)
     knots = np.union1d((line.knots + centre) % period, np.linspace(0, period, 257))
     offsets = (knots - centre + period / 2) % period - period / 2

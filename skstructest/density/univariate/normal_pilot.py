@@ -29,7 +29,8 @@ def normal_pilot(masses: Array, size: float) -> Array:
     totals = running_total(whole)
     start = np.diff(totals.clip(fences[0, :, None], fences[1, :, None])) @ POWERS
     moments, likelihood = _improve(whole, start, 1.0 * (ORDERS[:, None] == orders), ROUNDS)
-    criterion = 2 * size * likelihood - 3 * ORDERS * np.log(size)
+    # BIC, counting two parameters for a component and not three: the blend can drop a bad guess.
+    criterion = 2 * size * likelihood - 2 * ORDERS * np.log(size)
     order = 1 + np.argmax(criterion[: max(int(size / COMPONENT_ROWS + 1e-6), 1)])
     start = np.tile(moments[orders == order], (len(masses), 1))
     moments, _ = _improve(coarse, start, np.eye(len(masses)).repeat(order, axis=1), FOLD_ROUNDS)

@@ -3,15 +3,12 @@
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density.univariate.curve import TAIL_POWER, Bounds, Curve
-from skstructest.density.univariate.histogram import Histogram
+from skstructest.density.univariate.curve import Bounds, Curve
+from skstructest.density.univariate.histogram import Histogram, running_total
+from skstructest.density.univariate.ripples import smooth_ripples
 from skstructest.density.univariate.stack import Rule, stack
+from skstructest.density.univariate.tails import match_moments, tail_scales
 from skstructest.density.univariate.warps import warp_axis
-
-TAIL_ROWS = 1.0
-TAIL_SPACING = 1.0
-TILT = 1
-WIDEN = 0
 
 
 def smooth_curve(sample: Histogram, bounds: Bounds, rule: Rule | None = None) -> Curve:
@@ -23,9 +20,9 @@ def smooth_curve(sample: Histogram, bounds: Bounds, rule: Rule | None = None) ->
     sample, size = sample.moved(shift, unit), sample.size
     axes = warp_axis(sample, size, limits)
     knots, heights = _blend(*stack(sample, size, axes, rule), axes.tight[[0, -1]])
-    scales = _tail_scales(sample, size, heights)
-    if TILT:
-        heights = _tilted(Curve(knots, heights, scales, limits), sample, size)
+    heights = smooth_ripples(knots, heights, sample)
+    scales = tail_scales(sample, size, heights[[0, -1]])
+    heights = match_moments(Curve(knots, heights, scales, limits), sample, size)
     knots = (shift + unit * knots).clip(*bounds)
     apart = np.append(True, knots[1:] - knots[:-1] > 1e-305)
     scales = float(unit * scales[0]), float(unit * scales[1])
@@ -41,43 +38,6 @@ def _blend(edges: Array, masses: Array, weights: Array, ends: Array) -> tuple[Ar
     # Knots are as close as the finest bins at each place.
     fine = np.unique(np.append(centres, ends).clip(*ends))
     fine_widths = np.min([np.interp(fine, *pair) for pair in zip(centres, widths)], axis=0)
-    progress = np.append(0, (2 * np.diff(fine) / (fine_widths[:-1] + fine_widths[1:])).cumsum())
+    progress = running_total(2 * np.diff(fine) / (fine_widths[:-1] + fine_widths[1:]))
     knots = np.interp(np.linspace(0, progress[-1], int(progress[-1] + 2.3)), progress, fine)
     return knots, sum(np.interp(knots, *pair) for pair in zip(centres, masses / widths))
-
-
-def _tail_scales(sample: Histogram, size: float, heights: Array) -> tuple[float, float]:
-    rows = min(8, size / 2)
-    shares = (np.arange(9) * (rows - 0.5) / 8 + 0.5) / size
-    outer = sample.quantiles(np.array([shares, 1 - shares]))
-    excess = np.abs(outer[:, :-1] - outer[:, -1:]).mean(axis=1)
-    by_mass = TAIL_ROWS / (size + 1) / heights[[0, -1]]
-    left, right = TAIL_POWER * np.minimum(by_mass, np.maximum(TAIL_SPACING * excess, 1e-100))
-    return left, right
-
-
-def _tilted(curve: Curve, sample: Histogram, size: float) -> Array:
-    """Multiply the heights by the exponential of a parabola, to match the mean and variance."""
-    widths = sample.highs - sample.lows
-    middles = sample.lows + widths / 2
-    mean = sample.masses @ middles
-    spread = np.sqrt(sample.masses @ ((middles - mean) ** 2 + widths**2 / 12) * (1 + WIDEN / size))
-    z = (curve.knots - mean) / spread
-    basis = np.array([np.ones(len(z)), z, z * z])
-    gaps = np.diff(curve.knots) / 2
-    moments = basis * (np.append(gaps, 0) + np.append(0, gaps))
-    for end, sign in ((0, -1), (-1, 1)):
-        if np.isinf(curve.bounds[end]):
-            s = curve.tail_scales[end]
-            t = sign * s / spread
-            moments[:, end] += (
-                s / 3 * np.array([1, z[end] + t / 2, z[end] ** 2 + z[end] * t + t * t])
-            )
-    heights = curve.heights
-    for _ in range(20):
-        change = np.linalg.solve(moments * heights @ basis.T, [1, 0, 1] - moments @ heights) @ basis
-        largest = np.abs(change).max()
-        heights = heights * np.exp(change / max(largest, 1))
-        if largest < 0.01:
-            break
-    return heights

@@ -20,10 +20,11 @@ DEALT_ROWS = 2**15
 # The blend minimises squared error over this power of the density. Zero is plain squared error,
 # and one is likelihood to second order; users judge by both.
 LOSS_POWER = 0.75
+# Above this height, over the interquartile range, the loss is likelihood alone.
+TALL = 2
 # Below about this many rows, cross-validation cannot tell an edge from chance, and the weight
 # passes to the first candidate, the smoothest.
 FEW_ROWS = 25
-FLOOR_ROWS = 1.0
 
 Rule = Callable[[Array, Array], Array]
 
@@ -47,7 +48,7 @@ def stack(sample: Histogram, size: float, axes: Axes, rule: Rule | None) -> tupl
     signed[0] += pilot
     signed[1] = local
     # A row's worth of mass, spread over all of a candidate's bins, leaves none empty.
-    floor = FLOOR_ROWS / (size + 1)
+    floor = 1 / (size + 1)
     fits = (1 - floor) * project(signed, np.ones(signed.shape[-1])) + floor / signed.shape[-1]
 
     trust = 1 / (1 + (FEW_ROWS / size) ** 2)
@@ -93,8 +94,11 @@ def stack_weights(edges: Array, fits: Array, held_out: Array) -> Array:
         bins = np.minimum(places.astype(np.intp), len(own) - 2)
         below[axis] = totals[axis].take(bins, 1) + (places - bins) * fits[axis].take(bins, 1)
     masses = np.diff(below)
-    precision = (np.abs(masses.mean(axis=0)) + 1e-30) ** -LOSS_POWER
-    weighted = (masses * (precision * np.diff(common) ** (LOSS_POWER - 1))).reshape(len(edges), -1)
+    typical = np.abs(masses.mean(axis=0)) + 1e-30
+    quartiles = np.interp([0.25, 0.75], running_total(observed.sum(axis=0)), common)
+    # A pole would otherwise be all that the loss sees.
+    heights = np.minimum(typical / np.diff(common), TALL / max(np.diff(quartiles)[0], 1e-100))
+    weighted = (masses * (heights ** (1 - LOSS_POWER) / typical)).reshape(len(edges), -1)
     gram = weighted @ (masses * observed.sum(axis=1)[:, None]).reshape(len(edges), -1).T
     # A heavy penalty holds the weights' sum at one; a faint one separates identical fits.
     scale, heavy, faint = gram.max(), 100, 1e-10

@@ -13,28 +13,30 @@ from skstructest._typing import Array
 
 # Blocks start this long and double. Several staggered systems are averaged, so that no block
 # edge shows in the result.
-FIRST_BLOCK = 3
+FIRST_BLOCK = 2
 BLOCK_SYSTEMS = 4
-# Standard deviations added to a block's noise. Without them nearly half of the blocks of pure
-# noise survive.
-PENALTY = 1.7
-# The least penalty, as a share of the noise. Neighbouring coefficients are correlated, so long
-# blocks vary more than their length says, and would leave a fine ripple on one fit in three.
-LEAST_PENALTY = 1.0
+# A block's noise is multiplied by this. Without it nearly half of the blocks of pure noise survive.
+PENALTY = 1.5
+# The multiple grows by this much for each unit of frequency squared over the sample size. Few rows
+# seldom show a fine ripple that is real, and a false one spoils a curve's looks.
+FINE_PENALTY = 0.5
+# Local blocks are many and short, so more of them pass by chance.
+LOCAL_PENALTY = 2.4
 # A local block spans about this many independent coefficients.
 LOCAL_BLOCK = 4
 
 
 def shrink(masses: Array, variances: Array) -> Array:
     """Shrink each block of frequencies alike over the whole axis."""
-    spectrum = dct(masses, norm="ortho")
-    weights = block_weights(spectrum**2 / variances.mean(axis=-1, keepdims=True))
+    spectrum, total = dct(masses, norm="ortho"), variances.sum(axis=-1, keepdims=True)
+    weights = block_weights(spectrum**2 * (masses.shape[-1] / total), 1 / total)
     return idct(spectrum * weights, norm="ortho")
 
 
-def block_weights(energy: Array) -> Array:
+def block_weights(energy: Array, size: Array | float) -> Array:
     """Return penalised Stein weights, for squared coefficients in units of their noise."""
-    starts, members, noise = _blocks(energy.shape[-1])
+    starts, members, firsts, lengths = _blocks(energy.shape[-1])
+    noise = lengths * (PENALTY + FINE_PENALTY * firsts**2 / size)
     weights = _stein(noise, np.add.reduceat(energy, starts, axis=-1) @ members)
     weights = weights @ members.T / BLOCK_SYSTEMS
     # The constant holds the total mass, and belongs to no block.
@@ -65,19 +67,18 @@ def _stein(noise: Array, energy: Array) -> Array:
 
 
 @cache
-def _blocks(n_bins: int) -> tuple[Array, Array, Array]:
+def _blocks(n_bins: int) -> tuple[Array, ...]:
     """Cut the frequencies at the edges of every system of blocks.
 
-    Return where the pieces start, which blocks each belongs to, and each block's penalised noise.
+    Return where the pieces start, which blocks each belongs to, and each block's start and length.
     """
     doublings = np.arange(n_bins.bit_length()) + np.arange(BLOCK_SYSTEMS)[:, None] / BLOCK_SYSTEMS
     edges = np.minimum(np.round(1 + FIRST_BLOCK * (2**doublings - 1)).astype(int), n_bins)
     systems = [np.union1d([1, n_bins], system) for system in edges]
-    firsts, stops, ranks = np.hstack([[e[:-1], e[1:], np.arange(len(e) - 1)] for e in systems])
-    penalties = PENALTY * np.sqrt(2 * np.log(ranks + 2) / (stops - firsts))
+    firsts, stops = np.hstack([[system[:-1], system[1:]] for system in systems])
     starts = np.union1d(0, firsts)
     members = (firsts <= starts[:, None]) & (starts[:, None] < stops)
-    return starts, 1.0 * members, (stops - firsts) * (1 + np.maximum(penalties, LEAST_PENALTY))
+    return starts, 1.0 * members, firsts, stops - firsts
 
 
 @cache
@@ -93,7 +94,6 @@ def _octaves(n_bins: int) -> tuple[Array, list[tuple[Array, int, float, float]]]
         width = band.sum()
         # Two passes of a box make a triangle, so each is a quarter shorter than the block.
         window = int(0.75 * LOCAL_BLOCK * n_bins / width) | 1
-        penalty = 1 + PENALTY * np.sqrt(2 * np.log(width + 1) / min(LOCAL_BLOCK, width))
         # An empty stretch is not free of noise: it could have held an observation.
-        bands.append((band, window, penalty * (band @ band) / n_bins, width / n_bins**2))
+        bands.append((band, window, LOCAL_PENALTY * (band @ band) / n_bins, width / n_bins**2))
     return lowest, bands

@@ -5,15 +5,18 @@ from itertools import pairwise
 
 import numpy as np
 
-from skstructest._table.grids import count_decimals, join_blurred
-from skstructest._table.resolution import PROMINENCE, read_values
+from skstructest._table.grids import BLUR, count_decimals, join_blurred
+from skstructest._table.resolution import TIED, read_values
 from skstructest._typing import Array
 from skstructest.density.univariate.histogram import Histogram, add, coarsen
+from skstructest.density.univariate.warps import BINS_PER_HALF_WAVE, MOST_BINS, highest_frequency
 
-# Distinct values kept exactly. Beyond that, the lighter ones are pooled into half as many runs.
-CAPACITY = 2**14
+# Distinct values kept exactly. Beyond that, all but the most tied are pooled into runs.
+CAPACITY, MOST_TIED = 2**14, 2**11
+# Runs kept: several to the finest detail that a smooth density shows in a hundred million rows.
+RUNS = 2**12
 # Long columns are tallied in slices, so that no temporary is as long as they are.
-SLICE = 2**20
+SLICE = 2**17
 # Ranges and tails are computed at a few thousand times the data's size, and must not overflow.
 LARGEST_VALUE = 1e300
 
@@ -47,85 +50,102 @@ def tally_rows(x: Array, weights: Array | None = None, counts: Array | None = No
             f"X holds a value beyond ±{LARGEST_VALUE:g}. Remove it if it marks missing data, "
             "or rescale the column."
         )
-    fences = np.unique(np.append(np.searchsorted(x, x[::SLICE]), len(x)))
-    slices = (
-        [None if field is None else field[start:stop] for field in (x, weights, counts)]
-        for start, stop in pairwise(fences)
-    )
-    return merge(*(_tally_sorted(*fields) for fields in slices))
+    # No slice may consist of one value, or of its blur.
+    firsts = x[::SLICE]
+    firsts = firsts[np.append(True, np.diff(firsts) > BLUR * min(float(x[-1]) - float(x[0]), 1))]
+    tallies = []
+    for start, stop in pairwise([*np.searchsorted(x, firsts), len(x)]):
+        rows = slice(start, stop)
+        part = _tally_sorted(x[rows], _sliced(weights, rows), _sliced(counts, rows))
+        tallies.append(_pool(part, CAPACITY, MOST_BINS * (stop - start) // len(x)))
+    return merge(*tallies)
 
 
 def merge(*tallies: Tally) -> Tally:
     """Tally the rows of all."""
-    if len(tallies) == 1:
-        return tallies[0]
+    whole = tallies[0] if len(tallies) == 1 else _sum(tallies)
+    whole = _pool(whole, CAPACITY if whole.pooled is None else 2 * MOST_TIED, MOST_BINS)
+    if whole.pooled is None:
+        return whole
+    wanted = 2 * BINS_PER_HALF_WAVE * highest_frequency(whole.pooled, whole.pooled.size)
+    return replace(whole, pooled=coarsen(whole.pooled, min(max(wanted, RUNS), MOST_BINS)))
+
+
+def _sliced(field: Array | None, rows: slice) -> Array | None:
+    return None if field is None else field[rows]
+
+
+def _tally_sorted(x: Array, weights: Array | None, counts: Array | None) -> Tally:
+    total = len(x) if weights is None else float(weights.sum())
+    masses = None if weights is None else weights / total
+    values, masses, counts = _distinct(x, masses, counts)
+    ends = float(values[0]), float(values[-1])
+    return Tally(values, masses, counts, None, total, ends, count_decimals(values))
+
+
+def _sum(tallies: tuple[Tally, ...]) -> Tally:
     total = sum(tally.total_weight for tally in tallies)
     if total == np.inf:
         raise ValueError("The weights are too large to add up. Rescale them in every chunk.")
     parts = [(tally, tally.total_weight / total) for tally in tallies]
-    rows = np.hstack([[t.values, t.masses * share, t.counts] for t, share in parts])
-    rows = rows[:, np.argsort(rows[0], kind="stable")]
+    rows = np.hstack([[tally.values, tally.masses * share, tally.counts] for tally, share in parts])
+    values, masses, counts = _distinct(*rows[:, np.argsort(rows[0], kind="stable")])
     pooled = [tally.pooled.scaled(share) for tally, share in parts if tally.pooled is not None]
     ends = min(tally.ends[0] for tally in tallies), max(tally.ends[1] for tally in tallies)
+    if not pooled:
+        ends = float(values[0]), float(values[-1])
     decimals = max(tally.decimals for tally in tallies)
-    whole = Tally(*_distinct(*rows[:, rows[1] > 0]), None, total, ends, decimals)
-    return _bounded(whole, pooled)
+    return Tally(values, masses, counts, add(pooled) if pooled else None, total, ends, decimals)
 
 
-def _tally_sorted(x: Array, weights: Array | None, counts: Array | None) -> Tally:
-    if weights is None:
-        fences = np.flatnonzero(np.concatenate([[True], x[1:] != x[:-1], [True]]))
-        x = x if len(fences) > len(x) else x[fences[:-1]]
-        weights = counts = np.subtract(fences[1:], fences[:-1], dtype=float)
-    total = float(weights.sum())
-    counts = np.ones(len(x)) if counts is None else counts
-    values, masses, counts = _distinct(x.astype(float, copy=False), weights / total, counts)
-    ends = float(values[0]), float(values[-1])
-    return _bounded(Tally(values, masses, counts, None, total, ends, count_decimals(values)), [])
-
-
-def _distinct(values: Array, masses: Array, counts: Array) -> tuple[Array, Array, Array]:
+def _distinct(x: Array, masses: Array | None, counts: Array | None) -> tuple[Array, Array, Array]:
     """Merge sorted values that are equal, and then those that are equal but for arithmetic."""
-    if not (changes := values[1:] != values[:-1]).all():
+    changes, ones = x[1:] != x[:-1], np.broadcast_to(1.0, len(x))
+    counts, share = ones if counts is None else counts, 1 / max(len(x), 1)
+    if not changes.all():
         starts = np.flatnonzero(np.append(True, changes))
-        values, (masses, counts) = values[starts], _merged(masses, counts, starts)
-    if len(values) > 1:
-        starts, values = join_blurred(values)
-        if len(starts) < len(masses):
+        if masses is None:
+            counts = np.diff(starts, append=len(x)).astype(float)
+        else:
             masses, counts = _merged(masses, counts, starts)
+        x = x[starts]
+    values, masses = x.astype(float, copy=False), counts * share if masses is None else masses
+    if blurred := join_blurred(values):
+        starts, values = blurred
+        masses, counts = _merged(masses, counts, starts)
     return values, masses, counts
 
 
 def _merged(masses: Array, counts: Array, starts: Array) -> tuple[Array, Array]:
     """Return each run's mass, and Kish's count of the observations in it."""
+    masses = np.maximum(masses, 1e-150)
     totals = np.add.reduceat(masses, starts)
-    shares = masses / np.repeat(totals, np.diff(starts, append=len(masses)))
-    return totals, 1 / np.add.reduceat(shares**2 / counts, starts)
+    return totals, totals**2 / np.add.reduceat(masses**2 / counts, starts)
 
 
-def _bounded(tally: Tally, pooled: list[Histogram]) -> Tally:
-    """Pool all values but the most tied once there are too many, and add histograms to them."""
-    if len(tally.values) > CAPACITY:
-        tied = tally.counts[tally.counts > np.sqrt(2)]
-        room = CAPACITY // 4
-        usual = np.partition(tied, -room)[-room] if len(tied) > room else 1
-        kept = tally.counts > np.sqrt(2) * PROMINENCE * usual
-        fields = tally.values, tally.masses, tally.counts
-        pooled = [*pooled, _pool(*((field[~kept] for field in fields) if kept.any() else fields))]
-        values, masses, counts = (field[kept] for field in fields)
-        tally = replace(tally, values=values, masses=masses, counts=counts)
-    if len(pooled) > 1:
-        pooled = [coarsen(add(pooled), CAPACITY // 2)]
-    return replace(tally, pooled=pooled[0] if pooled else None)
+def _pool(tally: Tally, capacity: int, n_runs: int) -> Tally:
+    """Move all values but the most tied to the histogram, if there are too many."""
+    if len(tally.values) <= capacity:
+        return tally
+    tied = tally.counts[tally.counts > TIED]
+    usual = np.partition(tied, -MOST_TIED)[-MOST_TIED] if len(tied) > MOST_TIED else 1
+    kept = np.flatnonzero(tally.counts > 2 * TIED * usual) if len(tied) else np.arange(0)
+    fields = tally.values, tally.masses, tally.counts
+    runs = _runs(
+        *(np.delete(field, kept) if len(kept) else field for field in fields), n_runs=n_runs
+    )
+    pooled = runs if tally.pooled is None else add([tally.pooled, runs])
+    values, masses, counts = (field[kept] for field in fields)
+    return replace(tally, values=values, masses=masses, counts=counts, pooled=pooled)
 
 
-def _pool(values: Array, masses: Array, counts: Array) -> Histogram:
-    """Bin values into runs. Their middle stretch shows their step, and what their ties are worth."""
-    middle = slice(len(values) // 2 - 500, len(values) // 2 + 500)
-    reading = read_values(values[middle], masses[middle], counts[middle])
-    runs = coarsen(Histogram(values, values, masses, masses**2 / counts), CAPACITY // 2)
-    noise = sum(variances.sum() for _, variances in reading.layers)
-    dispersion = max(noise / (masses[middle] ** 2 / counts[middle]).sum(), 1)
+def _runs(values: Array, masses: Array, counts: Array, n_runs: int) -> Histogram:
+    """Bin values into runs. Their middle stretch shows their step and what their ties are worth."""
+    variances, middle = masses**2 / counts, slice(len(values) // 2 - 500, len(values) // 2 + 500)
+    reading = read_values(values[middle], masses[middle], counts[middle], (-np.inf, np.inf))
+    noise = sum(layer.variances.sum() for layer in reading.layers + reading.heaps)
+    dispersion = max(noise / max(variances[middle].sum(), 1e-300), 1)
+    runs = coarsen(Histogram(values, values, masses, variances), max(n_runs, RUNS // 8))
     room = np.minimum(runs.lows[1:] - runs.highs[:-1], reading.step) / 2
     lows = runs.lows - np.append(reading.step / 2, room)
     highs = np.minimum(runs.highs + np.append(room, reading.step / 2), np.append(lows[1:], np.inf))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from skstructest._numerics.statistics import spaced_rows
+from skstructest._table.grids import QUORUM, even_grid
 from skstructest._typing import Array
 
 # Equal rows are as likely copies as not where one row in this many would have a twin by chance.
@@ -15,9 +16,6 @@ ROWS_PER_TWIN = 1000
 COPIED_SHARE = 0.99
 # Rows enough to measure how often two agree.
 PROBE_ROWS = 5000
-# A lattice is sought among this many of the smallest gaps, each a whole number of steps to within
-# this share of one.
-PROBE_GAPS, STEP_TOLERANCE = 12, 0.02
 
 
 def independent_counts(columns: Sequence[Array], counts: Array) -> Array:
@@ -33,14 +31,11 @@ def independent_counts(columns: Sequence[Array], counts: Array) -> Array:
 def _chance_of_agreeing(column: Array) -> float:
     """Return the chance that two different rows are recorded alike in a column."""
     values, ties = np.unique(column, return_counts=True)
-    gaps = np.sort(np.diff(values[~np.isnan(values)].astype(float)))
-    if not len(gaps):
+    present = ~np.isnan(values)
+    if np.count_nonzero(present) < 2:
         return 1.0
     seen = ties @ (ties - 1) / len(column) / (len(column) - 1)
-    # Where no two agree, the step of their lattice beside their spacing says how often they would.
-    steps = gaps[0] / np.arange(1, ROWS_PER_TWIN)
-    with np.errstate(all="ignore"):
-        multiples = gaps[:PROBE_GAPS, None] / steps
-        fits = (np.abs(multiples - multiples.round()) < STEP_TOLERANCE).all(axis=0)
-    step = steps[fits.argmax()] if fits.any() else 0
-    return float(max(seen, step / np.median(gaps) / len(values)))
+    # Where no two agree, the step of their grid beside their spacing says how often they would.
+    values = values[present].astype(float)
+    step, _ = even_grid(values, np.sqrt(ties[present]), QUORUM)
+    return max(seen, step / np.median(np.diff(values)) / len(values))

@@ -13,6 +13,10 @@ from skstructest._typing import Array
 SAME_STEP = np.sqrt(3.25)
 # A value is on a grid within this share of a step, which allows for thirds printed as 0.33.
 ON_GRID = np.exp(-3)
+# The share of the votes that a column's grid must hold. A few strays do not change how it is read.
+QUORUM = 0.9
+# A grid is not found if even its closest values are this many steps apart.
+MOST_STEPS = 1000
 # Values differ only by arithmetic if they span less than this share of the column's range...
 BLUR = 1e-6
 # ...and less than this share of the gaps on both sides of them.
@@ -71,9 +75,11 @@ def even_grid(values: Array, votes: Array, quorum: float) -> tuple[float, float]
     # One value is on every grid, so it may not outvote the rest.
     votes = np.minimum(votes, votes[ranked[1]])
     gaps = np.diff(values)
+    ordered = np.sort(gaps)
     # The gaps between the commonest values reach across any strays.
     trials = [np.diff(np.sort(values[ranked[:top]])).min() for top in (2, 4, 16, 64)]
-    trials += list(np.sort(gaps)[[0, len(gaps) // 20, len(gaps) // 4, len(gaps) // 2]])
+    trials += list(ordered[[0, len(gaps) // 20, len(gaps) // 4, len(gaps) // 2]])
+    trials.append(_common_divisor(ordered[:12]))
     for trial in sorted(set(trials), reverse=True):
         single = np.flatnonzero(np.abs(gaps - trial) < ON_GRID * trial)
         origin = values[single[votes[single].argmax()] if len(single) else ranked[0]]
@@ -82,6 +88,14 @@ def even_grid(values: Array, votes: Array, quorum: float) -> tuple[float, float]
             if votes[on_grid(values, votes, step, origin)].sum() > quorum * votes.sum():
                 return float(step), float(origin)
     return 0.0, 0.0
+
+
+def _common_divisor(gaps: Array) -> float:
+    """Return the step of a sparse grid from its smallest gaps, or else the smallest gap."""
+    steps = gaps[0] / np.arange(1, MOST_STEPS)
+    with np.errstate(all="ignore"):
+        multiples = gaps[:, None] / steps
+        return steps[(np.abs(multiples - multiples.round()) < ISOLATION).all(axis=0).argmax()]
 
 
 def on_grid(values: Array, votes: Array, step: float, origin: float) -> Array:

@@ -19,9 +19,8 @@ from skstructest._typing import Array, Random
 
 # Uneven weights make counts fractional. From here on, a value is held by more than one row.
 TIED = np.sqrt(2)
-# The share of the votes that a grid must hold: of all values, so that a few strays do not change
-# how a column is read, and of heaps, some of which are chance.
-QUORUM, HEAP_QUORUM = 0.9, 0.7
+# The share of the heaps' rows that their grid must hold. It is low, as some heaps are chance.
+HEAP_QUORUM = 0.7
 # A coarser rounding spreads its rows over more cells than this. Fewer are heaps in their own right.
 LEAST_CELLS = 4.5
 # The log likelihood ratio that makes a heap certain, once the values searched are allowed for.
@@ -174,7 +173,7 @@ def read_values(
 def _finest_grid(whole: Layer, tied: Array) -> tuple[list[Layer], float, float]:
     """Part the exact values from those on the column's own grid; give its step if it is even."""
     values, votes = whole.values, np.sqrt(whole.counts)
-    step, origin = grids.even_grid(values, votes, QUORUM)
+    step, origin = grids.even_grid(values, votes, grids.QUORUM)
     held, steps = np.zeros(len(values), dtype=bool), whole.steps + step
     if step:
         held = grids.on_grid(values, votes, step, origin)

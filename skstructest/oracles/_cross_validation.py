@@ -47,8 +47,8 @@ def _untie(sample: Array) -> tuple[Array, Array, float]:
     reading = read_ties(sample)[0]
     atoms = reading.atoms.values
     parts = [np.c_[atoms, np.zeros(len(atoms)), np.full(len(atoms), 1 / len(sample))]]
-    for layer, variances in reading.layers:
-        copies = np.maximum(np.round(layer.masses**2 / variances), 1).astype(np.intp)
+    for layer in reading.layers + reading.heaps:
+        copies = np.maximum(np.round(layer.counts), 1).astype(np.intp)
         parts.append(np.c_[layer.values, layer.steps, layer.masses / copies].repeat(copies, axis=0))
     values, widths, masses = np.vstack(parts).T
     scatter = np.random.default_rng(0).uniform(-0.5, 0.5, len(widths))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skstructest._table import grids
-from skstructest._table.resolution import QUORUM, Reading, read_values
+from skstructest._table.resolution import Reading, read_values
 from skstructest._typing import Array
 
 # Fewer values than this cannot show a grid: any two lie on one.
@@ -22,10 +22,11 @@ class Cells(NamedTuple):
 def read_ties(x: Array) -> tuple[Reading, Array, Array]:
     """Return how a column was recorded, its distinct values, and each row's place among them."""
     values, places = np.unique(x, return_inverse=True)
-    starts, values = grids.join_blurred(values)
-    places = np.searchsorted(starts, places, side="right") - 1
+    if blurred := grids.join_blurred(values):
+        starts, values = blurred
+        places = np.searchsorted(starts, places, side="right") - 1
     counts = np.bincount(places).astype(float)
-    return read_values(values, counts / len(x), counts), values, places
+    return read_values(values, counts / len(x), counts, (values[0], values[-1])), values, places
 
 
 def rounding_cells(x: Array) -> Cells:
@@ -34,9 +35,9 @@ def rounding_cells(x: Array) -> Cells:
     widths, most = np.zeros((2, len(values)))
     if len(values) == len(x) >= FEW_LEVELS:
         # A small fold may show a grid and no ties, while the training rows have them.
-        widths += grids.even_grid(values, np.ones(len(x)), QUORUM)[0]
+        widths += grids.even_grid(values, np.ones(len(x)), grids.QUORUM)[0]
     # A value that was rounded in several ways takes the step of most of its rows.
-    for layer, _ in reading.layers:
+    for layer in reading.layers + reading.heaps:
         own = np.searchsorted(values, layer.values)
         leads = (layer.counts > most[own]) & (layer.steps > 0)
         widths[own[leads]], most[own[leads]] = layer.steps[leads], layer.counts[leads]

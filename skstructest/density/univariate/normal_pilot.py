@@ -10,9 +10,9 @@ MOST_COMPONENTS = 4
 # With fewer rows each, components would close in on single rows, and BIC would reward them.
 COMPONENT_ROWS = 5
 # Bins enough for those modes, and few enough to make EM cheap.
-COARSE_BINS = 64
+COARSE_BINS = 128
 # Rounds of EM from the start, and then on each fold. More rounds gained nothing.
-ROUNDS = 20
+ROUNDS = 24
 FOLD_ROUNDS = 6
 # Mixtures of every order are fitted at once, as one list of components.
 ORDERS = np.arange(1, MOST_COMPONENTS + 1)

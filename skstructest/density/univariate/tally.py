@@ -19,6 +19,8 @@ RUNS = 2**12
 SLICE = 2**17
 # Ranges and tails are computed at a few thousand times the data's size, and must not overflow.
 LARGEST_VALUE = 1e300
+# Lighter rows are given this share of the weight, so that their variances do not underflow.
+LEAST_MASS = 1e-50
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,7 @@ def _sliced(field: Array | None, rows: slice) -> Array | None:
 
 def _tally_sorted(x: Array, weights: Array | None, counts: Array | None) -> Tally:
     total = len(x) if weights is None else float(weights.sum())
-    masses = None if weights is None else weights / total
+    masses = None if weights is None else np.maximum(weights / total, LEAST_MASS)
     values, masses, counts = _distinct(x, masses, counts)
     ends = float(values[0]), float(values[-1])
     return Tally(values, masses, counts, None, total, ends, count_decimals(values))
@@ -88,9 +90,18 @@ def _sum(tallies: tuple[Tally, ...]) -> Tally:
     if total == np.inf:
         raise ValueError("The weights are too large to add up. Rescale them in every chunk.")
     parts = [(tally, tally.total_weight / total) for tally in tallies]
-    rows = np.hstack([[tally.values, tally.masses * share, tally.counts] for tally, share in parts])
+    rows = np.hstack(
+        [
+            [tally.values, np.maximum(tally.masses * share, LEAST_MASS), tally.counts]
+            for tally, share in parts
+        ]
+    )
     values, masses, counts = _distinct(*rows[:, np.argsort(rows[0], kind="stable")])
-    pooled = [tally.pooled.scaled(share) for tally, share in parts if tally.pooled is not None]
+    pooled = [
+        tally.pooled.scaled(max(share, LEAST_MASS))
+        for tally, share in parts
+        if tally.pooled is not None
+    ]
     ends = min(tally.ends[0] for tally in tallies), max(tally.ends[1] for tally in tallies)
     if not pooled:
         ends = float(values[0]), float(values[-1])
@@ -118,7 +129,6 @@ def _distinct(x: Array, masses: Array | None, counts: Array | None) -> tuple[Arr
 
 def _merged(masses: Array, counts: Array, starts: Array) -> tuple[Array, Array]:
     """Return each run's mass, and Kish's count of the observations in it."""
-    masses = np.maximum(masses, 1e-150)
     totals = np.add.reduceat(masses, starts)
     return totals, totals**2 / np.add.reduceat(masses**2 / counts, starts)
 
@@ -144,7 +154,7 @@ def _runs(values: Array, masses: Array, counts: Array, n_runs: int) -> Histogram
     variances, middle = masses**2 / counts, slice(len(values) // 2 - 500, len(values) // 2 + 500)
     reading = read_values(values[middle], masses[middle], counts[middle], (-np.inf, np.inf))
     noise = sum(layer.variances.sum() for layer in reading.layers + reading.heaps)
-    dispersion = max(noise / max(variances[middle].sum(), 1e-300), 1)
+    dispersion = max(noise / variances[middle].sum(), 1)
     runs = coarsen(Histogram(values, values, masses, variances), max(n_runs, RUNS // 8))
     room = np.minimum(runs.lows[1:] - runs.highs[:-1], reading.step) / 2
     lows = runs.lows - np.append(reading.step / 2, room)

@@ -2,13 +2,22 @@
 
 from skstructest._saved.format_1 import answer_for_old_modules
 from skstructest.density import BlockSteinClassifier, BlockSteinDensity, BlockSteinOutlierDetector
-from skstructest.regression import MultiIndexLepskiRegressor, SingleIndexLepskiRegressor
+from skstructest.regression import (
+    AdditiveIndexLepskiClassifier,
+    AdditiveIndexLepskiRegressor,
+    MultiIndexLepskiRegressor,
+    SingleIndexLepskiClassifier,
+    SingleIndexLepskiRegressor,
+)
 
 __all__ = [
+    "AdditiveIndexLepskiClassifier",
+    "AdditiveIndexLepskiRegressor",
     "BlockSteinClassifier",
     "BlockSteinDensity",
     "BlockSteinOutlierDetector",
     "MultiIndexLepskiRegressor",
+    "SingleIndexLepskiClassifier",
     "SingleIndexLepskiRegressor",
 ]
 __version__ = "0.1.0"

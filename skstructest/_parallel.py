@@ -17,12 +17,14 @@ def map_chunks(
     *shared: Any,
     n_jobs: int | None = None,
     verbose: int = 0,
+    prefer: str | None = None,
 ) -> list[Result]:
     """Return ``function(chunk, *shared)`` for each chunk, in order.
 
     Pass large arrays in ``shared`` and not inside a closure or a chunk: processes then map them,
     and a Dask cluster sends them to each worker once. Inside another joblib loop, whose workers
-    already fill the machine, the chunks run one after another.
+    already fill the machine, the chunks run one after another. Work that spends its time in numpy
+    should ``prefer`` "threads", which start at once.
     """
     chunks = list(chunks)
     backend, _ = get_active_backend()
@@ -30,7 +32,7 @@ def map_chunks(
     if serial and not verbose:
         return [function(chunk, *shared) for chunk in chunks]
     # Dask drops a worker's copy of the data whenever no task waits for it, so all are queued.
-    options = {"pre_dispatch": "all", "verbose": verbose}
+    options = {"pre_dispatch": "all", "verbose": verbose, "prefer": prefer}
     run = Parallel(n_jobs=n_jobs, backend="sequential" if serial else None, **options)
     if serial or not hasattr(backend, "client"):
         return run(delayed(function)(chunk, *shared) for chunk in chunks)

@@ -55,6 +55,12 @@ def check_option(name: str, value: object, options: Collection[str]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
 
 
+def check_flag(name: str, value: object) -> None:
+    """Refuse a parameter that is not True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False; got {value!r}.")
+
+
 def check_positive(name: str, value: Any) -> None:
     """Refuse a parameter that is not a finite number above zero."""
     if isinstance(value, bool) or not isinstance(value, Real):

@@ -1,98 +1,192 @@
-"""What the single-index and multi-index estimators have in common."""
+"""What all index estimators share: reading a table, and reading the fitted links."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import (
-    ClassNamePrefixFeaturesOutMixin,
-    RegressorMixin,
-    TransformerMixin,
-)
-from sklearn.utils import Tags, check_array, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
 
 from skstructest._saved import Saved
-from skstructest._typing import Array, Seed
-from skstructest._validation import check_count, check_weights, refuse_disguised
-from skstructest.regression.index.model import FittedModel
+from skstructest._table.read import read_labels, read_queries, read_target, read_training
+from skstructest._table.schema import Schema
+from skstructest._typing import Array
+from skstructest._validation import (
+    check_coverage,
+    check_option,
+    check_weights,
+    check_workers,
+    forget_fit,
+    refuse_disguised,
+)
+from skstructest.regression.index.loss import LOSSES
+from skstructest.regression.index.model import IndexModel
+from skstructest.regression.index.prepare import merge_rows
+from skstructest.regression.index.sample import Sample, Workers
 
-# Whitening and each Gauss-Newton step cost the cube of the smaller of rows and columns.
-MAX_RANK = 2_000
 # Sparse input is made dense for the fit: this many entries take 2 GB.
 MAX_SPARSE_ENTRIES = 250_000_000
 
 
-class IndexRegressor(ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, Saved):
-    """Input checks and tags for a regression on a few linear combinations of the columns."""
+class IndexEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved):
+    """An estimator that stores ``fits_``: one index model, or one for each of many classes."""
 
+    categorical_features: Any
+    weight_type: str
     n_jobs: int | None
     verbose: int
-    random_state: Seed
-    model_: FittedModel
+    schema_: Schema
+    fits_: tuple[Any, ...]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
     def transform(self, X: ArrayLike) -> Array:
         """Return the index values of each row of X, with one column for each index."""
-        return self._queries(X) @ self.model_.unit_directions.T
+        queries = self._queries(X)
+        return np.hstack([model.reported(model.index(queries)) for model in self._models])
+
+    def link(self, index_values: ArrayLike) -> Array:
+        """Return the prediction at index values, given as `transform` returns them."""
+        return self._along(IndexModel.mean, index_values)
+
+    def link_slope(self, index_values: ArrayLike) -> Array:
+        """Return the link's derivative along each index, per unit of that index."""
+        return self._along(IndexModel.slope, index_values)
+
+    def link_bandwidth(self, index_values: ArrayLike) -> Array:
+        """Return the bandwidth that Lepski's rule chose along each index, in its units.
+
+        It is the standard deviation of a Gaussian kernel. Where a global polynomial was chosen, it
+        is about the range of the index.
+        """
+        return self._along(IndexModel.bandwidth, index_values)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The spread of each column's part in the index, as shares that add up to one."""
+        check_is_fitted(self)
+        if not hasattr(self, "fits_"):
+            raise AttributeError("A pointwise fit has no importances. Fit with method='global'.")
+        totals = np.sum([fit.importances for fit in self.fits_], axis=0)
+        return totals / (totals.sum() or 1)
+
+    @property
+    def _models(self) -> list[IndexModel]:
+        check_is_fitted(self, "fits_")
+        return [fit.model for fit in self.fits_]
 
     @property
     def _n_features_out(self) -> int:
-        return self.model_.directions.shape[1]
+        return sum(len(model.lengths) for model in self._models)
 
-    def _training_data(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> tuple[Array, Array, Array | None]:
-        """Check the shared parameters, and return dense float64 rows, responses and weights."""
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+    def _read(self, X: ArrayLike) -> Array:
+        """Start a fit: check the shared parameters, and return the table as dense numbers."""
+        forget_fit(self)
+        check_workers(self.n_jobs, self.verbose)
+        table = read_training(self, X, self.categorical_features, accept_sparse=True)
+        if sparse.issparse(table) and table.shape[0] * table.shape[1] > MAX_SPARSE_ENTRIES:
             raise ValueError(
-                f"n_jobs must be None or a whole number other than 0; got {self.n_jobs!r}."
+                f"Sparse X of shape {table.shape} would be made dense, and the limit is "
+                f"{MAX_SPARSE_ENTRIES:,} entries. Use fewer rows, or TruncatedSVD first."
             )
-        if not isinstance(self.verbose, bool):
-            check_count("verbose", self.verbose, least=0)
-        refuse_disguised(X)
-        refuse_disguised(y, "y")
-        rows, response = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
-        response = check_array(response, ensure_2d=False, dtype=np.float64, input_name="y")
-        if min(rows.shape) > MAX_RANK:
-            raise ValueError(
-                f"X has shape {rows.shape}, and the limit is {MAX_RANK:,} columns, or any number "
-                f"on at most {MAX_RANK:,} rows. Reduce the columns first, as with TruncatedSVD."
-            )
-        if sparse.issparse(rows):
-            if rows.shape[0] * rows.shape[1] > MAX_SPARSE_ENTRIES:
-                raise ValueError(
-                    f"Sparse X of shape {rows.shape} would be made dense, and the limit is "
-                    f"{MAX_SPARSE_ENTRIES:,} entries. Use fewer rows, or TruncatedSVD first."
-                )
-            rows = rows.toarray()
-        return rows, response, check_weights(sample_weight, len(response))
+        return table.toarray() if sparse.issparse(table) else table
 
-    def _queries(self, X: ArrayLike, state: str = "model_") -> Any:
-        check_is_fitted(self, state)
-        refuse_disguised(X)
-        return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+    def _merge(
+        self, table: Array, y: Array, sample_weight: Any, groups: ArrayLike | None
+    ) -> Sample:
+        weights, members = check_weights(sample_weight, len(y)), None
+        if groups is not None:
+            members = read_labels(groups, len(y), "groups")[1]
+            if np.ptp(members if weights is None else members[weights > 0]) == 0:
+                raise ValueError("groups holds one group. Give two or more, or pass None.")
+        return merge_rows(
+            table, y, weights, members, self.weight_type, Workers(self.n_jobs, self.verbose)
+        )
 
-    def _standardised(self, index_values: ArrayLike) -> Array:
-        """Check index values in the user's units, and return them in the model's."""
-        check_is_fitted(self, "model_")
+    def _queries(self, X: ArrayLike) -> Any:
+        return read_queries(self, X, accept_sparse=True)
+
+    def _standardised(self, index_values: ArrayLike) -> list[tuple[IndexModel, Array]]:
+        """Check index values in the user's units, and return each model with its own."""
+        width = self._n_features_out
         refuse_disguised(index_values, "index_values")
         values = check_array(
             np.atleast_1d(index_values), ensure_2d=False, dtype=float, input_name="index_values"
         )
         columns = values.reshape(len(values), -1)
-        if columns.shape[1] != self._n_features_out:
+        if columns.shape[1] != width:
             raise ValueError(
-                f"index_values has shape {values.shape}; pass (n, {self._n_features_out}), "
-                "as transform returns."
+                f"index_values has shape {values.shape}; pass (n, {width}), as transform returns."
             )
-        return self.model_.standardised(columns)
+        parts = zip(self._models, np.hsplit(columns, len(self._models)), strict=True)
+        return [(model, model.standardised(part)) for model, part in parts]
 
-    def _generator(self) -> np.random.Generator:
-        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+    def _along(self, read: Any, index_values: ArrayLike) -> Array:
+        columns = np.column_stack(
+            [read(model, index) for model, index in self._standardised(index_values)]
+        )
+        return columns[:, 0] if columns.shape[1] == 1 else columns
+
+
+class IndexRegressor(RegressorMixin, IndexEstimator):
+    """An index estimator of the mean of y."""
+
+    loss: str
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the mean response at each row of X, of shape (n_samples,)."""
+        queries, (model,) = self._queries(X), self._models
+        return model.mean(model.index(queries))
+
+    def predict_interval(
+        self, X: ArrayLike, coverage: float = 0.95, *, kind: str = "response"
+    ) -> Array:
+        """Return an interval at each row, which follows unequal noise and the index's error.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+        coverage : float, default=0.95
+            The chance that each interval holds its target.
+        kind : {"response", "mean"}, default="response"
+            The target: a new response of typical weight, or the mean response.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            Lower and upper limits.
+        """
+        _check_interval(coverage, kind)
+        queries, (model,) = self._queries(X), self._models
+        return model.interval(model.index(queries), queries, coverage, kind)
+
+    def link_interval(
+        self, index_values: ArrayLike, coverage: float = 0.95, *, kind: str = "response"
+    ) -> Array:
+        """Return `predict_interval`'s limits at index values, taking the index as known."""
+        _check_interval(coverage, kind)
+        ((model, index),) = self._standardised(index_values)
+        return model.interval(index, None, coverage, kind)
+
+    @property
+    def loss_(self) -> str:
+        """The noise model that was fitted: a named loss, or "log_loss" for two values."""
+        return self._models[0].loss.name
+
+    def _rows(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: Any, groups: ArrayLike | None
+    ) -> Sample:
+        check_option("loss", self.loss, LOSSES)
+        table = self._read(X)
+        return self._merge(table, read_target(y, len(table)), sample_weight, groups)
+
+
+def _check_interval(coverage: float, kind: str) -> None:
+    check_option("kind", kind, ("response", "mean"))
+    check_coverage(coverage)

@@ -3,14 +3,12 @@
 from numbers import Integral
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from skstructest._typing import Array, Seed
-from skstructest._validation import all_or_nothing, forget_fit
+from skstructest._validation import all_or_nothing, generator
 from skstructest.regression._base import IndexRegressor
-from skstructest.regression.index.model import fit_model
-from skstructest.regression.index.sample import standardise
+from skstructest.regression.index.fit import fit_linear_index
 
 # The link lives on a grid, whose size is exponential in the number of indices.
 MAX_INDICES = 3
@@ -27,25 +25,35 @@ class MultiIndexLepskiRegressor(IndexRegressor):
     ----------
     n_indices : "auto" or {1, 2, 3}, default="auto"
         The number of directions. "auto" adds one only while it clearly lowers the held-out error.
+    loss : {"auto", "squared_error", "poisson", "gamma", "huber"}, default="auto"
+        The noise model. "auto" chooses by the data, and always estimates the mean. "huber" ignores
+        outliers in y.
+    categorical_features : list of str or int, or mask, optional
+        Numeric columns that are categories. Text, categorical and boolean columns always are.
+    weight_type : {"auto", "frequency", "relative"}, default="auto"
+        Whether ``sample_weight`` counts observations. "auto" takes whole numbers on rows that all
+        differ for counts.
     n_jobs : int, optional
-        Workers for the grid of directions and bandwidths. Results do not depend on it.
+        Workers for directions, bandwidths and long runs of rows. Results do not depend on it.
     verbose : int, default=0
         Above zero, report progress.
     random_state : int, RandomState or None, default=0
-        Seeds the search for directions.
+        Seeds the search for directions. None stands for 0.
 
     Attributes
     ----------
-    indices_ : ndarray of shape (n_indices, n_features)
+    indices_ : ndarray of shape (n_indices, len(index_names_))
         The directions, as unit rows in the units of X, in the order found. Each is signed so
         that the link rises along it on average. They need not be orthogonal, and in general
         the data determine only their span.
     n_indices_ : int
         The number of directions.
-    wild_rows_ : ndarray of int
-        Positions of the training rows that were left out for a wild value in X or y.
-    model_ : record of arrays
-        The fitted state, which the methods below read.
+    index_names_ : ndarray of str
+        The feature behind each entry of a direction: a numeric column, a column's gaps, or a level.
+    loss_ : str
+        The noise model that was fitted.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share in the spread of the index.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
@@ -53,12 +61,12 @@ class MultiIndexLepskiRegressor(IndexRegressor):
 
     See Also
     --------
-    SingleIndexLepskiRegressor : One direction, with standard errors and intervals.
+    SingleIndexLepskiRegressor : One direction, with effects and their standard errors.
 
     Examples
     --------
     >>> import numpy as np
-    >>> from skstructest.regression import MultiIndexLepskiRegressor
+    >>> from skstructest import MultiIndexLepskiRegressor
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(500, 5))
     >>> y = X[:, 0] ** 2 + np.sin(2 * X[:, 1]) + 0.1 * rng.normal(size=500)
@@ -73,69 +81,69 @@ class MultiIndexLepskiRegressor(IndexRegressor):
         self,
         n_indices: int | str = "auto",
         *,
+        loss: str = "auto",
+        categorical_features: Any = None,
+        weight_type: str = "auto",
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Seed = 0,
     ) -> None:
         self.n_indices = n_indices
+        self.loss = loss
+        self.categorical_features = categorical_features
+        self.weight_type = weight_type
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
 
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the directions and the link.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows, in any units.
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, in any units, with or without text and gaps.
         y : array-like of shape (n_samples,)
             The responses.
         sample_weight : array-like of shape (n_samples,), optional
-            Whole numbers equal repeated rows; other weights are relative.
+            Counts, survey weights or exposures.
+        groups : array-like of shape (n_samples,), optional
+            Labels of clusters whose rows share their noise, such as schools or patients.
 
         Returns
         -------
         self
         """
-        forget_fit(self)
-        counts = _allowed_counts(self.n_indices)
-        sample, units = standardise(*self._training_data(X, y, sample_weight))
-        if (rank := sample.columns.shape[1]) < counts[0]:
-            raise ValueError(
-                f"n_indices={self.n_indices} is more than the {rank} independent feature(s) in X, "
-                f"with n_features={self.n_features_in_} and n_samples={len(units.wild)}. "
-                "Ask for fewer, or 'auto'."
-            )
-        counts = range(counts[0], min(counts[-1], rank) + 1)
-        self.model_, _ = fit_model(
-            sample, units, counts, self._generator(), self.n_jobs, self.verbose
+        counts, rows = _allowed_counts(self.n_indices), self._rows(X, y, sample_weight, groups)
+        rng = generator(self.random_state)
+        fit = fit_linear_index(
+            rows, self.schema_.levels, self.loss, counts, rng, with_effects=False
         )
-        self.indices_ = self.model_.unit_directions
+        self.fits_, self.indices_ = (fit,), fit.unit_directions
         self.n_indices_ = len(self.indices_)
-        self.wild_rows_ = np.flatnonzero(units.wild)
+        self.index_names_ = fit.features.names(self.schema_.names)
+        if self.n_indices_ < counts[0]:
+            raise ValueError(
+                f"n_indices={self.n_indices} is more than the {self.n_indices_} independent "
+                f"feature(s) in X, with n_features={self.n_features_in_} and "
+                f"n_samples={len(rows.y)}. Ask for fewer, or 'auto'."
+            )
         return self
-
-    def predict(self, X: ArrayLike) -> Array:
-        """Return the mean response at each row of X, of shape (n_samples,)."""
-        queries = self._queries(X)
-        return self.model_.mean(self.model_.index(queries))
-
-    def link(self, index_values: ArrayLike) -> Array:
-        """Return the link at values of ``X @ indices_.T``, with a column for each index."""
-        index = self._standardised(index_values)
-        return self.model_.mean(index)
 
     def link_slope(self, index_values: ArrayLike) -> Array:
         """Return the link's derivative along each index, of shape ``(n, n_indices_)``."""
-        index = self._standardised(index_values)
-        return self.model_.slope(index)
+        return super().link_slope(index_values).reshape(-1, self.n_indices_)
 
     def link_bandwidth(self, index_values: ArrayLike) -> Array:
         """Return the bandwidth along each index, in its units, of shape ``(n, n_indices_)``."""
-        index = self._standardised(index_values)
-        return self.model_.bandwidth(index)
+        return super().link_bandwidth(index_values).reshape(-1, self.n_indices_)
 
 
 def _allowed_counts(n_indices: Any) -> range:

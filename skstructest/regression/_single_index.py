@@ -5,55 +5,73 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skstructest._table.read import read_target
 from skstructest._typing import Array, Seed
-from skstructest._validation import all_or_nothing, check_coverage, check_option, forget_fit
-from skstructest.regression._base import IndexRegressor
-from skstructest.regression.index.intervals import (
-    index_covariance,
-    index_errors,
-    interval,
-    measure_uncertainty,
+from skstructest._validation import (
+    all_or_nothing,
+    check_flag,
+    check_option,
+    check_weights,
+    check_workers,
+    forget_fit,
+    generator,
+    refuse_disguised,
 )
-from skstructest.regression.index.model import fit_model
-from skstructest.regression.index.sample import standardise
-from skstructest.regression.index.summary import IndexSummary, measure_effects, summarise
-from skstructest.regression.pointwise.fit import Selection, fit_pointwise, select_pointwise
+from skstructest.regression._base import IndexRegressor
+from skstructest.regression._linear_index import SingleIndexReport
+from skstructest.regression.index.fit import fit_linear_index
+from skstructest.regression.pointwise.field import FieldFit
+from skstructest.regression.pointwise.fit import (
+    Selection,
+    fit_practical,
+    fit_published,
+    select_pointwise,
+)
+from skstructest.regression.pointwise.note import NoteFit
 
-POINTWISE_OPTIONS = ("design_density", "threshold", "kernel_order", "n_directions")
+POINTWISE_OPTIONS = ("threshold", "kernel_order", "n_directions")
+# The parameters that only one method reads, with their defaults.
+OWN_DEFAULTS = {
+    "global": {"loss": "auto", "monotonic": False},
+    "pointwise": dict.fromkeys(("design_density", *POINTWISE_OPTIONS)),
+}
 
 
 def _only(method: str) -> Callable[[Any], Any]:
-    """Offer an estimator's method only when its ``method`` parameter has this value."""
+    """Offer a function only under one method: that of the fit or, before one, that asked for."""
 
     def check(estimator: "SingleIndexLepskiRegressor") -> bool:
-        if estimator.method != method:
-            raise AttributeError(f"This needs method={method!r}, not {estimator.method!r}.")
+        if estimator._method != method:
+            raise AttributeError(
+                f"This needs a fit with method={method!r}, not {estimator._method!r}."
+            )
         return True
 
     return available_if(check)
 
 
-class _GlobalTransformer:
-    """Withdraws the transformer's methods from the pointwise method, which has no index.
+class _GlobalOnly:
+    """Withdraws what the pointwise method lacks, as it has no index.
 
-    They cannot sit in the estimator itself, where `set_output` would wrap over the condition.
+    This cannot sit in the estimator itself, where `set_output` would wrap over the condition.
     """
 
-    @_only("global")
-    def transform(self: Any, X: ArrayLike) -> Array:
-        """Return the index values ``X @ index_``, of shape (n_samples, 1)."""
-        return IndexRegressor.transform(self, X)
+    transform = _only("global")(IndexRegressor.transform)
+    fit_transform = _only("global")(IndexRegressor.fit_transform)
+    link = _only("global")(IndexRegressor.link)
+    link_slope = _only("global")(IndexRegressor.link_slope)
+    link_bandwidth = _only("global")(IndexRegressor.link_bandwidth)
+    link_interval = _only("global")(IndexRegressor.link_interval)
+    predict_interval = _only("global")(IndexRegressor.predict_interval)
+    summary = _only("global")(SingleIndexReport.summary)
 
-    @_only("global")
-    def fit_transform(self: Any, X: ArrayLike, y: ArrayLike, **fit_params: Any) -> Array:
-        """Fit, and return the index values of the training rows."""
-        return self.fit(X, y, **fit_params).transform(X)
 
-
-class SingleIndexLepskiRegressor(_GlobalTransformer, IndexRegressor):
+class SingleIndexLepskiRegressor(_GlobalOnly, SingleIndexReport, IndexRegressor):
     """Regression on one linear combination of the columns, through an unknown link.
 
     The mean of y is ``link(X @ index_)``. Lepski's pairwise comparisons of kernel estimates
@@ -69,6 +87,11 @@ class SingleIndexLepskiRegressor(_GlobalTransformer, IndexRegressor):
         "global" finds one direction for all the data. "pointwise" is the rule of Serdyukova's
         note, which chooses a direction and a bandwidth afresh at each query; it has `select`
         in place of an index, a link, intervals and a summary.
+    loss : {"auto", "squared_error", "poisson", "gamma", "huber"}, default="auto"
+        The noise model. "auto" chooses by the data, and always estimates the mean. "huber" ignores
+        outliers in y.
+    monotonic : bool, default=False
+        Whether the link must never fall.
     design_density : float or callable, optional
         Pointwise method only. The known density of two columns, as a number or a function of
         X. Giving it selects the rule as published; None selects a practical rule for any data.
@@ -78,27 +101,30 @@ class SingleIndexLepskiRegressor(_GlobalTransformer, IndexRegressor):
         Pointwise method only. The order of the kernel; None chooses it.
     n_directions : int, optional
         Pointwise method only. The number of candidate directions; None chooses it.
+    categorical_features : list of str or int, or mask, optional
+        Numeric columns that are categories. Text, categorical and boolean columns always are.
+    weight_type : {"auto", "frequency", "relative"}, default="auto"
+        Whether ``sample_weight`` counts observations. "auto" takes whole numbers on rows that all
+        differ for counts.
     n_jobs : int, optional
-        Workers for the grid of directions and bandwidths. Results do not depend on it.
+        Workers for directions, bandwidths and long runs of rows. Results do not depend on it.
     verbose : int, default=0
         Above zero, report progress.
     random_state : int, RandomState or None, default=0
-        Seeds the search for directions.
+        Seeds the search for directions. None stands for 0.
 
     Attributes
     ----------
-    index_ : ndarray of shape (n_features,)
+    index_ : ndarray
         The direction, a unit vector in the units of X, signed so that the link rises on average.
-    index_covariance_ : ndarray of shape (n_features, n_features)
-        Its sandwich covariance.
-    wild_rows_ : ndarray of int
-        Positions of the training rows that were left out for a wild value in X or y: one cut off
-        from nearly all others by a gap of five times their range, which the other columns do not
-        explain.
-    model_, uncertainty_, effects_ : records of arrays
-        The global method's fitted state, which the methods below read.
-    pointwise_ : record of arrays
-        The pointwise method's fitted state.
+    index_names_ : ndarray of str
+        The feature behind each entry of a direction: a numeric column, a column's gaps, or a level.
+    index_covariance_ : ndarray
+        The sandwich covariance of the direction, for up to 5,000 features.
+    loss_ : str
+        The noise model that was fitted.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share in the spread of the index.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
@@ -116,7 +142,7 @@ class SingleIndexLepskiRegressor(_GlobalTransformer, IndexRegressor):
     Examples
     --------
     >>> import numpy as np
-    >>> from skstructest.regression import SingleIndexLepskiRegressor
+    >>> from skstructest import SingleIndexLepskiRegressor
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(500, 3))
     >>> y = np.tanh(X @ [0.6, 0.0, 0.8]) + 0.05 * rng.normal(size=500)
@@ -127,167 +153,134 @@ class SingleIndexLepskiRegressor(_GlobalTransformer, IndexRegressor):
     array([-0.8,  0.8])
     """
 
+    pointwise_: NoteFit | FieldFit
+
     def __init__(
         self,
         method: str = "global",
         *,
+        loss: str = "auto",
+        monotonic: bool = False,
         design_density: float | Callable[[Array], Array] | None = None,
         threshold: float | None = None,
         kernel_order: int | None = None,
         n_directions: int | None = None,
+        categorical_features: Any = None,
+        weight_type: str = "auto",
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Seed = 0,
     ) -> None:
         self.method = method
+        self.loss = loss
+        self.monotonic = monotonic
         self.design_density = design_density
         self.threshold = threshold
         self.kernel_order = kernel_order
         self.n_directions = n_directions
+        self.categorical_features = categorical_features
+        self.weight_type = weight_type
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.design_density is None
+        return tags
+
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the direction and the link.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows, in any units.
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, in any units, with or without text and gaps.
         y : array-like of shape (n_samples,)
             The responses.
         sample_weight : array-like of shape (n_samples,), optional
-            Whole numbers equal repeated rows; other weights are relative.
+            Counts, survey weights or exposures.
+        groups : array-like of shape (n_samples,), optional
+            Labels of clusters whose rows share their noise, such as schools or patients.
 
         Returns
         -------
         self
         """
-        forget_fit(self)
-        check_option("method", self.method, ("global", "pointwise"))
+        self._check_method(groups)
         options = {name: getattr(self, name) for name in POINTWISE_OPTIONS}
-        given = [name for name, value in options.items() if value is not None]
-        if self.method == "global" and given:
-            raise ValueError(
-                f"Only method='pointwise' uses {', '.join(given)}. Choose it, or pass None."
-            )
-        rows, response, weights = self._training_data(X, y, sample_weight)
-        if self.method == "pointwise":
-            self.pointwise_ = fit_pointwise(
-                rows,
-                response,
-                weights,
-                **options,
-                random_state=self.random_state,
-                n_jobs=self.n_jobs,
-                verbose=self.verbose,
+        if self.design_density is not None:
+            forget_fit(self)
+            check_workers(self.n_jobs, self.verbose)
+            points = self._plain_numbers(X, reset=True)
+            data = points, read_target(y, len(points)), check_weights(sample_weight, len(points))
+            self.pointwise_ = fit_published(
+                *data, self.design_density, **options, n_jobs=self.n_jobs, verbose=self.verbose
             )
             return self
-
-        sample, units = standardise(rows, response, weights)
-        self.model_, refined = fit_model(
-            sample, units, range(1, 2), self._generator(), self.n_jobs, self.verbose
-        )
-        self.index_ = self.model_.unit_directions[0]
-        self.wild_rows_ = np.flatnonzero(units.wild)
-        self.uncertainty_ = measure_uncertainty(sample, units, refined)
-        self.effects_ = measure_effects(
-            rows, sample, units, refined, self.model_, self.uncertainty_
-        )
+        rows, rng = self._rows(X, y, sample_weight, groups), generator(self.random_state)
+        levels = self.schema_.levels
+        if self.method == "pointwise":
+            self.pointwise_ = fit_practical(rows, levels, rng, **options)
+        else:
+            self._store(
+                [
+                    fit_linear_index(
+                        rows, levels, self.loss, range(1, 2), rng, monotonic=self.monotonic
+                    )
+                ]
+            )
         return self
 
     def predict(self, X: ArrayLike) -> Array:
         """Return the mean response at each row of X, of shape (n_samples,)."""
-        if self.method == "pointwise":
-            return self.select(X).prediction
-        queries = self._queries(X)
-        return self.model_.mean(self.model_.index(queries))
+        return self.select(X).prediction if self._method == "pointwise" else super().predict(X)
 
     @_only("pointwise")
     def select(self, X: ArrayLike) -> Selection:
         """Return the ``prediction``, ``direction`` and ``bandwidth`` chosen at each row of X."""
-        queries = self._queries(X, "pointwise_")
+        check_is_fitted(self)
+        is_published = isinstance(self.pointwise_, NoteFit)
+        queries = self._plain_numbers(X, reset=False) if is_published else self._queries(X)
         return select_pointwise(self.pointwise_, queries, n_jobs=self.n_jobs, verbose=self.verbose)
 
-    @_only("global")
-    def predict_interval(
-        self, X: ArrayLike, coverage: float = 0.95, *, kind: str = "response"
-    ) -> Array:
-        """Return an interval at each row, which follows unequal noise and the index's error.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-        coverage : float, default=0.95
-            The chance that each interval holds its target.
-        kind : {"response", "mean"}, default="response"
-            The target: a new response, or the mean response.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, 2)
-            Lower and upper limits.
-        """
-        _check_interval(coverage, kind)
-        queries = self._queries(X)
-        index = self.model_.index(queries)
-        errors = index_errors(self.model_, self.uncertainty_, queries)
-        return interval(self.model_, self.uncertainty_, index, errors, coverage, kind)
-
-    @_only("global")
-    def link(self, index_values: ArrayLike) -> Array:
-        """Return the link at values of ``X @ index_``, of shape (n,) or (n, 1)."""
-        index = self._standardised(index_values)
-        return self.model_.mean(index)
-
-    @_only("global")
-    def link_slope(self, index_values: ArrayLike) -> Array:
-        """Return the link's derivative at index values, in units of y per unit of the index."""
-        index = self._standardised(index_values)
-        return self.model_.slope(index)[:, 0]
-
-    @_only("global")
-    def link_bandwidth(self, index_values: ArrayLike) -> Array:
-        """Return the bandwidth that Lepski's rule chose at index values, in their units.
-
-        It is the standard deviation of a Gaussian kernel. Where a global polynomial was
-        chosen, it is about the range of the index.
-        """
-        index = self._standardised(index_values)
-        return self.model_.bandwidth(index)[:, 0]
-
-    @_only("global")
-    def link_interval(
-        self, index_values: ArrayLike, coverage: float = 0.95, *, kind: str = "response"
-    ) -> Array:
-        """Return `predict_interval`'s limits at index values, taking the direction as known."""
-        _check_interval(coverage, kind)
-        index = self._standardised(index_values)
-        return interval(self.model_, self.uncertainty_, index, 0.0, coverage, kind)
-
-    @_only("global")
-    def summary(self) -> IndexSummary:
-        """Return coefficients, marginal effects and a test of fit for each feature.
-
-        Returns
-        -------
-        IndexSummary
-            A dictionary of columns that prints as a table and that `pandas.DataFrame` accepts.
-        """
-        check_is_fitted(self, "model_")
-        numbered = [f"x{column}" for column in range(self.n_features_in_)]
-        return summarise(self.effects_, getattr(self, "feature_names_in_", numbered))
-
     @property
-    def index_covariance_(self) -> Array:
-        """The sandwich covariance of `index_`, formed on request since it can be large."""
-        check_is_fitted(self, "model_")
-        return index_covariance(self.model_, self.uncertainty_)
+    def _method(self) -> str:
+        return (
+            "global"
+            if hasattr(self, "fits_")
+            else "pointwise"
+            if hasattr(self, "pointwise_")
+            else self.method
+        )
 
+    def _check_method(self, groups: object) -> None:
+        check_option("method", self.method, OWN_DEFAULTS)
+        check_flag("monotonic", self.monotonic)
+        other = "global" if self.method == "pointwise" else "pointwise"
+        given = [
+            name for name, default in OWN_DEFAULTS[other].items() if getattr(self, name) != default
+        ]
+        if given := given + ["groups"] * (other == "global" and groups is not None):
+            raise ValueError(
+                f"Only method={other!r} uses {', '.join(given)}. Choose it, or leave that out."
+            )
+        if self.design_density is not None and (
+            self.categorical_features is not None or self.weight_type != "auto"
+        ):
+            raise ValueError(
+                "The published rule takes no categorical_features or weight_type. Leave them out."
+            )
 
-def _check_interval(coverage: float, kind: str) -> None:
-    check_option("kind", kind, ("response", "mean"))
-    check_coverage(coverage)
+    def _plain_numbers(self, X: ArrayLike, *, reset: bool) -> Array:
+        """Read the published rule's input, which has no text and no gaps."""
+        refuse_disguised(X)
+        points = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=reset)
+        return points.toarray() if sparse.issparse(points) else points

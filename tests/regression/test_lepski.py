@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.interpolate import CubicSpline
 from sklearn.preprocessing import PolynomialFeatures
+from skstructest.regression.index.sketch import series
+from skstructest.regression.index.smoothers import Ladder, fit_ladder
 
 from skstructest.regression.index.grid import lay_grid
 from skstructest.regression.index.lepski import fit_link, rung_shares
 from skstructest.regression.index.link import Link
 from skstructest.regression.index.noise import noise_variance, tame
-from skstructest.regression.index.sketch import series
-from skstructest.regression.index.smoothers import Ladder, fit_ladder
 
 
 def link_of(index, truth, noise, seed=0):

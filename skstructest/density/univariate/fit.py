@@ -12,7 +12,6 @@ from skstructest.density.univariate.islands import circle_curve, line_curve
 from skstructest.density.univariate.stack import Rule
 from skstructest.density.univariate.tally import Tally, tally_rows
 
-
 # A lesser heap is spread over the range that holds this many times its mass on each side.
 HEAP_REACH = 5
 

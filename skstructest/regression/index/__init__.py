@@ -1,1 +1,1 @@
-"""The global method: one set of directions for all the data."""
+"""Index models: y follows a loss around a link of penalised linear forms. One solver fits all."""

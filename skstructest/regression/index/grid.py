@@ -1,87 +1,136 @@
-"""The grid of nodes on which links are fitted, and smoothing along its axes."""
+"""The nodes at which a link is fitted, and Gaussian sums along them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from math import prod
 
 import numpy as np
-from scipy.linalg import toeplitz
+from scipy.ndimage import gaussian_filter1d
 
+from skstructest._numerics.statistics import spaced_rows
 from skstructest._typing import Array
-from skstructest.regression.index.sample import spaced_rows
 
-# Nodes along each axis, for one, two and three indices: factor * rows ** power, and the most.
-NODES = ((12, 0.4, 511), (2, 0.42, 63), (2, 0.3, 19))
-FEWEST_NODES = 9
-# Nodes are evenly spaced out to about this share of the range between the outer deciles.
-BULK = 0.7
-# An index has unit variance, but its deciles can coincide.
-LEAST_BULK = 0.05
+# Cells along each axis, for one, two and three indices: factor * rows ** power, and the most.
+CELLS = ((18, 0.4, 384), (2, 0.42, 63), (2, 0.3, 19))
+# One index gets up to this many times as many, if the residuals show detail within the cells...
+FINEST = 16
+# ...by this many standard errors.
+DETAIL_EVIDENCE = 4.0
+# The share of the cells that are laid by rank.
+RANK_SHARE = 0.2
 # Index values closer than this differ by rounding alone.
-SAME_PLACE = 1e-8
-# Keeps the extreme rows inside the grid, whichever way they are rounded.
-MARGIN = 1e-4
-# Rows enough to place the bulk of an index.
-QUANTILE_ROWS = 2_000
+SAME_PLACE = 1e-9
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Grid:
-    """Nodes along each index, and the node nearest to each row."""
+    """Nodes along each index: one for each cell that holds a row, so that none lies in a gap."""
 
-    knots: Array  # (indices, nodes along one axis)
-    cells: Array  # flat node number of each row
+    knots: tuple[Array, ...]
+    places: tuple[Array, ...]  # the number of each node's cell, in which widths are counted
 
     @property
     def shape(self) -> tuple[int, ...]:
         """Nodes along each axis."""
-        return (self.knots.shape[1],) * len(self.knots)
+        return tuple(map(len, self.knots))
+
+    @property
+    def lengths(self) -> Array:
+        """Cells along each axis."""
+        return np.array([places[-1] + 1 for places in self.places])
 
     @property
     def nodes(self) -> Array:
         """Coordinates of every node, of shape (indices, nodes)."""
         return np.reshape(np.meshgrid(*self.knots, indexing="ij"), (len(self.knots), -1))
 
-    def total(self, values: Array) -> Array:
-        """Add up one value per row at the nodes."""
-        return np.bincount(self.cells, values, minlength=int(np.prod(self.shape)))
+    def in_index_units(self, widths: list[Array]) -> Array:
+        """Convert a width in cells, for each axis at each node."""
+        steps = np.meshgrid(*map(np.gradient, self.knots, self.places), indexing="ij")
+        return np.array(
+            [
+                np.minimum(step * width, np.ptp(knots))
+                for step, width, knots in zip(steps, widths, self.knots, strict=True)
+            ]
+        )
+
+    def total(self, nodes: Array, values: Array) -> Array:
+        """Add up one value a row at the rows' nodes."""
+        return np.bincount(nodes, values, minlength=prod(self.shape))
 
     def smooth(self, fields: Array, widths: Sequence[float] | Array) -> Array:
-        """Take Gaussian-weighted sums of fields over nodes, with widths counted in nodes."""
-        size = self.knots.shape[1]
-        smoothed = fields
+        """Take sums of fields over the nodes, under a Gaussian kernel of height one."""
+        sums = fields
         for axis, width in enumerate(widths):
+            sums = sums.reshape(-1, self.shape[axis], prod(self.shape[axis + 1 :]))
+            if self.shape[axis] > CELLS[0][2] + 1:
+                sums = _pooled_sums(sums, self.places[axis], width)
+                continue
             # The floor keeps products clear of denormal numbers, which are slow.
-            kernel = toeplitz(np.exp(-np.minimum((np.arange(size) / width) ** 2 / 2, 60)))
-            after = size ** (len(widths) - 1 - axis)
-            if after == 1:
-                smoothed = smoothed.reshape(-1, size) @ kernel
-            else:
-                smoothed = kernel @ smoothed.reshape(-1, size, after)
-        return smoothed.reshape(fields.shape)
+            heights = np.exp(-np.minimum((np.arange(self.lengths[axis]) / width) ** 2 / 2, 60))
+            kernel = heights.take(self._distances[axis])
+            sums = sums[..., 0] @ kernel if sums.shape[2] == 1 else kernel @ sums
+        return sums.reshape(fields.shape)
+
+    @cached_property
+    def _distances(self) -> list[Array]:
+        return [np.abs(places - places[:, None]) for places in self.places]
 
 
-def lay_grid(index: Array) -> Grid:
-    """Cover index values with nodes: evenly in the bulk, logarithmically in long tails."""
-    n_rows, n_indices = index.shape
-    factor, power, most = NODES[n_indices - 1]
-    # An odd size puts a node at the centre of a symmetric design, whose middle rows would
-    # otherwise fall to one side or the other by rounding.
-    size = int(np.clip(factor * n_rows**power, FEWEST_NODES, most)) | 1
-    knots, cells = [], np.zeros(n_rows, dtype=np.intp)
-    for values in index.T:
-        centre, bulk = _bulk(values[spaced_rows(n_rows, QUANTILE_ROWS)])
-        warped = np.arcsinh((values - centre) / bulk)
-        start, step = warped.min() - MARGIN, (np.ptp(warped) + 2 * MARGIN) / (size - 1)
-        knots.append(centre + bulk * np.sinh(start + step * np.arange(size)))
-        cells = cells * size + np.rint((warped - start) / step).astype(np.intp)
-    return Grid(np.array(knots), cells)
+def lay_grid(index: Array, residuals: Array, weights: Array) -> tuple[Grid, Array]:
+    """Put a node at the mean of each cell's rows. Also return the node of each row."""
+    factor, power, most = CELLS[len(index) - 1]
+    # An odd number keeps the middle rows of a symmetric design off the edge of a cell.
+    size = int(np.clip(factor * index.shape[1] ** power, 9, most)) | 1
+    filled, knots, nodes = [], [], np.zeros(index.shape[1], dtype=np.intp)
+    for values in index:
+        places = (_progress(values) * (size * FINEST * (1 - SAME_PLACE))).astype(np.intp)
+        places //= _coarsest_without_loss(places, residuals, weights) if len(index) == 1 else FINEST
+        rows = np.bincount(places)
+        means = np.bincount(places, values)[rows > 0] / rows[rows > 0]
+        means[[0, -1]] = values.min(), values.max()
+        knots.append(means)
+        filled.append(np.flatnonzero(rows))
+        nodes = nodes * len(means) + (np.cumsum(rows > 0) - 1)[places]
+    return Grid(tuple(knots), tuple(filled)), nodes
 
 
-def _bulk(values: Array) -> tuple[float, float]:
-    """Return the middle of an index, and how far from it nodes stay evenly spaced."""
-    low, centre, high = np.quantile(values, [0.1, 0.5, 0.9])
-    # A crowd of equal rows needs one node, and must not draw the others away from the rest.
-    rest = values[np.abs(values - centre) > SAME_PLACE]
-    if 0 < len(rest) < len(values) / 2:
-        low, high = np.quantile(rest, [0.1, 0.9])
-    return centre, max(BULK * (high - low), LEAST_BULK)
+def _progress(values: Array) -> Array:
+    """Map an index onto [0, 1]: by rank, for clusters, and by distance, for tails."""
+    probe = np.sort(values[spaced_rows(len(values), 4096)])
+    marks = np.r_[values.min(), probe[spaced_rows(len(probe), 64)], values.max()]
+    marks = marks[np.diff(marks, append=np.inf) > SAME_PLACE]
+    marks[0] = values.min()
+    distances = np.arcsinh((marks - probe[len(probe) // 2]) / 2)
+    ranks, distances = np.linspace(0, 1, len(marks)), (distances - distances[0]) / np.ptp(distances)
+    return np.interp(values, marks, RANK_SHARE * ranks + (1 - RANK_SHARE) * distances)
+
+
+def _coarsest_without_loss(places: Array, residuals: Array, weights: Array) -> int:
+    """Return how many fine cells can be joined, by an analysis of variance of the residuals."""
+    masses, sums = np.bincount(places, weights), np.bincount(places, weights * residuals)
+    explained, used = [weights @ residuals**2], [len(places)]
+    for joined in (1, 4, FINEST):
+        mass, total = np.add.reduceat([masses, sums], np.arange(0, len(sums), joined), axis=1)
+        explained.append(np.sum(total[mass > 0] ** 2 / mass[mass > 0]))
+        used.append(np.count_nonzero(mass))
+    for level, joined in enumerate((1, 4), start=1):
+        within, between = used[0] - used[level], used[level] - used[level + 1]
+        if within and between:
+            noise = (explained[0] - explained[level]) / within
+            allowed = np.exp(DETAIL_EVIDENCE * np.sqrt(2 / within + 2 / between))
+            if (explained[level] - explained[level + 1]) / between > allowed * noise:
+                return joined
+    return FINEST
+
+
+def _pooled_sums(fields: Array, places: Array, width: float) -> Array:
+    """Smooth the middle axis without a matrix, by pooling cells until the kernel is short."""
+    width = min(width, 10 * places[-1])
+    step = int(width / 4) + 1
+    pools, starts = np.unique(places // step, return_index=True)
+    pooled = np.zeros((len(fields), pools[-1] + 1, fields.shape[2]))
+    pooled[:, pools] = np.add.reduceat(fields, starts, axis=1)
+    sums = gaussian_filter1d(pooled, width / step, axis=1, mode="constant", truncate=8)
+    return sums[:, places // step] * (np.sqrt(2 * np.pi) * width / step)

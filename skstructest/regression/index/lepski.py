@@ -1,14 +1,17 @@
 """Lepski's rule: at each node, the stiffest fit that agrees with all the more flexible ones."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from skstructest._typing import Array
-from skstructest.regression.index.grid import Grid, lay_grid
+from skstructest.regression.index.grid import lay_grid
+from skstructest.regression.index.ladder import TASK_SIZE, Ladder, fit_ladder
 from skstructest.regression.index.link import Link
-from skstructest.regression.index.noise import noise_variance, shared_misfit
-from skstructest.regression.index.smoothers import Ladder, fit_ladder
+from skstructest.regression.index.noise import noise_variance, relative_variances, without_detail
+from skstructest.regression.index.sample import Workers
+from skstructest.regression.index.working import Smooth, Working
 
 # A squared difference is too large beyond this many times the variance that it saves...
 THRESHOLD = 1.2
@@ -20,51 +23,53 @@ POLYNOMIAL_LEEWAY = 1.4
 POOLING = 1.5
 # Two fits of like variance still differ by chance: the least share of variance deemed saved.
 LEAST_SAVING = 0.15
-# In a gap or a corner, a fit that amplifies one row's noise this many times overrules nothing.
+# In an empty corner, a fit that amplifies one row's noise this many times overrules nothing.
 MAX_LEVERAGE = 6.0
 # A row further out than this many standard deviations is taken to be that much noisier.
 SURPRISE = 1.6
 # No row counts as if its variance were below this share of the mean variance.
 QUIETEST = 0.03
 
-
-@dataclass(frozen=True)
-class LinkFit:
-    """A link, and what it leaves of the rows that it was fitted to."""
-
-    link: Link
-    fitted: Array
-    held_out: Array  # each row's residual had it been left out
-    noise: Array  # variance at each row
-    freedom: float
+Rule = Callable[[Ladder, float, Workers], Array]
 
 
-def rung_shares(
-    ladder: Ladder, grid: Grid, mass: Array, row_weight: Array, caution: float
-) -> Array:
+def lepski_shares(ladder: Ladder, caution: float, workers: Workers) -> Array:
     """Share each node among the rungs, by comparing every rung with each more flexible one.
 
-    ``mass`` is the total weight of each node's rows, and ``row_weight`` that of a typical one.
     ``caution`` multiplies the allowance for chance.
     """
+    n_rungs = len(ladder.values)
+    n_tasks = min(n_rungs - 1, n_rungs * ladder.values.size // (8 * TASK_SIZE) + 1)
+    tasks = [range(1 + task, n_rungs, n_tasks) for task in range(n_tasks)]
+    rejected = np.max(workers.map(_rejections, tasks, ladder, caution), axis=0)
+    shares = 1 - rejected
+    shares[1:] *= np.cumprod(rejected[:-1], axis=0)
+    return shares
+
+
+def _rejections(judges: range, ladder: Ladder, caution: float) -> Array:
+    """Return how firmly any of these rungs rejects each stiffer one, at each node."""
     rejected = np.zeros_like(ladder.values)
     leeway = np.where(np.isinf(ladder.widths).all(axis=1, keepdims=True), POLYNOMIAL_LEEWAY, 1.0)
-    for rung in range(1, len(rejected)):
+    for rung in judges:
         width, variance = ladder.widths[rung], ladder.variances[rung]
         stiffer = np.flatnonzero((ladder.widths[:rung] >= width).all(axis=1))
         saved = np.maximum(variance - ladder.variances[stiffer], LEAST_SAVING * variance)
         squares = (ladder.values[stiffer] - ladder.values[rung]) ** 2
         # A local quadratic is biased where the cubic is exact, so it must judge its residuals.
         squares[stiffer == ladder.highest] = ladder.departures[rung] ** 2
-        pooled = grid.smooth(np.array([squares, saved]) * (mass / variance), POOLING * width)
-        threshold = THRESHOLD + caution * MULTIPLICITY * np.log(ladder.freedom[rung])
-        threshold = threshold * leeway[stiffer]
-        supported = 1 - _soft_step(ladder.leverages[rung] * row_weight / MAX_LEVERAGE)
-        verdict = supported * _soft_step(pooled[0] / (threshold * pooled[1]))
+        pooled = ladder.grid.smooth(
+            np.array([squares, saved]) * (ladder.mass / variance), POOLING * width
+        )
+        ratios, places = pooled[0] / (leeway[stiffer] * pooled[1]), ladder.freedom[rung]
+        threshold = THRESHOLD + caution * MULTIPLICITY * np.log(places)
+        # As in controlling false discoveries, chance explains less the more places have failed.
+        failed = (places - 1) * (_soft_step(ratios / threshold) @ ladder.mass) / ladder.mass.sum()
+        verdict = _soft_step(ratios / (threshold - MULTIPLICITY * np.log1p(failed)[:, None]))
+        if len(width) > 1:
+            verdict *= 1 - _soft_step(ladder.leverages[rung] / MAX_LEVERAGE)
         rejected[stiffer] = np.maximum(rejected[stiffer], verdict)
-    shares = 1 - rejected
-    shares[1:] *= np.cumprod(rejected[:-1], axis=0)
-    return shares
+    return rejected
 
 
 def _soft_step(ratio: Array) -> Array:
@@ -75,47 +80,69 @@ def _soft_step(ratio: Array) -> Array:
 
 def fit_link(
     index: Array,
-    response: Array,
-    weights: Array,
-    residuals: Array,
+    working: Working,
     *,
     caution: float = 1.0,
-    n_jobs: int | None = None,
-) -> LinkFit:
-    """Fit the link with a bandwidth chosen at each node; earlier residuals give the noise."""
-    grid = lay_grid(index)
-    node_noise = noise_variance(grid, residuals, weights)
-    noise = node_noise[grid.cells]
-    row_weight = precisions(node_noise, noise.mean())
-    precision = weights * row_weight[grid.cells]
-    own_noise = np.maximum(noise, (residuals / SURPRISE) ** 2)
-    own_noise *= shared_misfit(grid, index, residuals / np.sqrt(noise), weights)
-    ladder = fit_ladder(grid, index, response, precision, own_noise, n_jobs)
-    shares = rung_shares(ladder, grid, grid.total(precision), row_weight, caution)
+    monotonic: bool = False,
+    rule: Rule = lepski_shares,
+) -> Smooth:
+    """Fit the link with a bandwidth chosen at each node, allowing for error in the indices."""
+    sample, weights = working.sample, working.sample.weights * working.precisions
+    grid, nodes = lay_grid(index, working.residuals, weights)
+    residuals = without_detail(grid, nodes, working.residuals, weights)
+    held_out = working.smooth.held_out(residuals)
+    squares = working.optimism * residuals**2 * working.precisions
+    relative, node_noise = np.ones(1), np.ones(np.prod(grid.shape))
+    if not working.known_dispersion:
+        relative = relative_variances(squares, sample.weights, sample.counts)
+        node_noise = noise_variance(grid, nodes, squares / relative, sample.weights * relative)
+    noise = node_noise[nodes]
+    precisions = weights / (noise / noise.mean() + QUIETEST)
+    precisions *= sample.size / precisions.sum()
+    variances = (
+        np.maximum(
+            noise * relative, working.optimism * held_out**2 * working.precisions / SURPRISE**2
+        )
+        / working.precisions
+    )
+    variances *= working.design_effect / sample.counts
+    response = working.response
+    level = precisions @ response / sample.size
+    ladder = fit_ladder(grid, nodes, index, response - level, precisions, variances, sample.workers)
+    shares = rule(ladder, caution, sample.workers)
 
     def blend(field: Array) -> Array:
         return np.sum(shares * field, axis=0).reshape(grid.shape)
 
-    size = grid.knots.shape[1]
-    spacing = np.meshgrid(*np.gradient(grid.knots, axis=1), indexing="ij")
-    log_widths = np.log(np.minimum(ladder.widths, size)).T
-    spans = np.ptp(grid.knots, axis=1)
-    bandwidths = [
-        np.minimum(step * np.exp(blend(widths[:, None])), span)
-        for step, widths, span in zip(spacing, log_widths, spans, strict=True)
+    values = blend(ladder.values)
+    if monotonic:
+        values = isotonic_regression(values, weights=ladder.mass).x
+    widths = [
+        np.exp(blend(np.log(one)[:, None])) for one in np.minimum(ladder.widths, grid.lengths).T
     ]
-    link = Link(
-        knots=grid.knots,
-        values=blend(ladder.values),
-        bandwidths=np.stack(bandwidths, axis=-1),
-        errors=blend(np.sqrt(ladder.variances)),
-        noise=np.sqrt(node_noise).reshape(grid.shape),
+    errors, deviations = blend(np.sqrt(ladder.variances)), np.sqrt(node_noise).reshape(grid.shape)
+    link = Link.through(grid.knots, values, grid.in_index_units(widths), errors, deviations)
+    fitted, slopes = link.evaluate(index)
+    # Fitted indices have lined up some noise with the response, which the link must give back.
+    mean = np.average(fitted, weights=working.weights)
+    signal = working.weights @ (fitted - mean) ** 2
+    kept = signal / (signal + working.blur(index, fitted, slopes)) if signal > 0 else 1.0
+    shift = level + (1 - kept) * mean
+    leverages = blend(ladder.leverages).ravel()
+    freedom = np.minimum(leverages * ladder.mass, 1).sum()
+    return Smooth(
+        kept * fitted + shift,
+        kept * slopes,
+        freedom,
+        np.ones((1, len(fitted))),
+        leverages=leverages[nodes] * precisions / sample.counts,
+        complexity=freedom,
+        link=link.scaled(kept, shift),
     )
-    fitted = link.value(index)
-    leverage = np.minimum(blend(ladder.leverages).ravel()[grid.cells] * precision, 0.8)
-    return LinkFit(link, fitted, (response - fitted) / (1 - leverage), noise, leverage.sum())
 
 
-def precisions(noise: Array, mean_noise: float) -> Array:
-    """Weigh by inverse variance, but let no quiet stretch silence the rest."""
-    return (1 + QUIETEST) / (noise / mean_noise + QUIETEST)
+def link_at(link: Link, index: Array, freedom: float) -> Smooth:
+    """Carry a link over to other rows."""
+    return Smooth(
+        *link.evaluate(index), freedom, np.ones((1, index.shape[1])), complexity=freedom, link=link
+    )

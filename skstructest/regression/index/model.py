@@ -1,157 +1,196 @@
-"""The fitted index model, and the function that makes one from rows."""
+"""The fitted index model: what it predicts, and how sure it is."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtr, ndtri
 from sklearn.utils import gen_batches
 
+from skstructest._numerics.statistics import spaced_rows, weighted_quantiles
 from skstructest._typing import Array
-from skstructest.regression.index.directions import fit_directions
-from skstructest.regression.index.link import STRAIGHT_REACH, Link
-from skstructest.regression.index.refine import Refined
-from skstructest.regression.index.sample import BATCH_ROWS, Sample, Units
+from skstructest.regression.index.design import FAR, Design
+from skstructest.regression.index.link import Link
+from skstructest.regression.index.loss import Loss
+from skstructest.regression.index.sample import BATCH_ENTRIES
+from skstructest.regression.index.solver import Fit
 
-# An extreme of y is a hard bound, as for classes or counts, when this share of rows sits on it.
-HEAP_SHARE = 0.02
-# A bent link may leave the range of y by this share of it. Polynomials would go much further,
-# in the corners of a grid where there are no rows.
+# Lepski's rule leaves a bias of up to about the noise, so the link's standard error is widened.
+BIAS_ALLOWANCE = 1.3
+# A link of several indices may leave the range of y by this share of it. Polynomials would go
+# much further, in the corners of a grid where there are no rows.
 OVERSHOOT = 0.5
-# Index values are cut here, in standard deviations, long after the link has levelled off.
-FAR = 1e100
 
 
-@dataclass(frozen=True)
-class FittedModel:
-    """The mean of y: ``offset + scale * link((x - centre) @ directions)``, within limits."""
+@dataclass(frozen=True, eq=False)
+class IndexModel:
+    """The mean of y: the loss's mean at ``link(design.index(x, directions))``, within limits."""
 
-    centre: Array
-    directions: Array  # (features, indices); each index has unit variance on the training rows
+    design: Design
+    directions: Array  # (functions, indices); each index has unit variance on the training rows
     link: Link
-    offset: float
-    scale: float
+    loss: Loss
     limits: tuple[float, float]  # of the mean
-    bounds: tuple[float, float]  # of y itself; infinite unless it heaps at an end
+    bounds: tuple[float, float]  # of y itself
+    # Users see each index as ``(index - origin) / length``.
+    origins: Array
+    lengths: Array
+    error_factor: Any  # times its transpose, the covariance of the directions, index by index
+    bias_allowance: float
+    normal_scores: Array
+    noise_quantiles: Array  # of standardised residuals, at those scores
 
-    @property
-    def lengths(self) -> Array:
-        """The length of each direction."""
-        largest = np.abs(self.directions).max(axis=0)  # squares may overflow in extreme units
-        return largest * np.linalg.norm(self.directions / largest, axis=0)
+    def batches(self, X: Any, width: int | None = None) -> Iterator[Array]:
+        """Yield runs of dense or sparse rows, in the form that the design reads."""
+        for batch in gen_batches(
+            X.shape[0], min(BATCH_ENTRIES // (width or X.shape[1]) + 1, 2**14)
+        ):
+            yield self.design.scored((X[batch].toarray() if sparse.issparse(X) else X[batch]).T)
 
-    @property
-    def unit_directions(self) -> Array:
-        """The directions as rows of unit length."""
-        return (self.directions / self.lengths).T
+    def index(self, X: Any) -> Array:
+        """Return the standardised indices, of shape (indices, rows)."""
+        return np.hstack([self.design.index(values, self.directions) for values in self.batches(X)])
 
-    def index(self, X: Array) -> Array:
-        """Return the standardised indices of dense or sparse rows."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            if sparse.issparse(X):
-                index = X @ self.directions - self.centre @ self.directions
-            else:
-                batches = gen_batches(len(X), BATCH_ROWS)
-                index = np.vstack([(X[batch] - self.centre) @ self.directions for batch in batches])
-        return np.nan_to_num(index.clip(-FAR, FAR), copy=False)
+    def reported(self, index: Array) -> Array:
+        """Turn standardised indices into the user's, of shape (rows, indices)."""
+        return (index.T - self.origins) / self.lengths
 
     def standardised(self, values: Array) -> Array:
-        """Turn values of ``x @ unit_directions.T`` into standardised indices."""
+        """Invert `reported`."""
         with np.errstate(over="ignore"):
-            return ((values - self.unit_directions @ self.centre) * self.lengths).clip(-FAR, FAR)
+            return (values * self.lengths + self.origins).T.clip(-FAR, FAR)
 
     def mean(self, index: Array) -> Array:
         """Return the mean of y at standardised indices."""
-        return np.clip(self.offset + self.scale * self.link.value(index), *self.limits)
+        return self._in_units(self.link.value(index)).clip(*self.limits)
 
     def slope(self, index: Array) -> Array:
-        """Return the derivatives of that mean with respect to ``x @ unit_directions.T``."""
-        free = ~np.isin(self.mean(index), self.limits)
-        return free[:, None] * self.link.slope(index) * (self.scale * self.lengths)
+        """Return the slopes of that mean along the user's indices, of shape (rows, indices)."""
+        values, slopes = self.link.evaluate(index)
+        means = self._in_units(values)
+        slopes *= self.loss.slope(values) * (means.clip(*self.limits) == means)
+        return slopes.T * (self.loss.scale * self.lengths)
 
     def bandwidth(self, index: Array) -> Array:
-        """Return the local bandwidths in the units of ``x @ unit_directions.T``."""
-        return self.link.bandwidth(index) / self.lengths
+        """Return the local bandwidths in the units of the user's indices."""
+        return self.link.bandwidth(index).T / self.lengths
+
+    def interval(self, index: Array, X: Any, coverage: float, kind: str) -> Array:
+        """Return limits for the "mean" or a new "response". Without X, directions are exact."""
+        link, loss, ends = self.link, self.loss, ndtri((1 - coverage) / 2) * np.array([1, -1])
+        values, slopes = link.evaluate(index)
+        # Beyond the data, the continuation is a guess, except as far as the link is straight.
+        guess = (values - link.value(link.clip(index))) * self.link.beyond.doubt
+        variance = (self.bias_allowance * link.read(link.errors, index)) ** 2 + guess**2
+        if X is not None:
+            variance += self._turning_variance(X, slopes)
+        mean = self._in_units(values).clip(*self.limits)[:, None]
+        if kind == "mean":
+            moved = self._in_units(values[:, None] + np.sqrt(variance)[:, None] * ends)
+            return (mean + (moved - self._in_units(values)[:, None])).clip(*self.bounds)
+        noise = link.read(link.noise, index) ** 2 * loss.variance(loss.mean(values))
+        spread = loss.scale * np.sqrt(noise + variance * loss.slope(values) ** 2)[:, None]
+        if (counts := loss.count_limits(mean, spread**2, ndtr(ends))) is not None:
+            return counts
+        return (mean + spread * np.interp(ends, self.normal_scores, self.noise_quantiles)).clip(
+            *self.bounds
+        )
+
+    def _in_units(self, working: Array) -> Array:
+        return self.loss.offset + self.loss.scale * self.loss.mean(working)
+
+    def _turning_variance(self, X: Any, slopes: Array) -> Array:
+        variances, start = [], 0
+        for values in self.batches(X, max(self.directions.size, X.shape[1])):
+            own = slopes[:, None, start : (start := start + values.shape[1])]
+            gradients = (own * self.design.matrix(values)).reshape(-1, values.shape[1])
+            variances.append(np.sum((self.error_factor.T @ gradients).clip(-FAR, FAR) ** 2, axis=0))
+        return np.concatenate(variances)
 
 
-def fit_model(
-    sample: Sample,
-    units: Units,
-    n_indices: range,
-    rng: np.random.Generator,
-    n_jobs: int | None,
-    verbose: int,
-) -> tuple[FittedModel, Refined]:
-    """Fit directions and link; return them in the user's units, and in the sample's."""
-    bounds = _hard_bounds(sample, units)
-    # A heap of equal responses would pass for the quiet centre of heavy-tailed noise.
-    huber = bool(np.isinf(bounds).all())
-    refined = fit_directions(sample, n_indices, huber, rng, n_jobs, verbose)
-    refined = _rising(sample, _balanced(sample, _shrunk(sample, refined)))
-    directions = units.whitening @ refined.directions
-    if not directions.any():  # constant columns alone: any direction will do
-        directions = np.eye(*directions.shape)
-    low, high = units.response_range
-    link = refined.fit.link
-    # Wild rows show that far values do not follow the line, so a query's may not either.
-    if len(link.knots) == 1 and not units.wild.any():
-        link = link.extended()
-    margin = (OVERSHOOT + link.straightness * (STRAIGHT_REACH - OVERSHOOT)) * (high - low)
-    model = FittedModel(
-        centre=units.centre,
-        directions=directions,
-        link=link,
-        offset=units.response_centre,
-        scale=units.response_spread,
-        limits=(max(low - margin, bounds[0]), min(high + margin, bounds[1])),
-        bounds=bounds,
+def make_model(
+    fit: Fit, origins: Array, lengths: Array, error_factor: Any, monotonic: bool
+) -> IndexModel:
+    """Finish a fit: make its predictions add up, let them continue, and tabulate its noise."""
+    y, loss, link = fit.sample.y, fit.loss, _balanced(fit, monotonic)
+    # An amount that comes near zero stops there, under any loss.
+    bounds = 0.0 if 0 <= y.min() < y.std() or loss.name in ("poisson", "gamma") else -np.inf, np.inf
+    limits = bounds
+    if len(fit.index) > 1:
+        limits = max(bounds[0], y.min() - OVERSHOOT * np.ptp(y)), y.max() + OVERSHOOT * np.ptp(y)
+    scores = np.linspace(-9, 9, 181)
+    return IndexModel(
+        fit.sample.design,
+        fit.directions,
+        link.extended(
+            *(
+                (link.values, np.ones(link.values.shape))
+                if loss.known_dispersion
+                else (loss.mean(link.values), loss.slope(link.values))
+            )
+        ),
+        loss,
+        limits,
+        bounds,
+        origins,
+        lengths,
+        error_factor,
+        BIAS_ALLOWANCE,
+        scores,
+        _noise_quantiles(fit, link, scores),
     )
-    return model, refined
 
 
-def _hard_bounds(sample: Sample, units: Units) -> tuple[float, float]:
-    bounds = []
-    for end, value, unbounded in zip((0, -1), units.response_range, (-np.inf, np.inf), strict=True):
-        heap = sample.response == sample.response[end]
-        is_heap = heap.sum() >= 3 and sample.weights @ heap >= HEAP_SHARE * sample.size
-        bounds.append(value if is_heap else unbounded)
-    return bounds[0], bounds[1]
+def posterior_factor(fit: Fit) -> Any:
+    """Return a factor of the posterior covariance or, for wide data, of its diagonal."""
+    if (posterior := fit.posterior) is None:
+        return np.zeros((fit.directions.size, 1))
+    if posterior.is_wide:
+        return sparse.diags_array(
+            posterior.deviations * np.sqrt((1 - posterior.freedom).clip(0))
+        ).tocsr()
+    return (posterior.factor * posterior.deviations).T
 
 
-def _shrunk(sample: Sample, refined: Refined) -> Refined:
-    """Take from the link the share of its variance that turning the directions found in noise."""
-    fit = refined.fit
-    explained = sample.weights @ fit.fitted**2
-    noise = np.average(fit.noise, weights=sample.weights)
-    kept = np.exp(-refined.precision.freedom * noise / (explained + 1e-30))
-    # What is taken may be signal, and where the noise is slight it is the larger error.
-    errors = np.hypot(fit.link.errors, (1 - kept) * fit.link.values)
-    link = replace(fit.link, values=kept * fit.link.values, errors=errors)
-    return replace(refined, fit=replace(fit, link=link, fitted=kept * fit.fitted))
-
-
-def _balanced(sample: Sample, refined: Refined) -> Refined:
+def _balanced(fit: Fit, monotonic: bool) -> Link:
     """Make the fitted values add up to the responses, by moving the link most where it is noisy.
 
     Rare large responses raise the noise around them, and so lower their own weight in the link.
     """
-    fit = refined.fit
-    shift = sample.weights @ (sample.response - fit.fitted) / (sample.weights @ fit.noise)
-    link = replace(fit.link, values=fit.link.values + shift * fit.link.noise**2)
-    moves = shift * fit.noise
-    fit = replace(fit, link=link, fitted=fit.fitted + moves, held_out=fit.held_out - moves)
-    return replace(refined, fit=fit)
+    weights, values, loss, link = fit.sample.weights, fit.smooth.values, fit.loss, fit.smooth.link
+    if link is None:  # no column varies
+        working = fit.working()
+        noise = np.sqrt(working.dispersion * np.ones(2))
+        errors = noise / np.sqrt(working.weights.sum())
+        return Link.through(
+            (np.array([-1.0, 1]),), values[[0, 0]], np.full((1, 2), 2.0), errors, noise
+        )
+    if loss.name == "huber":
+        return link
+    shape = np.ones(link.noise.shape) if monotonic else link.noise**2 / np.mean(link.noise**2)
+    moves, total = link.read(shape, fit.index), weights @ fit.response
+    shift = 0.0
+    for _ in range(50):
+        shifted = values + shift * moves
+        step = (total - weights @ loss.mean(shifted)) / (weights @ (loss.slope(shifted) * moves))
+        shift += np.clip(step, -1, 1)
+        if abs(step) < 1e-6:
+            break
+    return replace(link, values=link.values + shift * shape)
 
 
-def _rising(sample: Sample, refined: Refined) -> Refined:
-    """Sign each direction so that the link rises along it on average."""
-    part, link = sample.thin(100_000), refined.fit.link
-    signs = np.where(part.weights @ link.slope(part.columns @ refined.directions) < 0, -1.0, 1.0)
-    for axis in np.flatnonzero(signs < 0).tolist():
-        link = link.mirrored(axis)
-    flips = np.repeat(signs, len(refined.directions))
-    precision = refined.precision
-    return Refined(
-        refined.directions * signs,
-        replace(refined.fit, link=link),
-        replace(precision, covariance=precision.covariance * np.outer(flips, flips)),
+def _noise_quantiles(fit: Fit, link: Link, scores: Array) -> Array:
+    rows, working = spaced_rows(len(fit.sample.y), 50_000), fit.working()
+    weights, noise = fit.sample.weights[rows], link.read(link.noise, fit.index[:, rows])
+    means = fit.loss.mean(fit.smooth.values[rows])
+    residuals = (
+        (fit.response[rows] - means) * np.sqrt(working.optimism / fit.loss.variance(means)) / noise
     )
+    # A new residual passes the outermost of n with a chance of 1 in n + 1. Past it, tails are
+    # normal.
+    size = max(min(fit.sample.size, fit.sample.counts[rows].sum()), 1)
+    inside = scores.clip(*ndtri(np.array([1, size]) / (size + 1)))
+    levels = (ndtr(inside) * (size + 1) - 0.5) / size
+    return weighted_quantiles(residuals, weights, levels) + scores - inside

@@ -7,8 +7,12 @@ from scipy.special import softmax
 
 from skstructest._parallel import map_chunks
 from skstructest._typing import Array
-from skstructest.regression.index.directions import fit_directions
-from skstructest.regression.index.sample import Sample, standardise
+from skstructest.regression.index.design import Design
+from skstructest.regression.index.features import Features
+from skstructest.regression.index.loss import make_loss
+from skstructest.regression.index.sample import Sample
+from skstructest.regression.index.select import fit_indices
+from skstructest.regression.index.start import whitening
 from skstructest.regression.pointwise.frames import Frame, rotation
 from skstructest.regression.pointwise.pairs import common_frame, direction_excess, gather_evidence
 from skstructest.regression.pointwise.ridges import Ridge, fit_ridge
@@ -33,16 +37,15 @@ RIVAL_TASKS = 8
 BULK_RADIUS, BULK_ROUNDS, BULK_FLOOR = 3.0, 4, 0.02
 # Queries in one task: its arrays, one value for each query and ridge, then take a few megabytes.
 TASK_QUERIES = 16_384
-# Coordinates are cut here, in standard deviations, long after every fit has levelled off.
-FAR = 1e100
 
 
 @dataclass(frozen=True)
 class FieldFit:
-    """Ridges over the plane ``(x - centre) @ basis - shift``, and each one's local risk."""
+    """Ridges over the plane ``design.index(x, basis) - shift``, and each one's local risk."""
 
-    centre: Array
+    design: Design
     basis: Array
+    axes: Array  # the basis in the units of the features
     shift: Array
     offset: float
     scale: float
@@ -57,9 +60,7 @@ class FieldFit:
 
     def choose(self, queries: Array) -> tuple[Array, Array, Array]:
         """Return the prediction at each query, and the best ridge's direction and bandwidth."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            points = (queries - self.centre) @ self.basis - self.shift
-        points = np.nan_to_num(points.clip(-FAR, FAR))
+        points = self.design.index(self.design.scored(queries.T), self.basis).T - self.shift
         shares = softmax(-(self.frame.interpolator(points) @ self.risks), axis=1)
         best = shares.argmax(axis=1)
         mean, width = np.zeros((2, len(points)))
@@ -68,31 +69,29 @@ class FieldFit:
             mean += shares[:, number] * values
             np.copyto(width, widths, where=best == number)
         angles = np.array([ridge.frame.angle for ridge in self.ridges])
-        directions = np.c_[np.cos(angles), np.sin(angles)] @ self.basis.T
+        directions = np.c_[np.cos(angles), np.sin(angles)] @ self.axes.T
         lengths = np.hypot.reduce(np.abs(directions), axis=1)  # squares overflow in extreme units
         directions /= lengths[:, None]
         return self.offset + self.scale * mean, directions[best], width / lengths[best]
 
 
 def fit_field(
-    X: Array,
-    y: Array,
-    weights: Array | None,
+    sample: Sample,
+    features: Features,
     threshold: float,
     kernel_order: int,
     n_directions: int,
     rng: np.random.Generator,
-    n_jobs: int | None,
-    verbose: int,
 ) -> FieldFit:
     """Fit a ridge for each direction and length of window, and compare them around each node."""
-    sample, units = standardise(X, y, weights)
-    plane = find_plane(sample, rng, n_jobs)
-    shift, whitening = whiten_bulk(sample.columns @ plane, sample.weights)
-    points = (sample.columns @ plane - shift) @ whitening
-    basis = units.whitening @ plane @ whitening
-    if not basis.any():  # constant columns alone: any direction will do
-        basis[0, 0] = 1
+    plane, units = find_plane(sample, rng), make_loss("squared_error", sample.y, sample.weights)
+    n_jobs, verbose = sample.workers
+    points = sample.index(plane).T
+    shift, sphering = whiten_bulk(points, sample.weights)
+    points, basis = (points - shift) @ sphering, plane @ sphering
+    axes = features.contrasts @ basis
+    if not axes.any():  # constant columns alone: any direction will do
+        axes = np.eye(max(len(axes), 1), 2)
     angles, nodes_across = np.zeros(1), [1]
     if plane[:, 1].any():
         angles = np.arange(n_directions) * np.pi / n_directions
@@ -102,7 +101,7 @@ def fit_field(
     shapes = [(_nodes_along(sample.size, nodes), nodes) for nodes in nodes_across]
     # Local polynomials of degree 1, 2, 4, ... act as kernels of order 2, 4, 6, ...
     settings = shapes, max(1, kernel_order - 2), threshold
-    rows = points, sample.response, sample.weights
+    rows = points, (sample.y - units.offset) / units.scale, sample.weights
     parts = map_chunks(_fit_direction, angles, *rows, *settings, n_jobs=n_jobs, verbose=verbose)
     ridges, binned = zip(*(candidate for part in parts for candidate in part), strict=True)
 
@@ -113,20 +112,30 @@ def fit_field(
     excesses = map_chunks(direction_excess, rivals, *rule, n_jobs=n_jobs, verbose=verbose)
     risks = np.max([evidence.row_excess, *excesses], axis=0) + FREEDOM_COST * evidence.freedom
     risks += NODE_COST * np.array([ridge.frame.shape[1] for ridge in ridges])
-    offset, scale = units.response_centre, units.response_spread
     risks /= TEMPERATURE
-    return FieldFit(units.centre, basis, shift @ whitening, offset, scale, ridges, frame, risks)
+    return FieldFit(
+        sample.design,
+        basis,
+        axes,
+        shift @ sphering,
+        units.offset,
+        units.scale,
+        ridges,
+        frame,
+        risks,
+    )
 
 
-def find_plane(sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> Array:
-    """Return the two orthonormal axes that matter, the second zero if only one does."""
-    rank = sample.columns.shape[1]
-    if rank == 1:
-        return np.eye(1, 2)
-    found = fit_directions(sample, range(1, min(rank, 3)), False, rng, n_jobs, 0).directions
+def find_plane(sample: Sample, rng: np.random.Generator) -> Array:
+    """Return the two uncorrelated directions that matter, the second zero if only one does."""
+    axes = whitening(sample)
+    if (rank := axes.shape[1]) < 2:
+        return axes @ np.eye(rank, 2)
+    index = fit_indices(sample, "squared_error", range(1, min(rank, 3)), rng).index
+    found = (sample.index(axes) * sample.weights) @ index.T
     if rank == 2:  # the search only turns the fan, so that it includes the best single index
-        return rotation(np.arctan2(found[1, 0], found[0, 0])).T
-    return np.linalg.qr(found)[0] @ np.eye(found.shape[1], 2)
+        return axes @ rotation(np.arctan2(found[1, 0], found[0, 0])).T
+    return axes @ np.linalg.qr(found)[0] @ np.eye(found.shape[1], 2)
 
 
 def whiten_bulk(points: Array, weights: Array) -> tuple[Array, Array]:
@@ -134,15 +143,15 @@ def whiten_bulk(points: Array, weights: Array) -> tuple[Array, Array]:
 
     A heavy tail would otherwise set the scale, and leave most rows between two nodes.
     """
-    centre, whitening = np.zeros(2), np.eye(2)
+    centre, sphering = np.zeros(2), np.eye(2)
     for _ in range(BULK_ROUNDS):
-        distances = np.sum(((points - centre) @ whitening) ** 2, axis=1)
+        distances = np.sum(((points - centre) @ sphering) ** 2, axis=1)
         trust = weights / np.maximum(distances / BULK_RADIUS**2, 1)
         centre = trust @ points / trust.sum()
-        white = (points - centre) @ whitening
+        white = (points - centre) @ sphering
         scatter = (white.T * trust) @ white / trust.sum() + BULK_FLOOR * np.eye(2)
-        whitening = whitening @ np.linalg.inv(np.linalg.cholesky(scatter)).T
-    return centre, whitening
+        sphering = sphering @ np.linalg.inv(np.linalg.cholesky(scatter)).T
+    return centre, sphering
 
 
 def _nodes_along(size: float, nodes_across: int) -> int:

@@ -7,11 +7,15 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import gen_batches
 
 from skstructest._parallel import map_chunks
-from skstructest._typing import Array, Seed
+from skstructest._typing import Array
 from skstructest._validation import check_count, check_positive
+from skstructest.regression.index.features import list_features
+from skstructest.regression.index.fit import Levels
+from skstructest.regression.index.prepare import with_linear_design
+from skstructest.regression.index.sample import Sample
 from skstructest.regression.pointwise.field import FieldFit, fit_field
 from skstructest.regression.pointwise.note import NoteFit, fit_note
 
@@ -52,31 +56,41 @@ class Selection(NamedTuple):
     bandwidth: Array
 
 
-def fit_pointwise(
-    X: Array,
-    y: Array,
-    weights: Array | None,
+def fit_practical(
+    rows: Sample,
+    levels: Levels,
+    rng: np.random.Generator,
     *,
-    design_density: DesignDensity | None,
     threshold: float | None,
     kernel_order: int | None,
     n_directions: int | None,
-    random_state: Seed,
+) -> FieldFit:
+    """Fit the practical rule, which takes any table."""
+    _check_options(threshold, kernel_order, n_directions)
+    threshold = float(np.clip(threshold or FIELD_THRESHOLD, *THRESHOLD_RANGE))
+    settings = threshold, kernel_order or FIELD_ORDER, int(n_directions or FIELD_DIRECTIONS)
+    sample = with_linear_design(rows, levels)
+    return fit_field(sample, list_features(sample, levels), *settings, rng)
+
+
+def fit_published(
+    X: Array,
+    y: Array,
+    weights: Array | None,
+    design_density: DesignDensity,
+    *,
+    threshold: float | None,
+    kernel_order: int | None,
+    n_directions: int | None,
     n_jobs: int | None,
     verbose: int,
-) -> PointwiseFit:
-    """Fit the note's rule if the design density is known, and the practical rule if not."""
+) -> NoteFit:
+    """Fit the note's rule, for two columns of a known density."""
     _check_options(threshold, kernel_order, n_directions)
-    seed = check_random_state(0 if random_state is None else random_state).randint(2**31)
-    if design_density is None:
-        threshold = float(np.clip(threshold or FIELD_THRESHOLD, *THRESHOLD_RANGE))
-        settings = threshold, kernel_order or FIELD_ORDER, int(n_directions or FIELD_DIRECTIONS)
-        return fit_field(X, y, weights, *settings, np.random.default_rng(seed), n_jobs, verbose)
-
     if X.shape[1] != 2:
         raise ValueError(
-            "design_density selects the published rule, which needs two columns; X has "
-            f"n_features = {X.shape[1]}. Leave design_density as None."
+            "design_density selects the published rule, which needs two columns; X has n_features "
+            f"= {X.shape[1]}. Leave design_density as None."
         )
     if threshold is not None and np.abs(X).max() > LARGEST_COORDINATE:
         raise ValueError(
@@ -132,7 +146,7 @@ def _evaluate_density(design_density: DesignDensity, points: Array) -> Array:
         )
     if not np.all((values > 0) & (values < np.inf)):
         raise ValueError(
-            "design_density must be positive and finite at every training row; "
-            "return the density and not its logarithm."
+            "design_density must be positive and finite at every training row; return the density "
+            "and not its logarithm."
         )
     return values

@@ -1,0 +1,238 @@
+"""Regression and classification on a sum of curves, through a link chosen by Lepski's rule."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from skstructest._validation import all_or_nothing
+from skstructest.regression._additive_index import AdditiveIndexReport
+from skstructest.regression._base import IndexRegressor
+from skstructest.regression._classifier import IndexClassifier
+
+
+class AdditiveIndexLepskiRegressor(AdditiveIndexReport, IndexRegressor):
+    """Regression on a sum of curves, category effects and a few pairs, through an unknown link.
+
+    The mean of y is ``link(intercept_ + explain(X).sum(axis=1))``. Each curve has its own
+    smoothness, and may be straight, vanish or jump. The link never falls, so a curve that rises
+    means a prediction that rises. There is nothing to tune. X may have up to 1,000 columns.
+
+    Parameters
+    ----------
+    interactions : "auto", None, int or list of pairs, default="auto"
+        The pairs of columns with a joint term: those that the data call for, none, that many of the
+        strongest, or those listed by name or position.
+    linear_features : list of str or int, optional
+        Columns whose term is a straight line and which join no pair unless listed. `summary` gives
+        their effects, as in a partially linear model.
+    monotonic_cst : dict or array-like of int, optional
+        1 where the prediction must never fall with a column, and -1 where it must never rise, by
+        name or for each column. Such a column joins no pair.
+    periods : dict, optional
+        The period of each column, by name or position, whose ends join: 24 for an hour of the day.
+    loss : {"auto", "squared_error", "poisson", "gamma", "huber"}, default="auto"
+        The noise model. "auto" chooses by the data, and always estimates the mean. "huber" ignores
+        outliers in y.
+    categorical_features : list of str or int, or mask, optional
+        Numeric columns that are categories. Text, categorical and boolean columns always are.
+    weight_type : {"auto", "frequency", "relative"}, default="auto"
+        Whether ``sample_weight`` counts observations. "auto" takes whole numbers on rows that all
+        differ for counts.
+    n_jobs : int, optional
+        Workers for directions, bandwidths and long runs of rows. Results do not depend on it.
+    verbose : int, default=0
+        Above zero, report progress.
+
+    Attributes
+    ----------
+    term_names_ : ndarray of str
+        The name of each column, and then of each pair.
+    term_columns_ : tuple of tuple of int
+        The positions of the one or two columns of each term.
+    intercept_ : float or ndarray
+        The index less the terms' contributions.
+    loss_ : str
+        The noise model that was fitted.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share in the spread of the index.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    See Also
+    --------
+    SingleIndexLepskiRegressor : The same with a straight line for each column.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skstructest import AdditiveIndexLepskiRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(-2, 2, size=(500, 3))
+    >>> y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + 0.2 * rng.normal(size=500)
+    >>> AdditiveIndexLepskiRegressor().fit(X, y).term_names_.tolist()
+    ['x0', 'x1', 'x2', 'x1 & x2']
+    """
+
+    def __init__(
+        self,
+        *,
+        interactions: Any = "auto",
+        linear_features: Any = None,
+        monotonic_cst: Any = None,
+        periods: dict[Any, float] | None = None,
+        loss: str = "auto",
+        categorical_features: Any = None,
+        weight_type: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.interactions = interactions
+        self.linear_features = linear_features
+        self.monotonic_cst = monotonic_cst
+        self.periods = periods
+        self.loss = loss
+        self.categorical_features = categorical_features
+        self.weight_type = weight_type
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the terms and the link.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, in any units, with or without text and gaps.
+        y : array-like of shape (n_samples,)
+            The responses.
+        sample_weight : array-like of shape (n_samples,), optional
+            Counts, survey weights or exposures.
+        groups : array-like of shape (n_samples,), optional
+            Labels of clusters whose rows share their noise, such as schools or patients.
+
+        Returns
+        -------
+        self
+        """
+        self._fit_terms([self._rows(X, y, sample_weight, groups)], self.loss)
+        return self
+
+
+class AdditiveIndexLepskiClassifier(AdditiveIndexReport, IndexClassifier):
+    """Classification by a sum of curves, category effects and a few pairs, with nothing to tune.
+
+    It is `AdditiveIndexLepskiRegressor` under log loss, with an index on about the scale of log
+    odds. With three or more classes, each has its own index against the rest, and their
+    probabilities are rescaled to add up to one.
+
+    Parameters
+    ----------
+    interactions : "auto", None, int or list of pairs, default="auto"
+        The pairs of columns with a joint term: those that the data call for, none, that many of the
+        strongest, or those listed by name or position.
+    linear_features : list of str or int, optional
+        Columns whose term is a straight line and which join no pair unless listed. `summary` gives
+        their effects, as in a partially linear model.
+    monotonic_cst : dict or array-like of int, optional
+        1 where the prediction must never fall with a column, and -1 where it must never rise, by
+        name or for each column. Such a column joins no pair.
+    periods : dict, optional
+        The period of each column, by name or position, whose ends join: 24 for an hour of the day.
+    class_weight : dict or "balanced", optional
+        A relative weight for each class.
+    categorical_features : list of str or int, or mask, optional
+        Numeric columns that are categories. Text, categorical and boolean columns always are.
+    weight_type : {"auto", "frequency", "relative"}, default="auto"
+        Whether ``sample_weight`` counts observations. "auto" takes whole numbers on rows that all
+        differ for counts.
+    n_jobs : int, optional
+        Workers for directions, bandwidths and long runs of rows. Results do not depend on it.
+    verbose : int, default=0
+        Above zero, report progress.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The sorted classes.
+    term_names_ : ndarray of str
+        The name of each column, and then of each pair.
+    term_columns_ : tuple of tuple of int
+        The positions of the one or two columns of each term.
+    intercept_ : float or ndarray
+        The index less the terms' contributions.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share in the spread of the index.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skstructest import AdditiveIndexLepskiClassifier
+    >>> X = np.random.default_rng(0).normal(size=(500, 2))
+    >>> y = np.where(np.hypot(*X.T) < 1, "inside", "outside")
+    >>> AdditiveIndexLepskiClassifier().fit(X, y).predict([[0, 0], [2, 0]]).tolist()
+    ['inside', 'outside']
+    """
+
+    def __init__(
+        self,
+        *,
+        interactions: Any = "auto",
+        linear_features: Any = None,
+        monotonic_cst: Any = None,
+        periods: dict[Any, float] | None = None,
+        class_weight: dict[Any, float] | str | None = None,
+        categorical_features: Any = None,
+        weight_type: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.interactions = interactions
+        self.linear_features = linear_features
+        self.monotonic_cst = monotonic_cst
+        self.periods = periods
+        self.class_weight = class_weight
+        self.categorical_features = categorical_features
+        self.weight_type = weight_type
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the terms and the link for each class.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, in any units, with or without text and gaps.
+        y : array-like of shape (n_samples,)
+            The classes.
+        sample_weight : array-like of shape (n_samples,), optional
+            Counts, survey weights or exposures.
+        groups : array-like of shape (n_samples,), optional
+            Labels of clusters whose rows share their noise, such as schools or patients.
+
+        Returns
+        -------
+        self
+        """
+        self._fit_terms(self._samples(X, y, sample_weight, groups), "log_loss")
+        return self

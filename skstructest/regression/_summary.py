@@ -1,0 +1,95 @@
+"""The table that `summary` returns."""
+
+from typing import Any
+
+import numpy as np
+
+from skstructest._pipelines import flattened
+from skstructest._typing import Array
+
+# The columns that print, and their headings.
+HEADINGS = {
+    "coefficient": "coefficient",
+    "coefficient_error": "s.e.",
+    "importance": "importance",
+    "degrees_of_freedom": "d.f.",
+    "z_value": "z",
+    "p_value": "p",
+    "marginal_effect": "marginal effect",
+    "marginal_effect_error": "s.e.",
+    "marginal_effect_lower": "lower",
+    "marginal_effect_upper": "upper",
+}
+
+
+class IndexSummary(dict[str, Array]):
+    """A table with a row for each feature or term: print it, or pass it to `pandas.DataFrame`.
+
+    It is a dictionary of columns. Estimates are free of the shrinkage that predictions have, and
+    each comes with ``_error``, ``_lower`` and ``_upper``: its standard error and confidence limits.
+
+    ``feature`` or ``term``
+        A column's name, with the level if it is a category. With three or more classes, ``class``
+        says whose probability the row is about.
+    ``marginal_effect``
+        The slope of the prediction along the feature, averaged over the training rows, in units of
+        y per unit of the feature. For a level it is the mean change from the reference level, which
+        has no row, and for a column with two values, the mean change between them over their gap.
+        Dummies that are never on together count as levels of one factor. An additive model gives
+        it for straight terms only.
+    ``p_value``
+        For the hypothesis that the feature or term has no effect.
+    ``coefficient``, ``z_value``
+        Single index only. The standardised coefficient, and its ratio to its standard error. They
+        are free of units, and under a straight link they are those of least squares.
+    ``n_rows``
+        The observations that hold the level, or a value in the column.
+    ``identified``
+        Single index only. False for a column that is constant or a combination of others, such as
+        a full set of one-hot columns, and for all if there are more features than rows. The
+        coefficient is then one choice among many, and its errors are NaN.
+    ``misfit_share``, ``misfit_p_value``, ``misfit``
+        Single index only. The share of the residual variance that a curve in this feature and its
+        product with the index explain, its p-value, and whether one index is clearly not enough.
+    ``importance``, ``degrees_of_freedom``
+        Additive index only. The standard deviation of the term's contribution, and its effective
+        number of parameters: near 0 if it has vanished, and near 1 if it is straight.
+    """
+
+    def __repr__(self) -> str:
+        labels = [
+            [key, *map(str, self[key])] for key in ("class", "feature", "term") if key in self
+        ]
+        figures = [
+            [title, *("" if np.isnan(x) else f"{x:.3g}" for x in self[key])]
+            for key, title in HEADINGS.items()
+            if key in self
+        ]
+        columns = [[cell.ljust(max(map(len, column))) for cell in column] for column in labels]
+        columns += [[cell.rjust(max(map(len, column))) for cell in column] for column in figures]
+        if "identified" in self:
+            notes = np.where(self["misfit"], "one index is not enough", "")
+            columns.append(["", *np.where(self["identified"], notes, "not identified")])
+        return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def column_names(given: Any, own: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the names that a list or a pipeline gives to the columns, or else their own."""
+    if given is None:
+        return own
+    if hasattr(given, "fit"):
+        names = None
+        for step in flattened(given)[: -1 if hasattr(given, "predict") else None]:
+            names = step.get_feature_names_out(names)
+        given = own if names is None else names
+    if isinstance(given, str) or len(given) != len(own):
+        raise ValueError(f"feature_names must name each of the {len(own)} columns; got {given!r}.")
+    return tuple(map(str, given))
+
+
+def stacked(tables: list[dict[str, Array]], classes: Array | None) -> IndexSummary:
+    """Join the tables of one model, or of one for each class."""
+    columns = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
+    if len(tables) > 1 and classes is not None:
+        columns = {"class": classes.repeat([len(table["p_value"]) for table in tables]), **columns}
+    return IndexSummary(columns)

@@ -1,0 +1,159 @@
+"""An index that is a sum of curves, category effects and pairs, grown as the residuals ask."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from skstructest._typing import Array
+from skstructest.regression.index import curves
+from skstructest.regression.index.design import Basis, Block
+from skstructest.regression.index.lepski import fit_link
+from skstructest.regression.index.sample import Sample
+from skstructest.regression.index.select import chosen_loss, first_loss, refine, straight_fit
+from skstructest.regression.index.series import fit_series
+from skstructest.regression.index.solver import Fit, climb, flat_fit, is_spread, relinked, straight
+
+# The terms are chosen on this many rows at most, and then fitted on all.
+CHOICE_ROWS = 20_000
+# Waves in a curve: this power of the rows, within limits.
+WAVES_POWER, WAVES = 0.4, (8, 24)
+# Each step costs the square of the functions. Past these numbers, the most promising are kept.
+MOST_CURVES, MOST_PAIRED_COLUMNS, PAIRS_A_PASS = 40, 60, 10
+PASSES, ROUNDS = 3, 5
+
+
+@dataclass(frozen=True)
+class Steering:
+    """What the user has said of the terms, by the columns' positions."""
+
+    pairs: tuple[tuple[int, int], ...] | None  # None leaves them to the data
+    n_pairs: int | None
+    linear: frozenset[int]
+    signs: dict[int, int]
+    periods: dict[int, float]
+
+
+def fit_additive(sample: Sample, loss: str, steering: Steering) -> tuple[Fit, int]:
+    """Return the fit, and the number of pairs that its own were chosen among."""
+    # A column with joined ends has no trend.
+    periodic = np.isin(sample.design.linear, list(steering.periods))
+    trendless = replace(sample.design, scale=np.where(periodic, np.inf, sample.design.scale))
+    part, pilot_loss = sample.thin(CHOICE_ROWS), first_loss(loss, sample)
+    bases = _curve_bases(part, steering)
+    part = replace(part, design=trendless)
+    if len(bases) > MOST_CURVES:
+        scores = _scores(climb(flat_fit(part, pilot_loss), straight, ROUNDS))
+        promise = [np.inf if b.period else _promise(b.evaluate(part.values), scores) for b in bases]
+        bases = [bases[place] for place in np.sort(np.argsort(promise)[-MOST_CURVES:])]
+    blocks = [Block("curve", (basis,)) for basis in bases]
+    paired = {
+        column: curves.pair_basis(part, column, steering.periods.get(column))
+        for pair in steering.pairs or ()
+        for column in pair
+    }
+    blocks += [
+        curves.pair_block(part, one, other)
+        for a, b in steering.pairs or ()
+        if (one := paired[a]) and (other := paired[b])
+    ]
+    part = replace(part, design=trendless.extended(blocks))
+    if not part.design.varies:
+        return flat_fit(sample, pilot_loss), 1
+
+    part.workers.report(f"Fitting {len(bases)} curves on {len(part.y):,} rows")
+    rising = curves.rising_constraints(part, steering.signs)
+    fit, smoother, n_screened = (straight_fit(part, pilot_loss, rising), straight, 1)
+    for number in range(PASSES + 1):
+        if smoother is straight and number >= PASSES - 1 and is_spread(fit.index, part.weights):
+            smoother = fit_series
+            fit = chosen_loss(
+                climb(relinked(fit, smoother), smoother, ROUNDS, rising), loss, rising, ROUNDS
+            )
+        if number == PASSES:
+            break
+        pairs, screened = _find_pairs(fit, steering, PASSES - number)
+        n_screened = max(n_screened, screened)
+        if not (blocks := [*pairs, *_find_steps(fit, bases)]):
+            if smoother is straight:
+                continue
+            break
+        part.workers.report(f"Adding {len(blocks)} pairs and steps")
+        fit = _extended(fit, blocks)
+        rising = curves.rising_constraints(fit.sample, steering.signs)
+        fit = climb(fit, smoother, ROUNDS, rising)
+    sample = replace(sample, design=fit.sample.design)
+    if smoother is straight:  # nothing in the table bears on y
+        return flat_fit(sample, pilot_loss), n_screened
+    # Under a link that never falls, a curve that rises means a prediction that rises.
+    return refine(fit, sample, partial(fit_link, monotonic=True), 2, rising), n_screened
+
+
+def _curve_bases(sample: Sample, steering: Steering) -> list[Basis]:
+    design, n_waves = sample.design, 2 * round(np.clip(sample.size**WAVES_POWER, *WAVES) / 2)
+    bases = []
+    for column in design.linear.tolist():
+        x, period = sample.values[column], steering.periods.get(column)
+        is_free = column not in steering.linear and column not in design.level_scores
+        if is_free and len(np.unique(x[~np.isnan(x)])) > (1 if period else 2):
+            bases.append(curves.curve_basis(sample, column, n_waves, period))
+    return [basis for basis in bases if len(basis.table)]
+
+
+def _scores(fit: Fit) -> Array:
+    """Return the derivative of each row's log likelihood along the index."""
+    working = fit.working()
+    return working.weights * working.residuals * fit.smooth.slopes[0]
+
+
+def _promise(functions: Array, scores: Array) -> float:
+    return float(np.sum((functions @ scores) ** 2) / (np.sum(functions**2 @ scores**2) + 1e-300))
+
+
+def _find_pairs(fit: Fit, steering: Steering, passes_left: int) -> tuple[list[Block], int]:
+    """Return the new pairs that stand out among all, and the number screened."""
+    sample, design = fit.sample, fit.sample.design
+    present = {block.columns for block in design.blocks if block.kind == "pair"}
+    if steering.pairs is not None or len(present) == steering.n_pairs:
+        return [], 1
+    # A straight or a monotone effect must be the whole of its column's.
+    strengths = np.zeros(len(sample.values))
+    np.add.at(strengths, [columns[0] for columns in design.columns], fit.variances[0])
+    free = [
+        j for j in np.argsort(-strengths).tolist() if j not in {*steering.linear, *steering.signs}
+    ]
+    found = (
+        curves.pair_basis(sample, j, steering.periods.get(j))
+        for j in sorted(free[:MOST_PAIRED_COLUMNS])
+    )
+    if len(bases := [basis for basis in found if basis is not None and len(basis.table)]) < 2:
+        return [], 1
+    evidence = curves.pair_evidence(sample, bases, _scores(fit))
+    new = [(a, b) for a, b in evidence if (bases[a].column, bases[b].column) not in present]
+    new.sort(key=lambda pair: -round(evidence[pair], 6))
+    if steering.n_pairs is None:
+        bar = np.sqrt(2 * np.log(len(evidence) + 1) * fit.design_effect)
+        new = [pair for pair in new[:PAIRS_A_PASS] if evidence[pair] > bar]
+    else:
+        new = new[: -((len(present) - steering.n_pairs) // passes_left)]
+    return [curves.pair_block(sample, bases[a], bases[b]) for a, b in new], len(evidence)
+
+
+def _find_steps(fit: Fit, bases: list[Basis]) -> list[Block]:
+    sample, scores = fit.sample, _scores(fit)
+    information = fit.working().weights * fit.smooth.slopes[0] ** 2 + 1e-100
+    found = [
+        curves.find_step(sample, basis, scores, information)
+        for basis in bases
+        if len(basis.table) > 7
+    ]
+    bar = np.sqrt(2 * np.log(len(found) * curves.N_KNOTS + 1) * fit.design_effect)
+    return [block for z, block in filter(None, found) if z > bar and block.size]
+
+
+def _extended(fit: Fit, blocks: list[Block]) -> Fit:
+    """Add blocks with no effect as yet, each with a prior as wide as the average group's."""
+    sample = replace(fit.sample, design=fit.sample.design.extended(blocks))
+    directions = np.pad(fit.directions, ((0, sum(block.size for block in blocks)), (0, 0)))
+    variances = np.pad(fit.variances, ((0, 0), (0, len(blocks))), "mean")
+    return replace(fit, sample=sample, directions=directions, variances=variances)

@@ -1,0 +1,203 @@
+"""One sandwich, around an estimate from which a Newton step has taken the shrinkage.
+
+Its parameters are a few functions that can be added to the link, and then the direction.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skstructest._numerics.polynomials import monomials
+from skstructest._typing import Array
+from skstructest.regression.index.link import Link
+from skstructest.regression.index.sample import Sample
+from skstructest.regression.index.solver import STRAIGHT_KINDS, Fit
+from skstructest.regression.index.working import Working
+
+# The link's error is that of a polynomial about as flexible, of this degree at most.
+HIGHEST_DEGREE = 5
+# Eigenvalues of a correlation matrix below this are exact collinearity.
+COLLINEAR = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class LinkTerms:
+    """The changes of a link that the sandwich allows for."""
+
+    link: Link
+    level: float
+    spread: float
+    degree: int
+    step: float  # slopes are read across the index's own error, since they are noisy at a point
+
+    def evaluate(self, index: Array) -> tuple[Array, Array]:
+        """Return the link's values and slopes."""
+        low, values, high = (self.link.value(index + step) for step in (-self.step, 0, self.step))
+        return values, (high - low)[None] / (2 * self.step)
+
+    def at(self, index: Array, values: Array, slopes: Array) -> Array:
+        """Return a shift, a change of height, a stretch and bends, given the link at the index."""
+        shift, _, *curves = monomials(index / np.sqrt(4 + index**2), self.degree)
+        return np.array(
+            [
+                shift,
+                (values - self.level) / self.spread,
+                slopes[0] * index[0] / self.spread,
+                *curves,
+            ]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Sandwich:
+    """The step that removes the shrinkage, and a factor of the covariance after it."""
+
+    fit: Fit  # with the slopes that the step used
+    terms: LinkTerms
+    step: Array
+    factor: Array
+    unidentified: Array  # columns span the changes of the direction that no row would notice
+    freedom: float  # of Student's t
+
+    def estimate(self, values: Array, gradients: Array) -> tuple[Array, Array]:
+        """Return quantities without their shrinkage, and a factor of their covariance."""
+        return values + gradients @ self.step, gradients @ self.factor
+
+    def identifies(self, contrasts: Array) -> Array:
+        """Tell whether the rows determine each contrast of the direction's coefficients."""
+        largest = np.abs(contrasts).max(axis=1, initial=0)
+        return (largest > 0) & (
+            np.abs(contrasts @ self.unidentified).max(axis=1, initial=0) <= 1e-4 * largest
+        )
+
+
+def fit_sandwich(fit: Fit) -> Sandwich | None:
+    """Return the sandwich of a fit with one index, or None if the rows are too few to have one."""
+    sample, working, link = fit.sample, fit.working(), fit.smooth.link
+    design = sample.design
+    is_free = np.repeat([kind in STRAIGHT_KINDS for kind in design.kinds], design.sizes)
+    n_straight = is_free.sum() - design.kinds.count("levels")
+    level = np.average(fit.smooth.values, weights=working.weights)
+    spread = np.sqrt(np.average((fit.smooth.values - level) ** 2, weights=working.weights))
+    if link is None or spread < 1e-13 or n_straight + 2 > sample.counts.sum():
+        return None
+    terms = LinkTerms(
+        link,
+        level,
+        spread,
+        int(np.clip(round(fit.smooth.freedom) - 1, 1, HIGHEST_DEGREE)),
+        np.sqrt(3 * np.sum(fit.index_variances)).clip(1e-3, 1),
+    )
+    fit = replace(fit, smooth=replace(fit.smooth, slopes=terms.evaluate(fit.index)[1]))
+    products = sum(sample.over_batches(_products, fit, working, terms))
+    information, score = products[:-1, :-1], products[:-1, -1]
+    direction, own = fit.directions[:, 0], slice(len(score) - len(is_free), None)
+
+    # Curves and bends keep a prior as weak as one row, since there may be more of them than rows.
+    starts = design.sizes.cumsum() - design.sizes
+    weak = np.add.reduceat(information.diagonal()[own], starts).repeat(design.sizes) * ~is_free
+    prior = np.r_[0, 0, np.full(own.start - 2, information[0, 0]), weak] / sample.size
+    score = score - prior * np.r_[np.zeros(own.start), direction]
+    # The index keeps its length, because the link can stretch.
+    centred = (
+        information[own, own]
+        - np.outer(information[0, own], information[0, own]) / information[0, 0]
+    )
+    length = np.r_[np.zeros(own.start), centred @ direction]
+    system = (
+        information + np.diag(prior) + np.outer(length, length) / (length[own] @ direction + 1e-300)
+    )
+    inverse, _ = _pseudo_inverse(system)
+    _, unidentified = _pseudo_inverse(centred + np.diag(prior[own]))
+    step = inverse @ score
+
+    parts = sample.over_batches(_scatter, fit, working, terms, inverse, step)
+    scatter, freedom = (
+        sum(part[0] for part in parts),
+        sample.counts.sum() - np.sum(inverse * information),
+    )
+    if sample.groups is not None:
+        sums = sum(part[1] for part in parts)
+        freedom = min(freedom, sums.shape[1] - 1)
+        scatter = scatter + sums @ sums.T * (sums.shape[1] + 1) / max(freedom, 1)
+    scales = np.sqrt(scatter.diagonal()) + 1e-150
+    variances, axes = np.linalg.eigh(scatter / np.outer(scales, scales))
+    factor = inverse @ (scales[:, None] * axes * np.sqrt(variances.clip(0)))
+    return Sandwich(fit, terms, step, factor, unidentified, max(freedom, 1.0))
+
+
+def standardised_coefficients(sandwich: Sandwich) -> tuple[Array, Array]:
+    """Return the direction times the spread of the fitted means over that of y, and its factor."""
+    fit = sandwich.fit
+    sample, loss, values = fit.sample, fit.loss, fit.smooth.values
+    shares, means = sample.weights / sample.size, loss.mean(values)
+    means = means - shares @ means
+    signal = np.sqrt(shares @ means**2) + 1e-150
+    pulls = shares * np.array([means * loss.slope(values) / signal, signal * fit.index[0]])
+    by_signal = sum(sample.over_batches(_signal_gradient, fit, sandwich.terms, pulls))
+    direction = fit.directions[:, 0]
+    gradients = np.outer(direction, by_signal)
+    gradients[:, -len(direction) :] += signal * np.eye(len(direction))
+    total = np.sqrt(shares @ (fit.response - shares @ fit.response) ** 2)
+    return sandwich.estimate(signal * direction / total, gradients / total)
+
+
+def _signal_gradient(
+    batch: slice, sample: Sample, fit: Fit, terms: LinkTerms, pulls: Array
+) -> Array:
+    index, values, slopes = (
+        fit.index[:, batch],
+        fit.smooth.values[batch],
+        fit.smooth.slopes[:, batch],
+    )
+    by_link = terms.at(index, values, slopes) @ pulls[0, batch]
+    return np.r_[by_link, sample.matrix(batch) @ (pulls[0, batch] * slopes[0] - pulls[1, batch])]
+
+
+def _jacobian(batch: slice, sample: Sample, fit: Fit, working: Working, terms: LinkTerms) -> Array:
+    """Return the weighted Jacobian of a batch, with its residuals as a last row."""
+    slopes = fit.smooth.slopes[:, batch]
+    by_link = terms.at(fit.index[:, batch], fit.smooth.values[batch], slopes)
+    rows = np.vstack([by_link, sample.matrix(batch) * slopes, working.residuals[batch]])
+    rows *= np.sqrt(sample.weights[batch] * working.precisions[batch])
+    return rows
+
+
+def _products(batch: slice, sample: Sample, fit: Fit, working: Working, terms: LinkTerms) -> Array:
+    rows = _jacobian(batch, sample, fit, working, terms)
+    return rows @ rows.T
+
+
+def _scatter(
+    batch: slice,
+    sample: Sample,
+    fit: Fit,
+    working: Working,
+    terms: LinkTerms,
+    inverse: Array,
+    step: Array,
+) -> tuple[Array, Array]:
+    """Return the scores' sums of products and, apart from that, their sums within any groups."""
+    rows = _jacobian(batch, sample, fit, working, terms)
+    jacobian, residuals = rows[:-1], rows[-1] - step @ rows[:-1]
+    leverage = np.einsum("jn,jn->n", jacobian, inverse @ jacobian).clip(0, 1) / sample.counts[batch]
+    # A residual lacks the share of the noise that its row's leverage took, all of it at a lone
+    # level.
+    squares = leverage * working.dispersion * sample.counts[batch]
+    sums = np.empty(0)
+    if sample.groups is None:
+        squares += residuals**2 * (1 + leverage)
+    else:
+        sums = sample.group_sums(jacobian * residuals, batch)
+    jacobian *= np.sqrt(squares / sample.counts[batch])
+    return jacobian @ jacobian.T, sums
+
+
+def _pseudo_inverse(matrix: Array) -> tuple[Array, Array]:
+    """Invert a sum of products in any units, and also return the directions that it annuls."""
+    scales = np.sqrt(matrix.diagonal().clip(0))
+    scales = np.where(scales > 1e-100, scales, 1)
+    strengths, axes = np.linalg.eigh(matrix / np.outer(scales, scales))
+    known, axes = strengths > COLLINEAR, axes / scales[:, None]
+    unknown = axes[:, ~known] / np.abs(axes[:, ~known]).max(axis=0)
+    return axes[:, known] / strengths[known] @ axes[:, known].T, unknown

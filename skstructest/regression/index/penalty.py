@@ -1,0 +1,126 @@
+"""A normal prior on each group of coefficients, with variances set by the evidence.
+
+Groups of one kind share a law for their variance: a spike near zero and a lognormal slab. The
+slab's share, centre and width are averaged over, so ridge and sparse fits are its two ends.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import linalg, optimize
+from scipy.special import softmax
+
+from skstructest._typing import Array
+
+# Candidate variances run from one that keeps this share of a typical coefficient...
+LEAST_KEPT = 0.01
+# ...to one that explains this many times the variance of the index.
+LARGEST_VARIANCE = 30.0
+N_VARIANCES = 20
+SLAB_SHARES = (1.0, 1.0, 0.6, 0.3, 0.1, 0.03, 0.01)
+SLAB_WIDTHS = (0.6, 2.0)  # in steps between candidates
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """The coefficients' normal law.
+
+    In units of the prior's standard deviations, its covariance is ``factor.T @ factor`` or, with
+    more coefficients than rows, the identity less that.
+    """
+
+    mean: Array
+    deviations: Array  # of the prior
+    factor: Array
+    log_determinant: float  # of the prior's covariance over its own
+
+    def blocks(self, places: Array) -> Array:
+        """Return that covariance within each row of ``places``."""
+        parts = self.factor.T[places]
+        squares = parts @ parts.mT
+        return np.eye(places.shape[1]) - squares if self.is_wide else squares
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether there are more coefficients than rows."""
+        return len(self.factor) < len(self.mean)
+
+    @property
+    def freedom(self) -> Array:
+        """The share of each coefficient that the data determine."""
+        squares = np.einsum("ij,ij->j", self.factor, self.factor)
+        return squares if self.is_wide else 1 - squares
+
+
+def solve(root: Array, target: Array, variances: Array, rising: Array | None = None) -> Posterior:
+    """Regress ``target`` on ``root`` under a prior, keeping ``rising @ mean >= 0``."""
+    deviations = np.sqrt(variances)
+    scaled = root * deviations
+    is_wide = len(root) < len(variances)
+    system = scaled @ scaled.T if is_wide else scaled.T @ scaled
+    system.flat[:: len(system) + 1] += 1 + 1e-13 * system.diagonal()
+    lower = np.linalg.cholesky(system)
+    inverse = linalg.lapack.dtrtri(lower, lower=True)[0]
+    factor = inverse @ scaled if is_wide else inverse
+    mean = factor.T @ (inverse @ (target if is_wide else target @ scaled))
+    if rising is not None and len(rising):
+        # The nearest point of a cone is what the projection on its polar cone leaves.
+        whitener = (
+            np.linalg.cholesky(scaled.T @ scaled + np.eye(len(mean))).T if is_wide else lower.T
+        )
+        normals = linalg.solve_triangular(whitener, (rising * deviations).T, trans="T")
+        normals /= np.linalg.norm(normals, axis=0) + np.finfo(float).tiny
+        pushes = optimize.nnls(normals, -whitener @ mean, maxiter=30 * len(rising))[0]
+        mean = mean + linalg.solve_triangular(whitener, normals @ pushes)
+    return Posterior(deviations * mean, deviations, factor, 2 * np.log(lower.diagonal()).sum())
+
+
+def update_variances(
+    posterior: Posterior, sizes: Array, families: Array, information: float, inflation: Array
+) -> Array:
+    """Return each group's variance, given what the data say of it beyond the other groups.
+
+    ``information`` is that of a typical coefficient, and ``inflation`` each group's design effect.
+    """
+    least = min(LEAST_KEPT / information, LEAST_KEPT)
+    candidates = np.geomspace(least, LARGEST_VARIANCE, N_VARIANCES)
+    starts = sizes.cumsum() - sizes
+    evidence, kept, lost = np.empty((3, len(sizes), N_VARIANCES))
+    for size in np.unique(sizes):
+        members = np.flatnonzero(sizes == size)
+        places = starts[members, None] + np.arange(size)
+        left, axes = np.linalg.eigh(posterior.blocks(places))
+        left = left.clip(1e-15, 1 - 1e-10)
+        estimates = np.einsum("gi,gij->gj", (posterior.mean / posterior.deviations)[places], axes)
+        squared_z = estimates**2 / (left * (1 - left)) / inflation[members, None]
+        precision = (1 - left) / left / posterior.deviations[places] ** 2
+        odds = precision[..., None] * candidates
+        evidence[members] = -np.sum(squared_z[..., None] / (1 + odds) + np.log1p(odds), axis=1) / 2
+        kept[members], lost[members] = np.sum([odds / (1 + odds), 1 / (1 + odds)], axis=2)
+    chances = np.empty_like(evidence)
+    for family in np.unique(families):
+        chances[families == family] = _pool(evidence[families == family])
+
+    # The variance that keeps as many degrees of freedom as the candidates do on average.
+    wanted = np.log(np.sum(chances * kept, axis=1) / np.sum(chances * lost, axis=1))
+    ladder = np.log(kept / lost)
+    steps = ((wanted[:, None] - ladder[:, :-1]) / np.diff(ladder)).clip(0, 1).sum(axis=1)
+    return least * (candidates[1] / least) ** steps
+
+
+def _pool(evidence: Array) -> Array:
+    """Return each group's chance of each candidate, learning their common law from all."""
+    laws, likelihoods = _laws(), softmax(evidence, axis=1)
+    marginals = likelihoods @ laws.T
+    return likelihoods * ((softmax(np.log(marginals).sum(axis=0)) / marginals) @ laws)
+
+
+@cache
+def _laws() -> Array:
+    """List the laws that a family's variances may follow, one to a row."""
+    steps = np.arange(N_VARIANCES)
+    # Student's tails let one group stand far from the rest.
+    slabs = [(1 + ((steps - steps[:, None]) / width) ** 2 / 8) ** -4.5 for width in SLAB_WIDTHS]
+    slab = np.vstack([one / one.sum(axis=1, keepdims=True) for one in slabs])
+    return np.vstack([share * slab + (1 - share) * (steps == 0) for share in SLAB_SHARES])

@@ -1,0 +1,78 @@
+"""From a coded table to a sample with the design of a linear index."""
+
+from collections.abc import Sequence, Sized
+from dataclasses import replace
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from skstructest._table.rows import count_rows
+from skstructest._typing import Array
+from skstructest.regression.index.columns import (
+    MOST_LEVELS,
+    level_scores,
+    leverage_weights,
+    linear_design,
+)
+from skstructest.regression.index.design import Design
+from skstructest.regression.index.loss import make_loss
+from skstructest.regression.index.sample import Sample, Workers
+from skstructest.regression.index.solver import climb, flat_fit, straight
+
+# Each step costs the cube of the smaller of the rows and the design's functions.
+MAX_RANK = 2_000
+# Rounds in which the scores of many levels and the other effects are fitted in turn.
+BACKFITS = 4
+
+
+def merge_rows(
+    X: Array,
+    y: Array,
+    sample_weight: Array | None,
+    groups: Array | None,
+    weight_type: str,
+    workers: Workers,
+) -> Sample:
+    """Return the distinct rows with their weights, and as yet no design."""
+    rows = count_rows([y, *X.T, *([] if groups is None else [groups])], sample_weight, weight_type)
+    values = np.empty((X.shape[1], len(rows.first)))
+    for run in gen_batches(len(rows.first), 2**14):  # short runs transpose within the cache
+        values[:, run] = X[rows.first[run]].T
+    groups = None if groups is None else np.unique(groups[rows.first], return_inverse=True)[1]
+    blank = Design(*np.empty((3, 0), dtype=int))
+    return Sample(values, y[rows.first], rows.weights, rows.counts, groups, blank, workers)
+
+
+def with_linear_design(rows: Sample, levels: Sequence[Sized | None]) -> Sample:
+    """Bound each row's leverage, and lay out the design of a linear index."""
+    n_levels = [None if one is None else len(one) for one in levels]
+    numbers = [x for x, count in zip(rows.values, n_levels, strict=True) if count is None]
+    weights = rows.weights * leverage_weights(numbers, rows.weights, rows.counts)
+    values = rows.values
+    codes = {j: values[j] for j, count in enumerate(n_levels) if (count or 0) > MOST_LEVELS}
+    blocked = [None if column in codes else count for column, count in enumerate(n_levels)]
+    if codes:
+        values = values.copy()
+        values[list(codes)] = 0
+    design = linear_design(values, weights, blocked)
+    if min(len(weights), design.sizes.sum()) > MAX_RANK:
+        raise ValueError(
+            f"X has {design.sizes.sum():,} columns, counting each level, on {len(weights):,} rows. "
+            f"The limit is {MAX_RANK:,} columns, or any number on at most {MAX_RANK:,} rows. "
+            "Reduce the columns first, as with TruncatedSVD."
+        )
+    sample = replace(rows, values=values, weights=weights, design=design)
+    for _ in range(BACKFITS if codes else 0):
+        fit = flat_fit(sample, make_loss("squared_error", sample.y, weights))
+        fit = climb(fit, straight, 3 * design.varies)
+        residuals, scores = fit.response - fit.smooth.values, {}
+        for column, code in codes.items():
+            place = np.searchsorted(design.linear, column)
+            residuals += fit.directions[place] * design.standardised(values)[place]
+            scores[column], values[column] = level_scores(
+                column, code, n_levels[column] or 0, residuals, weights, rows.counts
+            )
+            residuals -= values[column]
+        design = replace(linear_design(values, weights, blocked), level_scores=scores)
+        sample = replace(sample, design=design)
+    return sample

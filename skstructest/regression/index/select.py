@@ -1,0 +1,259 @@
+"""Choose among starts, losses and numbers of indices, then refine on Lepski's link."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from skstructest._typing import Array
+from skstructest.regression.index import start
+from skstructest.regression.index.lepski import Rule, fit_link, lepski_shares, link_at
+from skstructest.regression.index.loss import Loss, Poisson, likeliest_loss, make_loss
+from skstructest.regression.index.sample import Sample
+from skstructest.regression.index.series import fit_series
+from skstructest.regression.index.solver import (
+    Fit,
+    Smoother,
+    climb,
+    flat_fit,
+    is_spread,
+    relinked,
+    straight,
+)
+from skstructest.regression.index.working import IndexVariances
+
+# The search reads this many rows, or this many for each column...
+SEARCH_ROWS, ROWS_PER_COLUMN = 4_000, 20
+# ...and this many times more unless the signal is this many noise variances for each column.
+GROWTH, CLEAR_SIGNAL = 12, 15.0
+# Rounds for a first look at a start, and at most for a climb.
+FIRST_ROUNDS, MOST_ROUNDS = 2, 12
+# Rounds on Lepski's link, for one, two and three indices; it costs more with each.
+LINK_ROUNDS = (4, 2, 1)
+# With fewer rows than this for each coefficient, some link fits any data along some direction.
+ROWS_PER_COEFFICIENT = 2.5
+# A rival start, or one more index, must gain this many standard errors, as the best of many.
+RIVAL_EVIDENCE, INDEX_EVIDENCE = 1.0, 2.0
+# A rival must also add this share to the deviance explained, or remove this share of what is left.
+# Smaller gains come from giving a dummy's rows their own copy of the link, which cannot be read.
+RIVAL_SIGNAL, RIVAL_LOSS = 0.1, 0.5
+# The best of many directions gains this many noise variances a column, even in pure noise.
+SEARCH_COST = 1.5
+# The means, over that of y, at which an amount's mean may turn from exponential to straight.
+KNEES = (0.2, 1.5)
+
+
+def fit_indices(
+    sample: Sample,
+    loss: str,
+    n_indices: range,
+    rng: np.random.Generator,
+    *,
+    monotonic: bool = False,
+    rule: Rule = lepski_shares,
+) -> Fit:
+    """Find and refine as many directions, within ``n_indices``, as the data support."""
+    width, n_rows = sample.design.sizes.sum(), len(sample.y)
+    pilot_loss = first_loss(loss, sample)
+    lepski = partial(fit_link, monotonic=monotonic, rule=rule)
+    if not sample.design.varies:
+        return flat_fit(sample, pilot_loss)
+    most = max(SEARCH_ROWS, ROWS_PER_COLUMN * width)
+    for part in (sample.thin(most), sample.thin(GROWTH * most)):
+        sample.workers.report(f"Searching for a direction on {len(part.y):,} rows")
+        line = straight_fit(part, pilot_loss)
+        fit = _first_direction(line, lepski, rng, search=not monotonic)
+        signal = (flat_fit(part, pilot_loss).deviance - fit.deviance) / fit.working().dispersion
+        if len(part.y) == n_rows or signal > CLEAR_SIGNAL * width:
+            break
+    if not is_spread(fit.index, part.weights):  # no column varies on these rows
+        return flat_fit(sample, pilot_loss)
+    fit = chosen_loss(fit, loss)
+    for count in range(2, n_indices[-1] + 1):
+        optional = count > n_indices[0]
+        if optional and not _has_rows_for(fit.sample, count):
+            break
+        sample.workers.report(f"Searching for direction {count}")
+        wider = _one_more_direction(fit, rng)
+        if wider is None or (optional and not _beats(wider, fit, INDEX_EVIDENCE)):
+            break
+        fit = wider
+    return refine(_rising(fit), sample, lepski, LINK_ROUNDS[len(fit.index) - 1])
+
+
+def straight_fit(sample: Sample, loss: Loss, rising: Array | None = None) -> Fit:
+    """Fit a penalised generalised linear model, with the knee that suits an amount best."""
+    losses = [replace(loss, knee=knee) for knee in KNEES] if isinstance(loss, Poisson) else [loss]
+    fits = [climb(flat_fit(sample, one), straight, MOST_ROUNDS, rising) for one in losses]
+    return min(fits, key=lambda fit: _held_out(fit).sum())
+
+
+def first_loss(name: str, sample: Sample) -> Loss:
+    """Return the loss asked for or, for "auto", one that suits the range of y."""
+    y = sample.y  # sorted
+    if name == "auto":
+        has_two_values = y[0] < y[-1] and np.all((y == y[0]) | (y == y[-1])) and len(y) > 2
+        # Far from zero, the variance functions of an amount hardly differ.
+        is_amount = 0 <= y[0] < 0.9 * y[-1]
+        name = "log_loss" if has_two_values else "poisson" if is_amount else "squared_error"
+    return make_loss(name, y, sample.weights)
+
+
+def chosen_loss(
+    pilot: Fit, name: str, rising: Array | None = None, rounds: int = MOST_ROUNDS
+) -> Fit:
+    """Settle the variance function of an amount, if it was left open, and climb under it."""
+    sample, means = pilot.sample, pilot.loss.mean(pilot.smooth.values)
+    if name != "auto" or pilot.loss.name != "poisson":
+        return pilot
+    name = likeliest_loss(pilot.response, means, sample.weights, sample.counts)
+    if name == "poisson":
+        return pilot
+    loss = make_loss(name, sample.y, sample.weights, pilot.loss.knee)
+    values = loss.working((pilot.loss.scale * means - loss.offset) / loss.scale)
+    fit = replace(pilot, loss=loss, smooth=replace(pilot.smooth, values=values))
+    return climb(relinked(fit, fit_series), fit_series, rounds, rising)
+
+
+def refine(
+    fit: Fit, sample: Sample, lepski: Smoother, rounds: int, rising: Array | None = None
+) -> Fit:
+    """Climb on Lepski's link, on the fit's own rows and then on ever more of the sample."""
+    doubt = fit.working().lining_up * fit.smooth.straightness
+    lepski = partial(lepski, caution=1 + doubt)
+    fit = climb((relinked(fit, lepski)), lepski, rounds, rising)
+    while (used := len(fit.sample.y)) < len(sample.y):
+        assert fit.smooth.link is not None
+        part = sample.thin(2 * GROWTH * used)
+        sample.workers.report(f"Refining on {len(part.y):,} rows")
+        index = part.index(fit.directions)
+        smooth = link_at(fit.smooth.link, index, fit.smooth.freedom)
+        rounds = min(rounds, 2 if used <= GROWTH * SEARCH_ROWS / 2 else 1)
+        fit = climb(
+            (replace(fit, sample=part, index=index, smooth=smooth, reliability=1.0)),
+            lepski,
+            rounds,
+            rising,
+        )
+    return replace(fit, reliability=1.0)
+
+
+def along(fit: Fit, directions: Array) -> Fit:
+    """Start afresh from given directions, taken as exact, with a series for the link."""
+    groups = fit.variances.shape[1]
+    fresh = replace(
+        fit,
+        directions=directions,
+        index=fit.sample.index(directions),
+        index_variances=IndexVariances(*np.zeros((2, directions.shape[1]))),
+        posterior=None,
+    )
+    # The prior starts as a ridge with the directions' own length.
+    lengths = np.sum(directions**2, axis=0)[:, None]
+    return relinked(replace(fresh, variances=lengths.repeat(groups, axis=1) / groups), fit_series)
+
+
+def _first_direction(line: Fit, lepski: Smoother, rng: np.random.Generator, search: bool) -> Fit:
+    """Climb from the straight fit and from its best rivals, and keep the one that predicts best."""
+    sample = line.sample
+    if is_spread(line.index, sample.weights):
+        default = climb(relinked(line, fit_series), fit_series, MOST_ROUNDS)
+    elif (axes := start.whitening(sample)).size:  # no trend at all, as in a balanced design
+        default = along(line, axes[:, -1:])
+    else:
+        return line
+    if not (search and _has_rows_for(sample, 1)):
+        return default
+    starts = _starts(default, np.empty((len(line.directions), 0)), rng)
+    # The straight fit's direction also starts unshrunk, since a link without a trend shrinks it.
+    rivals = _best_of(line, [default.directions, *starts], 2)
+    rivals = [rival for rival in rivals if _matters(rival, default, 0.5)]
+    if not rivals:
+        return default
+    linked, *contest = sample.workers.map(_contest, [default, *rivals], lepski)
+    best = min(contest, key=lambda pair: _held_out(pair[1]).sum())
+    return (
+        best[0]
+        if _matters(best[1], linked[1]) and _beats(best[1], linked[1], RIVAL_EVIDENCE)
+        else linked[0]
+    )
+
+
+def _contest(fit: Fit, lepski: Smoother) -> tuple[Fit, Fit]:
+    """Climb to the optimum, and run Lepski's comparisons along the direction found there."""
+    fit = climb(fit, fit_series, MOST_ROUNDS)
+    return fit, relinked(fit, lepski)
+
+
+def _rising(fit: Fit) -> Fit:
+    """Sign each direction so that the link rises along it on average."""
+    signs = np.where(fit.smooth.slopes @ fit.sample.weights < 0, -1.0, 1.0)
+    return replace(fit, directions=fit.directions * signs, index=fit.index * signs[:, None])
+
+
+def _one_more_direction(fit: Fit, rng: np.random.Generator) -> Fit | None:
+    wider = [np.c_[fit.directions, new] for new in _starts(fit, fit.directions, rng)]
+    best = _best_of(fit, wider, 3)
+    return climb(best[0], fit_series, MOST_ROUNDS * len(best[0].index)) if best else None
+
+
+def _starts(fit: Fit, known: Array, rng: np.random.Generator) -> list[Array]:
+    """Suggest directions from a fit's residuals, each uncorrelated with the known ones."""
+    sample, working = fit.sample, fit.working()
+    axes = start.whitening(sample)
+    white, residuals = sample.index(axes), working.residuals * np.sqrt(working.precisions)
+    signal = start.clipped(residuals, sample.weights)
+    found = [
+        start.curved_directions(white, signal, 2),
+        start.wave_directions(white, signal, 4, rng),
+    ]
+    if known.size:
+        # A direction that acts through products shows in the size of the residuals.
+        sizes = start.clipped(np.abs(residuals), sample.weights)
+        across = np.eye(len(white)) - (
+            own := (white * sample.weights) @ fit.index.T
+        ) @ np.linalg.pinv(own)
+        found += [
+            start.curved_directions(white, sizes, 2),
+            [white @ sizes],
+            [across[across.diagonal().argmax()]],
+        ]
+        found = [np.array(part) @ across for part in found]
+    return [axes @ direction[:, None] for direction in start.distinct(np.vstack(found))]
+
+
+def _best_of(fit: Fit, starts: list[Array], count: int) -> list[Fit]:
+    """Take a first look at each start, a second at the best few, and rank those."""
+    fits = sorted((along(fit, one) for one in starts), key=lambda one: _held_out(one).sum())
+    fits = fit.sample.workers.map(climb, fits[:count], fit_series, FIRST_ROUNDS)
+    return sorted(fits, key=lambda one: _held_out(one).sum())
+
+
+def _has_rows_for(sample: Sample, n_indices: int) -> bool:
+    return sample.size > ROWS_PER_COEFFICIENT * n_indices * (sample.design.sizes.sum() + 1)
+
+
+def _held_out(fit: Fit) -> Array:
+    """Estimate each row's share of the deviance on fresh rows, by generalised cross-validation."""
+    sample = fit.sample
+    spent = min(fit.design_effect * fit.freedom / sample.size, 0.9)
+    losses = sample.weights * fit.loss.deviance(fit.response, fit.smooth.values)
+    if fit.loss.known_dispersion:
+        return losses + sample.weights * ((1 - spent) ** -2 - 1)
+    return losses / (1 - spent) ** 2
+
+
+def _beats(rival: Fit, incumbent: Fit, standard_errors: float) -> bool:
+    sample, gains = rival.sample, _held_out(incumbent) - _held_out(rival)
+    spread = np.linalg.norm(sample.group_sums(gains - sample.weights * gains.sum() / sample.size))
+    search = SEARCH_COST * len(rival.directions) * rival.working().dispersion * rival.design_effect
+    return bool(gains.sum() > standard_errors * spread + search + 1e-7 * sample.size)
+
+
+def _matters(rival: Fit, incumbent: Fit, share: float = 1.0) -> bool:
+    left = _held_out(incumbent).sum()
+    explained = flat_fit(rival.sample, rival.loss).deviance - left
+    return bool(
+        left - _held_out(rival).sum()
+        > share * max(min(RIVAL_SIGNAL * explained, RIVAL_LOSS * left), 0)
+    )

@@ -17,10 +17,12 @@ ON_GRID = np.exp(-3)
 QUORUM = 0.9
 # A grid is not found if even its closest values are this many steps apart.
 MOST_STEPS = 1000
+# Whole counts must not lie on a boundary, where a rounding error would decide.
+MARGIN = 1 + 1e-9
 # Values differ only by arithmetic if they span less than this share of the column's range...
 BLUR = 1e-6
 # ...and less than this share of the gaps on both sides of them.
-ISOLATION = 1e-4
+ISOLATION = 1e-3
 # Recorded numbers seldom have more decimals than this, and single precision cannot show more.
 MOST_DECIMALS = 8
 
@@ -43,10 +45,12 @@ def join_blurred(values: Array) -> tuple[Array, Array] | None:
     firsts, lasts = np.append(firsts + 1, behind), np.append(ahead, lasts + 1)
     before = np.where(firsts > 0, tiny[firsts - 1], np.inf)
     after = np.where(lasts < len(gaps), tiny.take(lasts, mode="clip"), np.inf)
-    isolated = values[lasts] - values[firsts] < np.minimum(before, after)
-    firsts, lasts = firsts[isolated], lasts[isolated]
-    # Among many exact values, a few pairs are this close by chance.
-    if (lasts - firsts).sum() <= 20 * ISOLATION * len(values):
+    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+        shares = (values[lasts] - values[firsts]) / np.minimum(before, after)
+    firsts, lasts = firsts[shares < 1], lasts[shares < 1]
+    # Among many exact values, a few pairs and triples are barely this close by chance.
+    is_chance = (lasts - firsts < 3) & (shares[shares < 1] > ISOLATION / np.sqrt(len(values)))
+    if len(firsts) <= 20 * ISOLATION * len(values) and is_chance.all():
         return None
     depth = np.bincount(firsts, minlength=len(values)) - np.bincount(lasts, minlength=len(values))
     starts = np.flatnonzero(np.append(True, depth.cumsum()[:-1] == 0))
@@ -71,21 +75,28 @@ def even_grid(values: Array, votes: Array, quorum: float) -> tuple[float, float]
     """
     if len(values) < 2:
         return 0.0, 0.0
-    ranked = np.argsort(-votes.astype(np.float32), kind="stable")
-    # One value is on every grid, so it may not outvote the rest.
-    votes = np.minimum(votes, votes[ranked[1]])
+    ranked = -np.sort(-votes)
     gaps = np.diff(values)
     ordered = np.sort(gaps)
     # The gaps between the commonest values reach across any strays.
-    trials = [np.diff(np.sort(values[ranked[:top]])).min() for top in (2, 4, 16, 64)]
-    trials += list(ordered[[0, len(gaps) // 20, len(gaps) // 4, len(gaps) // 2]])
-    trials.append(_common_divisor(ordered[:12]))
-    for trial in sorted(set(trials), reverse=True):
-        single = np.flatnonzero(np.abs(gaps - trial) < ON_GRID * trial)
-        origin = values[single[votes[single].argmax()] if len(single) else ranked[0]]
-        # The mean of like gaps corrects for printing, unless strays are among them.
-        for step in (gaps[single].mean() if len(single) else trial, trial):
-            if votes[on_grid(values, votes, step, origin)].sum() > quorum * votes.sum():
+    least_votes = ranked.take([1, 3, 15, 63], mode="clip") / MARGIN
+    trials = {np.diff(values[votes > least]).min() for least in least_votes}
+    trials |= {_common_divisor(ordered[:12]), *ordered[len(gaps) * np.array([0, 1, 5, 10]) // 20]}
+    # One value is on every grid, so it may not outvote the rest.
+    votes = np.minimum(votes, ranked[1])
+    pairs, needed = votes[:-1] + votes[1:], quorum * votes.sum() * MARGIN
+    for trial in sorted(trials, reverse=True):
+        with np.errstate(over="ignore", invalid="ignore"):
+            multiples = (gaps / trial).round()
+            whole = (np.abs(gaps / trial - multiples) < ON_GRID) & (multiples < MOST_STEPS)
+        single = whole & (multiples == 1)
+        origin = values[(pairs * single).argmax() if single.any() else votes.argmax()]
+        if trial < MOST_STEPS * np.spacing(abs(origin)):
+            break  # that is the grid of floating point
+        # Many gaps together correct for printing, unless strays are among them.
+        refined = gaps[whole].sum() / multiples[whole].sum() if multiples[whole].any() else trial
+        for step in (trial, refined) if abs(refined / trial - 1) > ISOLATION else (refined,):
+            if votes[on_grid(values, votes, step, origin)].sum() > needed:
                 return float(step), float(origin)
     return 0.0, 0.0
 
@@ -95,7 +106,7 @@ def _common_divisor(gaps: Array) -> float:
     steps = gaps[0] / np.arange(1, MOST_STEPS)
     with np.errstate(all="ignore"):
         multiples = gaps[:, None] / steps
-        return steps[(np.abs(multiples - multiples.round()) < ISOLATION).all(axis=0).argmax()]
+        return steps[(np.abs(multiples - multiples.round()) < ON_GRID / 5).all(axis=0).argmax()]
 
 
 def on_grid(values: Array, votes: Array, step: float, origin: float) -> Array:

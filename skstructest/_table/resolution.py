@@ -28,6 +28,8 @@ EVIDENCE = 3
 # Real counts stray from their neighbours' as gamma variables of about this shape do. So, however
 # many the rows, a heap needs three or four times its expected count.
 COUNT_SHAPE = 5
+# Among more values than this, no smooth law rises from nothing to its peak in two steps.
+MANY_VALUES = 24
 # A heap is an atom if it holds this share of the weight of all lighter values.
 ATOM_SHARE = 0.03
 # Ties that no grid explains count as one observation for each so many rows.
@@ -62,7 +64,7 @@ class Layer(NamedTuple):
 
     def part(self, counts: Array) -> "Layer":
         """Keep so many rows at each value."""
-        kept = counts > 0
+        kept = counts > (grids.MARGIN - 1) * self.counts
         masses = self.masses * (counts / self.counts)
         return Layer(self.values[kept], self.steps[kept], counts[kept], masses[kept])
 
@@ -103,7 +105,8 @@ class Recording:
 
     def cells(self, x: Array) -> tuple[Array, Array]:
         """Return the ends of the interval that each recorded value stands for."""
-        lows, highs = x - self.step / 2, x + self.step / 2
+        reach = self.step / 2 * (np.abs(x - self.on_grid(x)) < grids.ON_GRID * self.step)
+        lows, highs = x - reach, x + reach
         for rounding in self.roundings:
             cell = np.searchsorted(rounding.highs[:-1], x)
             error = grids.ISOLATION * (rounding.highs - rounding.lows)[cell]
@@ -111,14 +114,17 @@ class Recording:
             lows[held], highs[held] = rounding.lows[cell[held]], rounding.highs[cell[held]]
         return lows, highs
 
+    def on_grid(self, x: Array) -> Array:
+        """Return the nearest points of the even grid, if there is one."""
+        if not self.step:
+            return x.copy()
+        with np.errstate(over="ignore"):
+            points = self.origin + self.step * ((x - self.origin) / self.step).round()
+        return self._written(np.where(np.isfinite(points), points, x))
+
     def record(self, x: Array, rng: Random) -> Array:
         """Round draws as the column's rows were rounded."""
-        recorded = x.copy()
-        if self.step:
-            recorded = self.origin + self.step * ((x - self.origin) / self.step).round()
-        if self.decimals < np.inf:
-            fractional = np.abs(recorded) < 2.0**52
-            recorded[fractional] = recorded[fractional].round(int(self.decimals)) + 0.0
+        recorded = self.on_grid(x) if self.step else self._written(x.copy())
         for rounding in self.roundings:
             cell = np.searchsorted(rounding.highs[:-1], x)
             inside = (rounding.lows[cell] <= x) & (x <= rounding.highs[cell])
@@ -127,6 +133,13 @@ class Recording:
         recorded[recorded < self.limits[0]] = self.replacements[0]
         recorded[recorded > self.limits[1]] = self.replacements[1]
         return recorded
+
+    def _written(self, x: Array) -> Array:
+        """Round to the column's decimals, in place."""
+        if self.decimals < np.inf:
+            fractional = np.abs(x) < 2.0**52
+            x[fractional] = x[fractional].round(int(self.decimals)) + 0.0
+        return x
 
 
 def read_values(
@@ -153,8 +166,8 @@ def read_values(
     for layer in (part for layer in finest for part in _split_roundings(layer)):
         excess = _certain_excess(layer, chance, ends, len(values))
         heaped[np.searchsorted(values, layer.values)] += excess
-        if (excess < layer.counts).any():
-            layers.append(_discounted(layer.part(layer.counts - excess), cluster))
+        if len((rest := layer.part(layer.counts - excess)).values):
+            layers.append(_discounted(rest, cluster))
 
     heaps, spread = whole.part(heaped), _spread(values)
     mass = others[0] + sum(layer.masses.sum() for layer in layers)
@@ -178,7 +191,10 @@ def _finest_grid(whole: Layer, tied: Array) -> tuple[list[Layer], float, float]:
     if step:
         held = grids.on_grid(values, votes, step, origin)
     pairs = np.minimum(votes[:-1], votes[1:])
-    if len(values) > LEAST_CELLS + 1 and pairs @ grids.adjacent(values, steps) < pairs.sum() / 2:
+    if (
+        len(values) > LEAST_CELLS + 1
+        and pairs @ grids.adjacent(values, steps) < pairs.sum() / 2 / grids.MARGIN
+    ):
         # Logarithms and squares of counts have steps that widen.
         widening, regular = grids.local_steps(values)
         if votes @ (regular & tied) > HEAP_QUORUM * votes.sum():
@@ -205,7 +221,10 @@ def _split_roundings(layer: Layer) -> list[Layer]:
     if np.count_nonzero(single) < max(3, len(single) / 3):
         return [layer]
     # An atom on the grid must not hide its other cells.
-    if effective_size(np.minimum(excess[held], np.sort(excess[held])[-2])) < LEAST_CELLS:
+    if (
+        effective_size(np.minimum(excess[held], np.sort(excess[held])[-2]))
+        < LEAST_CELLS * grids.MARGIN
+    ):
         return [layer]
     fine, coarse = layer.part(layer.counts - excess * held), layer.part(excess * held)
     return _split_roundings(fine) + _split_roundings(coarse.with_step(step))
@@ -230,7 +249,7 @@ def _large(heaps: Array, mass: float, variance: float) -> Array:
     lighter = mass + ranked.cumsum() - ranked
     noise = variance + (ranked**2).cumsum() - ranked**2
     # The margin keeps whole counts off the boundary.
-    stands_out = ranked * (1 - 1e-9) > np.minimum(ATOM_SHARE * lighter, np.sqrt(noise))
+    stands_out = ranked / grids.MARGIN > np.minimum(ATOM_SHARE * lighter, np.sqrt(noise))
     large = np.empty(len(heaps), dtype=bool)
     large[order] = np.logical_and.accumulate(stands_out[::-1])[::-1]
     return large
@@ -242,6 +261,9 @@ def _neighbours(layer: Layer) -> tuple[Array, Array]:
     near, far = np.zeros((2, 2, len(layer.values)))
     near[0, 1:], near[1, :-1] = touch * layer.counts[:-1], touch * layer.counts[1:]
     far[0, 1:], far[1, :-1] = touch * near[0, :-1], touch * near[1, 1:]
+    if len(layer.values) > MANY_VALUES:
+        # A neighbour that is itself a heap says nothing, and the value beyond it stands in.
+        near = np.where(near > np.exp(2) * (far + 1), far, near)
     level = near.mean(axis=0)
     level[[0, -1]] *= 2
     # A few rows more on each side keep the trend of small counts from being noise.

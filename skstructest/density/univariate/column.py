@@ -40,7 +40,7 @@ class Column:
 
     def log_pdf(self, x: Array) -> Array:
         """Return the log density, which is finite everywhere within the bounds."""
-        x = self._wrapped(x)
+        x = self.wrapped(x)
         scores = self.curve.log_pdf(x)
         if len(self.atoms.values):
             scores += np.log(self.smooth_share)
@@ -109,13 +109,14 @@ class Column:
         if len(self.atoms.values):
             exact = self.atoms.values[np.searchsorted(self.atoms.values[:-1], x)] == x
             recorded[exact] = x[exact]
-        return self._wrapped(recorded)
+        return self.wrapped(recorded)
 
     def sample(self, n_samples: int, rng: Random) -> Array:
         """Draw values as the column would hold them."""
         return in_chunks(lambda x: self.record(x, rng), self.ppf(rng.random(n_samples)))
 
-    def _wrapped(self, x: Array) -> Array:
+    def wrapped(self, x: Array) -> Array:
+        """Bring values into the cycle, if there is a period."""
         return x if self.period is None else wrap(x, self.period)
 
     def _mirror(self) -> "Column":

@@ -103,12 +103,6 @@ def _limits(tally: Tally, atoms: Atoms, bounds: Bounds) -> tuple[Bounds, Bounds]
     A column stops at an atom on its end. Otherwise it keeps its sign, and its bounds.
     """
     low, high = tally.ends
-    floor = (
-        low if low in atoms.values else max(bounds[0], min(low, 5e-324) if low >= 0 else -np.inf)
-    )
-    ceiling = (
-        high
-        if high in atoms.values
-        else min(bounds[1], max(high, -5e-324) if high <= 0 else np.inf)
-    )
+    floor = low if low in atoms.values else max(bounds[0], 0 if low >= 0 else -np.inf)
+    ceiling = high if high in atoms.values else min(bounds[1], 0 if high <= 0 else np.inf)
     return (floor, ceiling), (low, high)

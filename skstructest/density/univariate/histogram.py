@@ -119,16 +119,24 @@ def overlay(boxes: Histogram) -> Histogram:
     return Histogram(edges[:-1], edges[1:], *(np.abs(heights) * np.diff(edges))).select(depth > 0)
 
 
-def coarsen(histogram: Histogram, n_runs: int) -> Histogram:
+def coarsen(histogram: Histogram, n_runs: int, earlier: Array | None = None) -> Histogram:
     """Join bins into runs, which are short in the tails and are cut at any wide gap.
 
-    At most three times ``n_runs`` bins are left.
+    At most three times ``n_runs`` bins are left. Runs start at ``earlier`` starts where those are
+    near enough, because moving the edges would blur a stream a little with every chunk.
     """
     lows, highs, masses, variances = histogram
     totals = masses.cumsum()
     levels = totals[-1] * np.sin(np.pi / 2 * (np.arange(n_runs) + np.sqrt(0.5)) / n_runs) ** 2
     is_start = np.zeros(len(lows) + 1, dtype=bool)
-    is_start[np.searchsorted(totals, levels)] = is_start[[0, -1]] = True
+    starts = np.searchsorted(totals, levels)
+    if earlier is not None:
+        usable = np.searchsorted(lows[:-1], earlier)
+        below = totals[usable] - masses[usable]
+        nearest = np.searchsorted((below[:-1] + below[1:]) / 2, levels)
+        is_near = np.abs(below[nearest] - levels) < np.gradient(levels)
+        starts = np.where(is_near, usable[nearest], starts)
+    is_start[starts] = is_start[[0, -1]] = True
     fences = np.flatnonzero(is_start)
     widths = highs[fences[1:] - 1] - lows[fences[:-1]]
     is_start[1:-1] |= lows[1:] - highs[:-1] > np.repeat(widths / np.e, np.diff(fences))[1:]
@@ -138,15 +146,26 @@ def coarsen(histogram: Histogram, n_runs: int) -> Histogram:
 
 
 def round_off(cells: Histogram) -> Histogram:
-    """Replace the steps between adjacent cells by a smooth curve that keeps every cell's mass."""
+    """Replace the steps between adjacent cells by a smooth curve that keeps the cells' masses.
+
+    Such a curve would magnify noise that alternates from cell to cell, so Stein's rule first
+    shrinks the masses towards the means of their neighbours.
+    """
     lows, highs, masses, variances = cells
     pieces, widths = PIECES // len(lows), highs - lows
-    if pieces < 2 or not widths.all() or not (highs[:-1] == lows[1:]).any():
+    touch = highs[:-1] == lows[1:]
+    if pieces < 2 or not widths.all() or not touch.any():
         return cells
+    narrower = touch * np.minimum(widths[:-1], widths[1:])
+    flows = (masses[1:] * (narrower / widths[1:]) - masses[:-1] * (narrower / widths[:-1])) / 6
+    change = np.diff(flows, prepend=0, append=0)
+    # Twice the noise of such a second difference is a third of a cell's.
+    energy, noise = change @ change, variances.sum() / 3
+    masses = masses + change * noise / max(energy, noise)
     # A spline through the log heights stays positive. A few corrections give each cell its mass.
     wanted = guess = np.log(masses) - np.log(widths)
     for _ in range(4):
-        logs = zoom(guess, pieces, mode="reflect", grid_mode=True).reshape(-1, pieces)
+        logs = zoom(guess, pieces, order=2, mode="reflect", grid_mode=True).reshape(-1, pieces)
         shares = np.exp((logs - wanted[:, None]).clip(-30, 30))
         means = shares.mean(axis=1)
         guess = guess - np.log(means)

@@ -64,7 +64,9 @@ def split_islands(sample: Histogram) -> list[Histogram]:
     gaps = lows[1:] - highs[:-1]
     # Only a gap that dwarfs the next two bins on one side can be vast.
     pairs = np.concatenate([[np.inf], highs[1:] - lows[:-1], [np.inf]])
-    tried = np.flatnonzero(gaps > VAST_GAP * np.minimum(pairs[:-2], pairs[2:]))
+    # Nor does a knot of near ties in the midst of the sample make an island.
+    least = BESIDE_SHARE * 2 * (highs[-1 - len(lows) // 4] - lows[len(lows) // 4])
+    tried = np.flatnonzero(gaps > np.maximum(VAST_GAP * np.minimum(pairs[:-2], pairs[2:]), least))
     if not len(tried):
         return [sample]
     rows = running_total(sample.masses**2 / np.maximum(sample.variances, 1e-300))

@@ -4,11 +4,12 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest.density.univariate.curve import Bounds, Curve
+from skstructest.density.univariate.detail import measure_detail
 from skstructest.density.univariate.histogram import Histogram, running_total
 from skstructest.density.univariate.ripples import smooth_ripples
 from skstructest.density.univariate.stack import Rule, stack
 from skstructest.density.univariate.tails import match_moments, tail_scales
-from skstructest.density.univariate.warps import warp_axis
+from skstructest.density.univariate.warps import count_bins, warp_axis
 
 
 def smooth_curve(sample: Histogram, bounds: Bounds, rule: Rule | None = None) -> Curve:
@@ -17,8 +18,11 @@ def smooth_curve(sample: Histogram, bounds: Bounds, rule: Rule | None = None) ->
     # Floats are densest near zero, where a pole may need them all.
     shift, unit = min(max(low, 0.0), high), high - low
     limits = (bounds[0] - shift) / unit, (bounds[1] - shift) / unit
-    sample, size = sample.moved(shift, unit), sample.size
-    axes = warp_axis(sample, size, limits)
+    sample = sample.moved(shift, unit)
+    detail = measure_detail(sample)
+    sample = sample._replace(variances=sample.variances * detail.dispersion)
+    size = sample.size
+    axes = warp_axis(sample, size, count_bins(size, detail.n_bins), limits)
     knots, heights = _blend(*stack(sample, size, axes, rule), axes.tight[[0, -1]])
     heights = smooth_ripples(knots, heights, sample)
     scales = tail_scales(sample, size, heights[[0, -1]])

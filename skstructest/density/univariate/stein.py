@@ -20,6 +20,9 @@ PENALTY = 1.5
 # The multiple grows by this much for each unit of frequency squared over the sample size. Few rows
 # seldom show a fine ripple that is real, and a false one spoils a curve's looks.
 FINE_PENALTY = 0.5
+# A cycle's few coefficients would be lost in a long block, so each is also a block of its own.
+# Noise passes this bar once in 25 million.
+LINE_PENALTY = 30
 # Local blocks are many and short, so more of them pass by chance.
 LOCAL_PENALTY = 2.4
 # A local block spans about this many independent coefficients.
@@ -29,7 +32,8 @@ LOCAL_BLOCK = 4
 def shrink(masses: Array, variances: Array) -> Array:
     """Shrink each block of frequencies alike over the whole axis."""
     spectrum, total = dct(masses, norm="ortho"), variances.sum(axis=-1, keepdims=True)
-    weights = block_weights(spectrum**2 * (masses.shape[-1] / total), 1 / total)
+    energy = spectrum**2 * (masses.shape[-1] / total)
+    weights = np.maximum(block_weights(energy, 1 / total), _stein(LINE_PENALTY, energy))
     return idct(spectrum * weights, norm="ortho")
 
 
@@ -61,7 +65,7 @@ def shrink_locally(masses: Array, variances: Array) -> Array:
     return smooth
 
 
-def _stein(noise: Array, energy: Array) -> Array:
+def _stein(noise: Array | float, energy: Array) -> Array:
     """Return the positive part of ``1 - noise / energy``."""
     return 1 - noise / np.maximum(energy, noise)
 

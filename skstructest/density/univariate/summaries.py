@@ -5,6 +5,7 @@ from scipy.optimize import brentq
 from scipy.signal import find_peaks
 from scipy.special import entr
 
+from skstructest._table.grids import ON_GRID
 from skstructest._typing import Array
 from skstructest.density.univariate.column import Column
 from skstructest.density.univariate.curve import Curve
@@ -55,6 +56,7 @@ def modes(column: Column) -> Array:
         order = np.roll(np.arange(len(knots) - 1), -heights[:-1].argmin())
         knots, heights = knots[order], heights[order]
     peaks = knots[find_peaks(np.pad(heights, 1), prominence=VISIBLE * heights.max())[0] - 1]
+    peaks = column.wrapped(column.recording.on_grid(peaks)).clip(*column.recording.limits)
     if column.smooth_share < VISIBLE:
         return column.atoms.values.copy()
     lows, highs, _ = column.boxes()
@@ -69,6 +71,14 @@ def highest_density_region(column: Column, coverage: float) -> Array:
     values = np.sort(values[order[masses[order].cumsum() - masses[order] < coverage]])
     needed = (coverage - masses.sum()) / column.smooth_share
     intervals = _densest(column.curve, needed) if needed > 0 else np.empty((0, 2))
+    intervals = intervals.clip(*column.recording.limits)
+    if step := column.recording.step:
+        # Every value whose cell is entered counts, and regions that then share one are joined.
+        ends = column.recording.on_grid(intervals + step * ON_GRID * np.array([1, -1]))
+        ends[:, 1] = ends.max(axis=1)
+        apart = ends[1:, 0] > ends[:-1, 1]
+        first, last = np.append(True, apart)[: len(ends)], np.append(apart, True)[: len(ends)]
+        intervals = np.column_stack([ends[first, 0], ends[last, 1]])
     lone = values[~_within(values, *intervals.T)]
     return np.sort(np.concatenate([intervals, np.column_stack([lone, lone])]), axis=0)
 

@@ -8,8 +8,9 @@ import numpy as np
 from skstructest._table.grids import BLUR, count_decimals, join_blurred
 from skstructest._table.resolution import TIED, read_values
 from skstructest._typing import Array
+from skstructest.density.univariate.detail import measure_detail
 from skstructest.density.univariate.histogram import Histogram, add, coarsen
-from skstructest.density.univariate.warps import BINS_PER_HALF_WAVE, MOST_BINS, highest_frequency
+from skstructest.density.univariate.warps import MOST_BINS
 
 # Distinct values kept exactly. Beyond that, all but the most tied are pooled into runs.
 CAPACITY, MOST_TIED = 2**14, 2**11
@@ -69,8 +70,10 @@ def merge(*tallies: Tally) -> Tally:
     whole = _pool(whole, CAPACITY if whole.pooled is None else 2 * MOST_TIED, MOST_BINS)
     if whole.pooled is None:
         return whole
-    wanted = 2 * BINS_PER_HALF_WAVE * highest_frequency(whole.pooled, whole.pooled.size)
-    return replace(whole, pooled=coarsen(whole.pooled, min(max(wanted, RUNS), MOST_BINS)))
+    wanted = 2 * measure_detail(whole.pooled).n_bins
+    heaviest = max(tallies, key=lambda tally: tally.total_weight).pooled
+    earlier = None if heaviest is None or len(tallies) == 1 else heaviest.lows
+    return replace(whole, pooled=coarsen(whole.pooled, min(max(wanted, RUNS), MOST_BINS), earlier))
 
 
 def _sliced(field: Array | None, rows: slice) -> Array | None:

@@ -7,19 +7,15 @@ from math import asinh, log, log1p, sinh, sqrt, ulp
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dct
 from scipy.special import expit
 
 from skstructest._typing import Array
 from skstructest.density.univariate.curve import Bounds
-from skstructest.density.univariate.histogram import Histogram, interpolate
+from skstructest.density.univariate.histogram import Histogram
 
 # Bins multiply twice as fast as a kernel's resolution does, in powers of two between the limits.
 BINS_FACTOR, BINS_POWER = 12.5, 0.4
 FEWEST_BINS, MOST_BINS = 2**8, 2**15
-# Frequencies with this many times the energy of noise are given bins enough. Rows that merely
-# come in small groups stay below it.
-CLEAR_SIGNAL, BINS_PER_HALF_WAVE = 16, 6
 # Floats that the finest stretch of an axis must span for its bins to be distinct and even.
 AXIS_FLOATS = 2**16
 # The spacing of rows at an end of the sample is averaged over this many.
@@ -47,30 +43,14 @@ class Axes(NamedTuple):
     piled: Array | None  # logarithmic from both ends, if rows pile up at both: probabilities
 
 
-def highest_frequency(sample: Histogram, size: float) -> int:
-    """Return how many half waves the finest clear structure makes across the sample's bulk."""
-    n_bins = min(2 ** int(np.log2(size + 4)), MOST_BINS // 4)
-    # Bins of about equal mass, clear of the tails, leave out what a warped axis would resolve.
-    levels = np.linspace(0.1, 0.9, 9)
-    edges = interpolate(np.linspace(0.1, 0.9, n_bins + 1), levels, sample.quantiles(levels))
-    masses, variances = np.diff(sample.below(edges))
-    # No single peak may call for more bins everywhere.
-    spectrum = dct(np.minimum(masses, 8 * masses.mean()), norm="ortho")
-    energy = (spectrum**2).reshape(-1, 4).mean(axis=1)
-    return 4 * int(np.flatnonzero(energy > CLEAR_SIGNAL * variances.mean()).max(initial=0))
-
-
-def count_bins(sample: Histogram, size: float) -> int:
-    """Return enough bins for a smooth density, or for any finer structure that the rows show."""
+def count_bins(size: float, least: int) -> int:
+    """Return enough bins for a smooth density, or for finer structure that needs at least so many."""
     wanted = min(max(BINS_FACTOR * size**BINS_POWER, FEWEST_BINS), MOST_BINS / 8)
-    if size > 2 * FEWEST_BINS:
-        wanted = max(wanted, BINS_PER_HALF_WAVE * highest_frequency(sample, size))
-    return min(2 ** int(np.ceil(np.log2(wanted))), MOST_BINS)
+    return min(2 ** int(np.ceil(np.log2(max(wanted, least)))), MOST_BINS)
 
 
-def warp_axis(sample: Histogram, size: float, bounds: Bounds) -> Axes:
+def warp_axis(sample: Histogram, size: float, n_bins: int, bounds: Bounds) -> Axes:
     """Lay out the axes. All but the last are even in the arcsinh of a shifted, scaled value."""
-    n_bins = count_bins(sample, size)
     steps = np.arange(n_bins + 1) / n_bins
     end_rows = min(END_ROWS, size / 4)
     pole_share, pile_share = max(1 / n_bins, end_rows / size), min(2 / sqrt(size), 0.25)

@@ -38,4 +38,4 @@ def _chance_of_agreeing(column: Array) -> float:
     # Where no two agree, the step of their grid beside their spacing says how often they would.
     values = values[present].astype(float)
     step, _ = even_grid(values, np.sqrt(ties[present]), QUORUM)
-    return max(seen, step / np.median(np.diff(values)) / len(values))
+    return float(max(seen, step / np.median(np.diff(values)) / len(values)))

@@ -47,9 +47,10 @@ def join_blurred(values: Array) -> tuple[Array, Array] | None:
     after = np.where(lasts < len(gaps), tiny.take(lasts, mode="clip"), np.inf)
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
         shares = (values[lasts] - values[firsts]) / np.minimum(before, after)
-    firsts, lasts = firsts[shares < 1], lasts[shares < 1]
+    isolated = (shares < 1) & (lasts > firsts)
+    firsts, lasts, shares = firsts[isolated], lasts[isolated], shares[isolated]
     # Among many exact values, a few pairs and triples are barely this close by chance.
-    is_chance = (lasts - firsts < 3) & (shares[shares < 1] > ISOLATION / np.sqrt(len(values)))
+    is_chance = (lasts - firsts < 3) & (shares > ISOLATION / np.sqrt(len(values)))
     if len(firsts) <= 20 * ISOLATION * len(values) and is_chance.all():
         return None
     depth = np.bincount(firsts, minlength=len(values)) - np.bincount(lasts, minlength=len(values))
@@ -128,7 +129,7 @@ def local_steps(values: Array) -> tuple[Array, Array]:
     steps = np.minimum(gaps[:-1], gaps[1:])
     regular = np.maximum(gaps[:-1], gaps[1:]) < SAME_STEP * steps
     # An end has one gap, which is a skip if its neighbour's other gap says so.
-    ends = np.minimum(gaps[[0, -1]], SAME_STEP * steps[[0, -1]] / 1.05)
+    ends = np.where(regular[[0, -1]], gaps[[0, -1]], steps[[0, -1]])
     return np.r_[ends[0], steps, ends[1]], np.r_[regular[0], regular, regular[-1]]
 
 

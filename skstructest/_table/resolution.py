@@ -7,6 +7,7 @@ heap. Large heaps are atoms. Lesser ones stay in the smooth law, as rows that we
 """
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ MANY_VALUES = 24
 ATOM_SHARE = 0.03
 # Ties that no grid explains count as one observation for each so many rows.
 CLUSTER_ROWS = 8
-# The width of an atom in the density, and the widest cell of a lesser heap, in interquartile ranges.
+# The width of an atom in the density, and the cell of a lesser heap, in interquartile ranges.
 ATOM_WIDTH, HEAP_STEP = 0.01, 0.05
 
 
@@ -151,7 +152,8 @@ def read_values(
 ) -> Reading:
     """Explain the ties among sorted, distinct values, each with a mass and a count of rows.
 
-    ``ends`` are the column's least and greatest values. ``others`` is the mass and the variance of any rows of the column that are not listed.
+    ``ends`` are the column's least and greatest values. ``others`` is the mass and the variance of
+    any rows of the column that are not listed.
     """
     whole = Layer(values, np.zeros(len(values)), counts, masses)
     tied = counts > TIED
@@ -163,7 +165,7 @@ def read_values(
     chance = max(2 * tied.mean(), 0.2)
     cluster = CLUSTER_ROWS * np.median(counts / independent_counts([values], counts))
     layers, heaped = [], np.zeros(len(values))
-    for layer in (part for layer in finest for part in _split_roundings(layer)):
+    for layer in chain.from_iterable(map(_split_roundings, finest)):
         excess = _certain_excess(layer, chance, ends, len(values))
         heaped[np.searchsorted(values, layer.values)] += excess
         if len((rest := layer.part(layer.counts - excess)).values):
@@ -172,10 +174,10 @@ def read_values(
     heaps, spread = whole.part(heaped), _spread(values)
     mass = others[0] + sum(layer.masses.sum() for layer in layers)
     variance = others[1] + sum(layer.variances.sum() for layer in layers)
-    is_atom = (
-        _large(heaps.masses, mass, variance) | (heaps.values == ends[0]) | (heaps.values == ends[1])
-    )
-    lesser = heaps.part(heaps.counts * ~is_atom).with_step(max(step, HEAP_STEP * spread))
+    is_atom = _large(heaps.masses, mass, variance) | np.isin(heaps.values, ends)
+    # The fewer other rows there are, the more of the line the heaps' cells must cover.
+    widening = min(1 + heaps.masses[~is_atom].sum() / max(mass, 1e-9), 1 / HEAP_STEP)
+    lesser = heaps.part(heaps.counts * ~is_atom).with_step(max(step, HEAP_STEP * widening * spread))
     lesser = lesser._replace(counts=np.maximum(lesser.counts / cluster, 1))
     room = np.diff(heaps.values[is_atom], prepend=-np.inf, append=np.inf)
     widths = np.minimum(np.minimum(room[:-1], room[1:]), max(step, ATOM_WIDTH * spread))
@@ -191,10 +193,8 @@ def _finest_grid(whole: Layer, tied: Array) -> tuple[list[Layer], float, float]:
     if step:
         held = grids.on_grid(values, votes, step, origin)
     pairs = np.minimum(votes[:-1], votes[1:])
-    if (
-        len(values) > LEAST_CELLS + 1
-        and pairs @ grids.adjacent(values, steps) < pairs.sum() / 2 / grids.MARGIN
-    ):
+    dense = pairs @ grids.adjacent(values, steps) * grids.MARGIN
+    if len(values) > LEAST_CELLS + 1 and dense < pairs.sum() / 2:
         # Logarithms and squares of counts have steps that widen.
         widening, regular = grids.local_steps(values)
         if votes @ (regular & tied) > HEAP_QUORUM * votes.sum():
@@ -221,10 +221,8 @@ def _split_roundings(layer: Layer) -> list[Layer]:
     if np.count_nonzero(single) < max(3, len(single) / 3):
         return [layer]
     # An atom on the grid must not hide its other cells.
-    if (
-        effective_size(np.minimum(excess[held], np.sort(excess[held])[-2]))
-        < LEAST_CELLS * grids.MARGIN
-    ):
+    capped = np.minimum(excess[held], np.sort(excess[held])[-2])
+    if effective_size(capped) < LEAST_CELLS * grids.MARGIN:
         return [layer]
     fine, coarse = layer.part(layer.counts - excess * held), layer.part(excess * held)
     return _split_roundings(fine) + _split_roundings(coarse.with_step(step))
@@ -235,8 +233,7 @@ def _certain_excess(layer: Layer, chance: float, ends: tuple[float, float], n_va
     level, ceiling = _neighbours(layer)
     expected = np.maximum(ceiling, chance)
     # Floors and ceilings are looked for in two places only.
-    at_end = (layer.values == ends[0]) | (layer.values == ends[1])
-    bar = EVIDENCE + np.log(np.where(at_end, 2, n_values))
+    bar = EVIDENCE + np.log(np.where(np.isin(layer.values, ends), 2, n_values))
     # The negative binomial's ratio is the difference of two of Poisson's.
     allowance = _surprise(layer.counts + COUNT_SHAPE, expected + COUNT_SHAPE)
     return np.where(_surprise(layer.counts, expected) - allowance > bar, layer.counts - level, 0)
@@ -248,8 +245,7 @@ def _large(heaps: Array, mass: float, variance: float) -> Array:
     ranked = heaps[order]
     lighter = mass + ranked.cumsum() - ranked
     noise = variance + (ranked**2).cumsum() - ranked**2
-    # The margin keeps whole counts off the boundary.
-    stands_out = ranked / grids.MARGIN > np.minimum(ATOM_SHARE * lighter, np.sqrt(noise))
+    stands_out = ranked / grids.MARGIN > np.minimum(ATOM_SHARE * lighter, np.sqrt(np.abs(noise)))
     large = np.empty(len(heaps), dtype=bool)
     large[order] = np.logical_and.accumulate(stands_out[::-1])[::-1]
     return large

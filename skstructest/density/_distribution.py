@@ -40,7 +40,10 @@ class _Conditional:
 
 
 def _unless(obstacle: Callable[[Any], str | None]) -> Callable[[Method], Method]:
-    return lambda method: cast(Method, _Conditional(method, obstacle))
+    def decorate(method: Method) -> Method:
+        return cast(Method, _Conditional(method, obstacle))
+
+    return decorate
 
 
 def _no_distribution(model: Any) -> str | None:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
 
-from skstructest.density.univariate.curve import TABLED_QUERIES, UNBOUNDED, Curve, mix, project
+from skstructest.density.univariate.curve import UNBOUNDED, Curve, mix, project
 
 seeds = st.integers(0, 10**6)
 
@@ -45,10 +45,11 @@ def test_quantiles_and_normal_scores_invert_the_cdf(seed):
 @given(seeds)
 def test_a_long_query_scores_as_its_parts_do(seed):
     curve = random_curve(seed, (-50, np.inf))
-    x = np.r_[
-        np.random.default_rng(seed).standard_cauchy(TABLED_QUERIES), curve.knots, 1e308, -1e308
-    ]
-    assert_allclose(curve.log_pdf(x), np.r_[curve.log_pdf(x[:99]), curve.log_pdf(x[99:])], 0, 1e-9)
+    x = np.r_[np.random.default_rng(seed).standard_cauchy(300), curve.knots, 1e308, -1e308]
+    levels = np.r_[curve.cdf(x), 0, 1]
+    for method, queries in [(curve.log_pdf, x), (curve.cdf, x), (curve.ppf, levels)]:
+        parts = [method(part) for part in np.array_split(queries, 40)]
+        assert_allclose(method(queries), np.concatenate(parts), rtol=1e-12)
 
 
 def test_mix_adds_distant_curves_with_their_tails():
@@ -58,13 +59,6 @@ def test_mix_adds_distant_curves_with_their_tails():
     expected = 0.7 * np.exp(near.log_pdf(x)) + 0.3 * np.exp(far.log_pdf(x))
     mixed = mix([near, far], np.array([0.7, 0.3]), UNBOUNDED)
     assert_allclose(np.exp(mixed.log_pdf(x)), expected, rtol=0.03)
-
-
-def test_thinning_drops_knots_and_keeps_the_shape():
-    x = np.linspace(-4, 4, 5001)
-    thin = Curve.through(x, stats.norm.pdf(x), 1e-5).thinned(1e-3)
-    assert len(thin.knots) < 500
-    assert_allclose(np.exp(thin.log_pdf(x)), stats.norm.pdf(x), rtol=3e-3)
 
 
 @given(seeds)

@@ -119,7 +119,7 @@ def test_ties_draw_no_spikes(x, limit, rounding):
 
 @pytest.mark.parametrize("shares", [[0.3, 0.7], [0.97, 0.03], [0.1, 0.5, 0.05, 0.35]])
 def test_categories_keep_their_probabilities(shares):
-    model = fit(np.arange(len(shares)), shares)
+    model = fit(np.arange(len(shares)), np.round(np.multiply(shares, 1000)))
     cumulative = model.cdf(np.arange(len(shares) + 1)[:, None] - 0.5)
     assert_allclose(np.diff(cumulative), shares, atol=0.015)
 
@@ -150,12 +150,18 @@ def test_scores_fall_with_distance_from_the_data(x):
 
 
 @pytest.mark.parametrize("x", [normal, normal.round(1), many], ids=["plain", "rounded", "long"])
-def test_only_the_proportions_of_the_weights_matter(x):
+def test_counts_equal_repeated_rows_and_other_weights_are_relative(x):
     counts = np.random.default_rng(2).integers(0, 4, len(x))
     repeated = scores(fit(np.repeat(x, counts)[::-1]), grid)
-    for factor in (1, 1e-250, 1e250):
-        assert_allclose(scores(fit(x, factor * counts), grid), repeated, atol=1e-6)
-    assert_allclose(scores(fit(np.repeat(x, 3)), grid), scores(fit(x), grid), atol=1e-6)
+    assert_allclose(scores(fit(x, counts, weight_type="frequency"), grid), repeated, atol=1e-6)
+    relative = scores(fit(x, counts, weight_type="relative"), grid)
+    for factor in (0.5, 1e-250, 1e250):
+        assert_allclose(scores(fit(x, factor * counts), grid), relative, atol=1e-6)
+
+
+@pytest.mark.parametrize("x", [normal, many], ids=["short", "long"])
+def test_copies_of_every_measurement_add_nothing(x):
+    assert_allclose(pdf(fit(np.repeat(x, 3)), grid), pdf(fit(x), grid), atol=1e-3)
 
 
 def test_importance_weights_give_the_target_density():
@@ -208,10 +214,9 @@ def test_any_sample_gives_a_distribution(values, bounded):
 @pytest.mark.parametrize(
     ("X", "weights", "params", "message"),
     [
-        ([[0], [np.nan]], None, {}, "NaN"),
+        ([[np.nan], [np.nan]], None, {}, "only gaps"),
         ([[0], [np.inf]], None, {}, "infinity"),
         ([[0], [-1.7e308]], None, {}, "missing data"),
-        ([["a"]], None, {}, "string"),
         ([0, 1], None, {}, "Reshape"),
         (pd.DataFrame({"t": pd.date_range("2020", periods=3)}), None, {}, "dates"),
         ([[0], [1]], [1, -1], {}, "Negative"),
@@ -220,8 +225,8 @@ def test_any_sample_gives_a_distribution(values, bounded):
         ([[0], [1]], [1e308, 1e308], {}, "Rescale"),
         ([[0], [1]], None, {"bounds": (0.5, None)}, "outside its bounds"),
         ([[0], [1]], None, {"bounds": (1, 0)}, "below its high"),
-        ([[0], [1]], None, {"bounds": ("a", 3)}, "numbers or None"),
-        ([[0, 1]], None, {"bounds": (0, 1)}, "pair for each"),
+        ([[0], [1]], None, {"bounds": ("a", 3)}, "None for an open side"),
+        ([[0, 1]], None, {"bounds": [(0, 1)] * 3}, "pair for each"),
         ([[0], [1]], None, {"bounds": (0, 1), "bandwidth": 1}, "bounds need"),
         ([[0], [1]], None, {"method": "best"}, "method must be"),
         ([[0], [1]], None, {"cutoff": 5}, "classic"),

@@ -1,12 +1,13 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from skstructest.density.univariate import stein
-from skstructest.density.univariate.histogram import Histogram
 from skstructest.density.univariate.normal_pilot import normal_pilot
-from skstructest.density.univariate.stack import FOLDS, Candidate, deal_folds, stack_weights
+from skstructest.density.univariate.stack import FOLDS, deal_folds, stack_weights
 
 rng = np.random.default_rng(0)
 edges = np.linspace(0, 1, 513)
@@ -18,14 +19,19 @@ def observe(truth, n, repeats=20):
 
 
 def test_block_weights_follow_the_penalised_rule():
-    energy = rng.chisquare(1, 64) * np.geomspace(300, 1, 64)
-    expected = np.zeros(64)
-    for system in stein._block_systems(64):
-        for j in range(len(system) - 1):
-            block = range(system[j], system[j + 1])
-            noise = len(block) * (1 + max(1.7 * np.sqrt(2 * np.log(j + 2) / len(block)), 1))
-            expected[block] += max(1 - noise / energy[block].sum(), 0) / stein.BLOCK_SYSTEMS
-    assert_allclose(stein.block_weights(energy[None])[0], expected)
+    energy, size = rng.chisquare(1, 64) * np.geomspace(300, 1, 64), 2000
+    expected = np.r_[1.0, np.zeros(63)]
+    for stagger in (0, 0.25, 0.5, 0.75):
+        fences = sorted({1, *(min(round(2 ** (j + stagger + 1) - 1), 64) for j in range(7))})
+        for first, stop in pairwise(fences):
+            noise = (stop - first) * (1.5 + 0.5 * first**2 / size)
+            expected[first:stop] += max(1 - noise / energy[first:stop].sum(), 0) / 4
+    assert_allclose(stein.block_weights(energy, size), expected)
+
+
+def test_a_lone_fast_cycle_survives_its_long_block():
+    truth = (1 + 0.3 * np.cos(400 * np.pi * (edges[1:] - 0.5 / 512))) / 512
+    assert np.std(stein.shrink(*observe(truth, 5000, 1))[0] - truth) < 0.25 * np.std(truth)
 
 
 @pytest.mark.parametrize("smooth", [stein.shrink, stein.shrink_locally])
@@ -54,14 +60,14 @@ def test_the_pilot_recovers_a_normal_mixture():
 
 @pytest.mark.parametrize("n", [10**4, 10**9])
 def test_folds_vary_as_a_random_split_of_the_rows_would(n):
-    masses = np.full(512, 1 / 512)
-    folds = deal_folds(Histogram(edges, masses, masses / n))
-    assert_allclose(folds.sum(axis=0), masses)
+    folds = np.diff(deal_folds(edges, n))
+    assert_allclose(folds.sum(axis=0), 0, atol=1e-12)
     assert folds.var() == pytest.approx((FOLDS - 1) / FOLDS**2 / 512 / n, rel=0.15)
 
 
 def test_stacking_recovers_the_weights_of_a_known_blend():
-    parts = [np.diff(edges), np.diff(edges**3), np.diff(np.sqrt(edges))]
-    candidates = [Candidate(edges, np.tile(part, (FOLDS + 1, 1)), 0) for part in parts]
-    held_out = np.tile((0.25 * parts[0] + 0.75 * parts[1]) / FOLDS, (FOLDS, 1))
-    assert_allclose(stack_weights(candidates, edges, held_out), [0.25, 0.75, 0], atol=1e-4)
+    totals = np.array([edges, edges**3, np.sqrt(edges)])
+    fits = np.diff(totals)[:, None].repeat(FOLDS, axis=1)
+    held_out = np.tile((0.25 * totals[0] + 0.75 * totals[1]) / FOLDS, (FOLDS, 3, 1))
+    weights = stack_weights(np.tile(edges, (3, 1)), fits, held_out)
+    assert_allclose(weights, [0.25, 0.75, 0], atol=1e-4)

@@ -8,6 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skstructest import BlockSteinDensity
 from skstructest.datasets import DENSITIES
+from skstructest.density.univariate.curve import UNBOUNDED
+from skstructest.density.univariate.fit import fit_tally
+from skstructest.density.univariate.tally import merge, tally_rows
 
 truth = DENSITIES["claw"]
 X = truth.sample(60_000, 3)
@@ -68,12 +71,12 @@ def test_a_saved_stream_resumes_and_stays_small():
 
 
 @pytest.mark.parametrize(
-    "chunk", [[[np.nan]], [[1.0, 2.0]], [[-99.0]], [[1e305]], np.empty((0, 1))]
+    "chunk", [[[np.inf]], [[1.0, 2.0]], [[-99.0]], [[1e305]], np.empty((0, 1))]
 )
 def test_a_refused_chunk_changes_nothing(chunk):
     model = BlockSteinDensity(bounds=(-9, None)).partial_fit(X[:500])
     before = pickle.dumps(model)
-    with pytest.raises(ValueError, match=r"NaN|features|bounds|beyond|0 sample"):
+    with pytest.raises(ValueError, match=r"infinity|features|bounds|beyond|0 sample"):
         model.partial_fit(chunk)
     assert pickle.dumps(model) == before
 
@@ -103,3 +106,26 @@ def test_streams_are_unavailable_or_say_why():
             model.merge(other)
     with pytest.raises(ValueError, match="mid-stream"):
         model.set_params(bounds=(-9, 9)).partial_fit(pd.DataFrame({"age": [0]}))
+
+
+def test_many_small_chunks_do_not_blur_fine_detail():
+    comb = DENSITIES["smooth_comb"]
+    x = comb.sample(500_000, 0)[:, 0]
+    tallies = reduce(merge, map(tally_rows, np.split(x, 100))), tally_rows(x)
+    fits = [np.exp(fit_tally(tally, UNBOUNDED).log_pdf(grid[:, 0])) for tally in tallies]
+    streamed, whole = np.mean((fits - comb.pdf(grid[:, 0])) ** 2, axis=1)
+    assert streamed < 1.1 * whole
+
+
+def test_weighted_chunks_are_as_accurate_as_one_fit():
+    weights, model = np.random.default_rng(0).lognormal(size=len(X)), BlockSteinDensity()
+    for rows in np.split(np.arange(len(X)), [10, 500, 30_000, 31_000]):
+        model.partial_fit(X[rows], sample_weight=weights[rows])
+    assert error(model) < 1.1 * error(BlockSteinDensity().fit(X, sample_weight=weights))
+
+
+def test_gaps_are_skipped_even_if_they_fill_a_chunk():
+    model = stream([np.r_[X[:500], [[np.nan]]], [[np.nan]]])
+    assert_array_equal(model.pdf(grid), stream([X[:500]]).pdf(grid))
+    with pytest.raises(ValueError, match="only gaps"):
+        stream([[[np.nan]]])

@@ -1,7 +1,7 @@
 """The fitted law of one column: a smooth curve, atoms, and the way values are recorded."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -68,9 +68,19 @@ class Column:
 
     def ppf(self, q: Array) -> Array:
         """Return the least value at which `cdf` reaches ``q``."""
-        if not len(self.atoms.values):
+        values, masses, _ = self.atoms
+        if not len(values):
             return self.curve.ppf(q)
-        return self._past_atoms(q, self.curve.ppf)
+        totals = running_total(masses)
+        ends = self.smooth_share * self.curve.cdf(values) + totals[1:]
+        starts, values = np.append(ends - masses, np.inf), np.append(values, np.nan)
+
+        def invert(q: Array) -> Array:
+            passed = np.searchsorted(ends, q)
+            smooth = self.curve.ppf(((q - totals[passed]) / self.smooth_share).clip(0, 1))
+            return np.where(q > starts[passed], values[passed], smooth)
+
+        return in_chunks(invert, q)
 
     def isf(self, q: Array) -> Array:
         """Return the value above which lies probability ``q``."""
@@ -124,7 +134,7 @@ class Column:
         atoms = Atoms(-values[::-1], masses[::-1], widths[::-1])
         return Column(self.curve.mirror(), self.smooth_share, atoms)
 
-    def _with_atoms(self, smooth: Array, x: Array, side: str) -> Array:
+    def _with_atoms(self, smooth: Array, x: Array, side: Literal["left", "right"]) -> Array:
         """Turn the curve's distribution function into the mixture's, in place."""
         if len(self.atoms.values):
             totals = running_total(self.atoms.masses)
@@ -132,16 +142,3 @@ class Column:
             smooth += in_chunks(lambda x: totals[self.atoms.values.searchsorted(x, side)], x)
             smooth /= self.smooth_share + totals[-1]
         return smooth
-
-    def _past_atoms(self, q: Array, quantile: Callable[[Array], Array]) -> Array:
-        values, masses, _ = self.atoms
-        totals = running_total(masses)
-        ends = self.smooth_share * self.curve.cdf(values) + totals[1:]
-        starts, values = np.append(ends - masses, np.inf), np.append(values, np.nan)
-
-        def invert(q: Array) -> Array:
-            passed = np.searchsorted(ends, q)
-            smooth = quantile(((q - totals[passed]) / self.smooth_share).clip(0, 1))
-            return np.where(q > starts[passed], values[passed], smooth)
-
-        return in_chunks(invert, q)

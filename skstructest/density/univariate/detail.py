@@ -17,7 +17,7 @@ CHANCE_DISPERSION, MOST_DISPERSION = 1.25, 4
 
 
 class Detail(NamedTuple):
-    """The bins that a sample's finest clear structure needs, and its noise over that of counting."""
+    """The bins that the finest clear structure needs, and the noise over that of counting."""
 
     n_bins: int = 0
     dispersion: float = 1.0

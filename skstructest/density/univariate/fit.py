@@ -103,6 +103,7 @@ def _limits(tally: Tally, atoms: Atoms, bounds: Bounds) -> tuple[Bounds, Bounds]
     A column stops at an atom on its end. Otherwise it keeps its sign, and its bounds.
     """
     low, high = tally.ends
-    floor = low if low in atoms.values else max(bounds[0], 0 if low >= 0 else -np.inf)
-    ceiling = high if high in atoms.values else min(bounds[1], 0 if high <= 0 else np.inf)
-    return (floor, ceiling), (low, high)
+    floor = max(bounds[0], 0 if low >= 0 else -np.inf)
+    ceiling = min(bounds[1], 0 if high <= 0 else np.inf)
+    limits = low if low in atoms.values else floor, high if high in atoms.values else ceiling
+    return limits, (low, high)

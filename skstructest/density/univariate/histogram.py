@@ -149,7 +149,7 @@ def round_off(cells: Histogram) -> Histogram:
     """Replace the steps between adjacent cells by a smooth curve that keeps the cells' masses.
 
     Such a curve would magnify noise that alternates from cell to cell, so Stein's rule first
-    shrinks the masses towards the means of their neighbours.
+    shrinks that part of the masses.
     """
     lows, highs, masses, variances = cells
     pieces, widths = PIECES // len(lows), highs - lows
@@ -157,11 +157,14 @@ def round_off(cells: Histogram) -> Histogram:
     if pieces < 2 or not widths.all() or not touch.any():
         return cells
     narrower = touch * np.minimum(widths[:-1], widths[1:])
-    flows = (masses[1:] * (narrower / widths[1:]) - masses[:-1] * (narrower / widths[:-1])) / 6
-    change = np.diff(flows, prepend=0, append=0)
-    # Twice the noise of such a second difference is a third of a cell's.
-    energy, noise = change @ change, variances.sum() / 3
-    masses = masses + change * noise / max(energy, noise)
+    change = masses
+    for _ in range(2):
+        flows = change[1:] * (narrower / widths[1:]) - change[:-1] * (narrower / widths[:-1])
+        change = np.diff(flows, prepend=0, append=0) / 4
+    # This fourth difference holds 70/256 of the noise, which is doubled as a penalty.
+    energy, noise = change @ change, 70 / 128 * variances.sum()
+    shrunk = np.maximum(masses - change * noise / max(energy, noise), masses / 2)
+    masses = shrunk * (masses.sum() / shrunk.sum())
     # A spline through the log heights stays positive. A few corrections give each cell its mass.
     wanted = guess = np.log(masses) - np.log(widths)
     for _ in range(4):

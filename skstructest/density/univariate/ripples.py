@@ -26,7 +26,8 @@ def smooth_ripples(knots: Array, heights: Array, sample: Histogram) -> Array:
     row = max(1 / size, *(sample.variances[[0, -1]] / sample.masses[[0, -1]]))
     logs = np.log(_without_needles(knots, heights, min(TIP_ROWS * row, TIP_SHARE)))
     for _ in range(ROUNDS):
-        rising = logs[1:] > logs[:-1]
+        # Rounding errors must not put turns into a level stretch.
+        rising = np.sign((logs[1:] - logs[:-1]).round(9))
         turns = np.flatnonzero(np.concatenate([[True], rising[1:] != rising[:-1], [True]]))
         lengths = turns[1:] - turns[:-1]
         # Where weights are heavy, the same mass is fewer observations.
@@ -34,7 +35,7 @@ def smooth_ripples(knots: Array, heights: Array, sample: Histogram) -> Array:
         sizes = (masses + 1 / size) / (variances + 1 / size**2)
         # The root of a density has the same noise at every height.
         evidence = sizes * np.diff(knots[turns]) * np.diff(np.exp(logs[turns] / 2)) ** 2
-        reach = REACH * lengths / (1 + (evidence / HALF_TRUSTED) ** 2)
+        reach = REACH * lengths * np.abs(rising[turns[:-1]]) / (1 + (evidence / HALF_TRUSTED) ** 2)
         if reach.max() < 0.5:
             break
         reach = _tapered(reach.repeat(lengths))

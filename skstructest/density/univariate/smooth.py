@@ -23,7 +23,8 @@ def smooth_curve(sample: Histogram, bounds: Bounds, rule: Rule | None = None) ->
     sample = sample._replace(variances=sample.variances * detail.dispersion)
     size = sample.size
     axes = warp_axis(sample, size, count_bins(size, detail.n_bins), limits)
-    knots, heights = _blend(*stack(sample, size, axes, rule), axes.tight[[0, -1]])
+    edges, masses, weights = stack(sample, size, axes, rule)
+    knots, heights = _blend(edges, masses, weights, axes.tight[[0, -1]])
     heights = smooth_ripples(knots, heights, sample)
     scales = tail_scales(sample, size, heights[[0, -1]])
     heights = match_moments(Curve(knots, heights, scales, limits), sample, size)
@@ -41,7 +42,8 @@ def _blend(edges: Array, masses: Array, weights: Array, ends: Array) -> tuple[Ar
     centres = edges[:, :-1] + widths / 2
     # Knots are as close as the finest bins at each place.
     fine = np.unique(np.append(centres, ends).clip(*ends))
-    fine_widths = np.min([np.interp(fine, *pair) for pair in zip(centres, widths)], axis=0)
-    progress = running_total(2 * np.diff(fine) / (fine_widths[:-1] + fine_widths[1:]))
+    finest = np.min([np.interp(fine, *pair) for pair in zip(centres, widths, strict=True)], axis=0)
+    progress = running_total(2 * np.diff(fine) / (finest[:-1] + finest[1:]))
     knots = np.interp(np.linspace(0, progress[-1], int(progress[-1] + 2.3)), progress, fine)
-    return knots, sum(np.interp(knots, *pair) for pair in zip(centres, masses / widths))
+    heights = [np.interp(knots, *pair) for pair in zip(centres, masses / widths, strict=True)]
+    return knots, np.sum(heights, axis=0)

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from skstructest._table.grids import BLUR, count_decimals, join_blurred
+from skstructest._table.grids import BLUR, MARGIN, count_decimals, join_blurred
 from skstructest._table.resolution import TIED, read_values
 from skstructest._typing import Array
 from skstructest.density.univariate.detail import measure_detail
@@ -53,15 +53,9 @@ def tally_rows(x: Array, weights: Array | None = None, counts: Array | None = No
             f"X holds a value beyond ±{LARGEST_VALUE:g}. Remove it if it marks missing data, "
             "or rescale the column."
         )
-    # No slice may consist of one value, or of its blur.
-    firsts = x[::SLICE]
-    firsts = firsts[np.append(True, np.diff(firsts) > BLUR * min(float(x[-1]) - float(x[0]), 1))]
-    tallies = []
-    for start, stop in pairwise([*np.searchsorted(x, firsts), len(x)]):
-        rows = slice(start, stop)
-        part = _tally_sorted(x[rows], _sliced(weights, rows), _sliced(counts, rows))
-        tallies.append(_pool(part, CAPACITY, MOST_BINS * (stop - start) // len(x)))
-    return merge(*tallies)
+    slices = _slices(x)
+    parts = (_tally_sorted(x[rows], _take(weights, rows), _take(counts, rows)) for rows in slices)
+    return merge(*(_pool(part, CAPACITY, MOST_BINS // len(slices)) for part in parts))
 
 
 def merge(*tallies: Tally) -> Tally:
@@ -76,7 +70,15 @@ def merge(*tallies: Tally) -> Tally:
     return replace(whole, pooled=coarsen(whole.pooled, min(max(wanted, RUNS), MOST_BINS), earlier))
 
 
-def _sliced(field: Array | None, rows: slice) -> Array | None:
+def _slices(x: Array) -> list[slice]:
+    """Cut sorted rows by their distinct values, so that repeats and counts are cut alike."""
+    starts = np.append(0, np.flatnonzero(x[1:] != x[:-1])[SLICE::SLICE] + 1)
+    # No slice may lie wholly within the blur of one value.
+    apart = np.diff(x[starts]) > BLUR * min(float(x[-1]) - float(x[0]), 1)
+    return [slice(*pair) for pair in pairwise([0, *starts[1:][apart], len(x)])]
+
+
+def _take(field: Array | None, rows: slice) -> Array | None:
     return None if field is None else field[rows]
 
 
@@ -125,8 +127,13 @@ def _distinct(x: Array, masses: Array | None, counts: Array | None) -> tuple[Arr
         x = x[starts]
     values, masses = x.astype(float, copy=False), counts * share if masses is None else masses
     if blurred := join_blurred(values):
-        starts, values = blurred
-        masses, counts = _merged(masses, counts, starts)
+        starts, centres = blurred
+        totals, counts = _merged(masses, counts, starts)
+        # A value that holds most of its run's mass is the true one.
+        runs = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(values)))
+        leads = masses > 0.5 * MARGIN * totals[runs]
+        centres[runs[leads]] = values[leads]
+        values, masses = centres, totals
     return values, masses, counts
 
 
@@ -144,9 +151,8 @@ def _pool(tally: Tally, capacity: int, n_runs: int) -> Tally:
     usual = np.partition(tied, -MOST_TIED)[-MOST_TIED] if len(tied) > MOST_TIED else 1
     kept = np.flatnonzero(tally.counts > 2 * TIED * usual) if len(tied) else np.arange(0)
     fields = tally.values, tally.masses, tally.counts
-    runs = _runs(
-        *(np.delete(field, kept) if len(kept) else field for field in fields), n_runs=n_runs
-    )
+    values, masses, counts = (np.delete(field, kept) if len(kept) else field for field in fields)
+    runs = _runs(values, masses, counts, n_runs)
     pooled = runs if tally.pooled is None else add([tally.pooled, runs])
     values, masses, counts = (field[kept] for field in fields)
     return replace(tally, values=values, masses=masses, counts=counts, pooled=pooled)

@@ -44,7 +44,7 @@ class Axes(NamedTuple):
 
 
 def count_bins(size: float, least: int) -> int:
-    """Return enough bins for a smooth density, or for finer structure that needs at least so many."""
+    """Return enough bins for a smooth density, and at least so many."""
     wanted = min(max(BINS_FACTOR * size**BINS_POWER, FEWEST_BINS), MOST_BINS / 8)
     return min(2 ** int(np.ceil(np.log2(max(wanted, least)))), MOST_BINS)
 
@@ -54,10 +54,10 @@ def warp_axis(sample: Histogram, size: float, n_bins: int, bounds: Bounds) -> Ax
     steps = np.arange(n_bins + 1) / n_bins
     end_rows = min(END_ROWS, size / 4)
     pole_share, pile_share = max(1 / n_bins, end_rows / size), min(2 / sqrt(size), 0.25)
-    shares = np.array([1 / (size + 2), (end_rows + 0.5) / size, pole_share, pile_share, 0.25, 0.5])
+    shares = np.array([(end_rows + 0.5) / size, pole_share, pile_share, 0.25, 0.5])
     # Each row holds a quantile from the left and its twin from the right.
     quantiles = sample.quantiles(np.array([shares, 1 - shares]).T)
-    first_rows, inner_rows, poles, piles, quartiles, (median, _) = quantiles
+    inner_rows, poles, piles, quartiles, (median, _) = quantiles
     ends = _hard_ends(sample.ends, (sample.ends - inner_rows) / end_rows, bounds)
     (low, high), margin = ends.tolist(), MARGIN / sqrt(log(size + 2))
     length = high - low
@@ -78,8 +78,8 @@ def warp_axis(sample: Histogram, size: float, n_bins: int, bounds: Bounds) -> Ax
     def resolvable(scale: float, place: float) -> float:
         return max(scale, AXIS_FLOATS * ulp(place), 1e-100)
 
-    # A logarithm that began nearer to an end than the first row does would resolve nothing.
-    least_offsets = [resolvable(abs(ends[i] - first_rows[i]) / 2, ends[i]) for i in (0, 1)]
+    # A logarithm that began nearer to an end than the first few rows do would resolve only noise.
+    least_offsets = [resolvable(abs(ends[i] - inner_rows[i]), ends[i]) for i in (0, 1)]
     # The logarithm's origin puts the median midway between the ends, as a lognormal's would.
     side = int(high - median < median - low)
     near, far = sorted([median - low, high - median])

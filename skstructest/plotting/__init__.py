@@ -1,5 +1,6 @@
 """Pictures of fitted models, in scikit-learn's Display convention. They need the ``plot`` extra."""
 
+from skstructest.plotting._additive import AdditiveDisplay
 from skstructest.plotting._coefficients import CoefficientDisplay
 from skstructest.plotting._density import DensityDisplay
 from skstructest.plotting._directions import DirectionDisplay
@@ -9,6 +10,7 @@ from skstructest.plotting._spectrum import SpectrumDisplay
 from skstructest.plotting._surface import SurfaceDisplay
 
 __all__ = [
+    "AdditiveDisplay",
     "CoefficientDisplay",
     "DensityDisplay",
     "DirectionDisplay",

@@ -15,10 +15,16 @@ if TYPE_CHECKING:
 else:
     Axes = Any
 
-# Names come from users' data, where dollars, underscores and backslashes are not mathematics.
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+# Names come from users' data, where these characters are no instructions to TeX.
+TEX_ESCAPES = str.maketrans(
+    {sign: "\\" + sign for sign in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", "<": "$<$", ">": "$>$"}
+)
 # Characters in a line of a label, and its lines: more would crowd out the picture.
 LABEL_WIDTH, LABEL_LINES = 58, 2
+LEVEL_WIDTH = 16
+# The inches of each of several panels.
+PANEL_SIZE = 3.7, 2.8
 # Dots shrink and fade between these counts, so that few can be seen and many hide nothing.
 DOT_COUNTS, DOT_AREAS, DOT_ALPHAS = (10, 300, 3000), (28, 10, 4), (0.6, 0.35, 0.18)
 # The share of the height that a second quantity takes, beneath the first, and its colour.
@@ -51,6 +57,24 @@ def axes(ax: Axes | None, least_height: float = 0) -> Axes:
     return ax
 
 
+def panels(ax: Any, count: int, n_cols: int) -> Array:
+    """Return so many axes: those given, the parts of the one given, or those of a new figure."""
+    n_cols = min(n_cols, count)
+    n_rows = -(-count // n_cols)
+    if ax is None:
+        size = PANEL_SIZE * np.array([n_cols, n_rows])
+        figure = pyplot().figure(figsize=size, layout="constrained")
+        grid = figure.add_gridspec(n_rows, n_cols)
+    elif np.ndim(ax) == 0 and count > 1:
+        figure, grid = axes(ax).figure, ax.get_subplotspec().subgridspec(n_rows, n_cols)
+        ax.set_axis_off()
+    elif np.size(ax) == count:
+        return np.array([axes(one) for one in np.ravel(ax)])
+    else:
+        raise ValueError(f"ax must be one Axes, or {count}: one for each panel; got {np.size(ax)}.")
+    return np.array([figure.add_subplot(grid[place]) for place in range(count)])
+
+
 def ink() -> Any:
     """Return the colour of text, which shows on the background of any style."""
     return pyplot().rcParams["text.color"]
@@ -62,12 +86,16 @@ def shades(ax: Axes, colour: Any, strengths: Array) -> Array:
     return background + strengths[:, None] * (full - background)
 
 
-def wrapped(text: str, width: int = LABEL_WIDTH, lines: int = LABEL_LINES) -> str:
-    """Break a name into lines. A long one loses its middle, since names often differ at an end."""
+def plain(text: str, width: int = LABEL_WIDTH, lines: int = LABEL_LINES) -> str:
+    """Break a name into lines, and escape it so that it is never read as mathematics."""
+    # A long one loses its middle, since names often differ at an end.
     if len(text) > width * lines:
         half = (width * lines - 1) // 2
         text = f"{text[:half]}…{text[-half:]}"
-    return fill(text, width)
+    text, settings = fill(text, width), pyplot().rcParams
+    if settings["text.usetex"]:
+        return text.translate(TEX_ESCAPES)
+    return text.replace("$", r"\$") if settings["text.parse_math"] else text
 
 
 def frame(ax: Axes, limits: Array | Sequence[ArrayLike], names: Sequence[str]) -> Array:
@@ -90,8 +118,16 @@ def frame(ax: Axes, limits: Array | Sequence[ArrayLike], names: Sequence[str]) -
 
 def label_axes(ax: Axes, horizontal: str, vertical: str) -> None:
     """Name both axes in plain text."""
-    ax.set_xlabel(wrapped(horizontal), **PLAIN)
-    ax.set_ylabel(wrapped(vertical), **PLAIN)
+    ax.set_xlabel(plain(horizontal))
+    ax.set_ylabel(plain(vertical))
+
+
+def level_ticks(axis: Any, levels: Sequence[str]) -> None:
+    """Name the places 0, 1, ... along an axis, on a slant if they would not fit side by side."""
+    names = [plain(level, LEVEL_WIDTH, 1) for level in levels]
+    axis.set_ticks(range(len(names)), names)
+    if axis.axis_name == "x" and len(names) * max(map(len, names)) > 2 * LEVEL_WIDTH:
+        pyplot().setp(axis.get_ticklabels(), rotation=40, ha="right", rotation_mode="anchor")
 
 
 def dots(ax: Axes, rows: Array, sizes: Array | float = 1) -> Any:
@@ -107,11 +143,9 @@ def legend(ax: Axes, **options: Any) -> None:
     """List the labelled artists in plain text, once for each label."""
     handles, labels = ax.get_legend_handles_labels()
     entries = dict(zip(labels, handles, strict=True))
-    box = ax.legend(entries.values(), map(wrapped, entries), fontsize="small", **options)
+    box = ax.legend(entries.values(), map(plain, entries), fontsize="small", **options)
     # A legend wider than small axes would make the layout shrink them further.
     box.set_in_layout(False)
-    for text in box.get_texts():
-        text.set(**PLAIN)
 
 
 def legend_label(name: object) -> str:
@@ -126,7 +160,7 @@ def colour_bar(ax: Axes, artist: Any, label: str) -> Any:
             earlier.colorbar.remove()
     artist.set_gid(OURS)
     bar = ax.figure.colorbar(artist, ax=ax)
-    bar.set_label(wrapped(label), **PLAIN)
+    bar.set_label(plain(label))
     return bar
 
 
@@ -160,9 +194,11 @@ def note(ax: Axes, *remarks: str) -> None:
 
 
 def hidden_rows(rows: Array, limits: Array) -> str:
-    """Describe the rows that lie outside the limits, if any do."""
-    count = int((~within(rows, limits)).sum())
-    return f"{count:,} of {len(rows):,} rows out of view" if count else ""
+    """Count the rows that lie outside the limits, and those that a gap keeps from being drawn."""
+    gaps = np.isnan(rows).any(axis=1)
+    counts = {"out of view": np.sum(~within(rows, limits) & ~gaps), "with gaps": gaps.sum()}
+    said = ", ".join(f"{n:,} {why}" for why, n in counts.items() if n)
+    return said.replace(" ", f" of {len(rows):,} rows ", 1)
 
 
 def _ours(artists: Any) -> list[Any]:

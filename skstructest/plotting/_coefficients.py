@@ -8,8 +8,8 @@ from scipy.special import ndtri
 
 from skstructest._typing import Array
 from skstructest._validation import check_count, check_coverage
-from skstructest.plotting._canvas import PLAIN, Axes, axes, label_axes, note, wrapped
-from skstructest.plotting._inputs import final_model, final_names
+from skstructest.plotting._canvas import Axes, axes, label_axes, note, plain
+from skstructest.plotting._inputs import class_position, final_model, final_names
 
 # Longer names would leave no room for the bars. Up to FEW features have room for a second line.
 NAME_WIDTH, FEW = 40, 7
@@ -44,13 +44,15 @@ class CoefficientDisplay:
     feature_names: list[str]
 
     @classmethod
-    def from_estimator(cls, estimator: Any, **options: Any) -> Self:
+    def from_estimator(cls, estimator: Any, *, target: Any = None, **options: Any) -> Self:
         """Draw the coefficients of a fitted single-index model.
 
         Parameters
         ----------
-        estimator : fitted SingleIndexLepskiRegressor, or a pipeline or search of it
+        estimator : fitted single-index regressor or classifier, or a pipeline or search of it
             With the global method. In a pipeline, the features are the transformed columns.
+        target : class label, optional
+            For three or more classes, the one whose index is drawn. The default is the last.
         **options
             Passed to `plot`, such as ``ax`` and ``coverage``.
 
@@ -58,11 +60,13 @@ class CoefficientDisplay:
         -------
         CoefficientDisplay
         """
-        table = final_model(estimator, "summary", "SingleIndexLepskiRegressor('global')").summary()
+        model = final_model(estimator, "index_", "a SingleIndex model with the global method")
+        table, place = model.summary(final_names(estimator)), class_position(model, target)
+        own = table["class"] == model.classes_[place] if "class" in table else slice(None)
         return cls(
-            coefficients=table["coefficient"],
-            errors=table["coefficient_error"],
-            feature_names=final_names(estimator),
+            coefficients=table["coefficient"][own],
+            errors=table["coefficient_error"][own],
+            feature_names=np.asarray(table["feature"])[own].tolist(),
         ).plot(**options)
 
     def plot(
@@ -118,9 +122,9 @@ def _places(ax: Axes, names: list[str]) -> list[int]:
     """Label a row for each name that has none yet, and return the row of each."""
     # The formatter remembers the rows, since axes that share their labels share it too.
     rows = list(dict.fromkeys([*getattr(ax.yaxis.get_major_formatter(), "features", []), *names]))
-    labels = [wrapped(name, NAME_WIDTH, 2 if len(rows) <= FEW else 1) for name in rows]
+    labels = [plain(name, NAME_WIDTH, 2 if len(rows) <= FEW else 1) for name in rows]
     for sibling in ax.get_shared_y_axes().get_siblings(ax):
-        sibling.set_yticks(range(len(rows)), labels, **PLAIN)
+        sibling.set_yticks(range(len(rows)), labels)
     vars(ax.yaxis.get_major_formatter())["features"] = rows
     ax.set_ylim(len(rows) - 0.5, -0.5)
     return [rows.index(name) for name in names]

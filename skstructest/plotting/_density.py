@@ -1,18 +1,18 @@
-"""A density over its data, in one or two dimensions."""
+"""A density over its data, in one or two columns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
 
+from skstructest._table.template import Template
 from skstructest._typing import Array
-from skstructest._validation import check_count, check_weights, refuse_disguised
+from skstructest._validation import check_count, check_weights
 from skstructest.oracles._units import log_density
+from skstructest.plotting import _density_values as values
 from skstructest.plotting._canvas import (
-    PLAIN,
     Axes,
     axes,
     colour_bar,
@@ -21,58 +21,67 @@ from skstructest.plotting._canvas import (
     hidden_rows,
     legend,
     legend_label,
+    level_ticks,
     note,
+    plain,
     pyplot,
     shades,
-    wrapped,
 )
 from skstructest.plotting._histogram import histogram
-from skstructest.plotting._inputs import final_model, input_names
-from skstructest.plotting._view import MAX_DOTS, mesh, mesh_limits, views, within
+from skstructest.plotting._inputs import final_model, input_names, marginal
+from skstructest.plotting._view import mesh, mesh_limits, weighted_sample
 
 CURVE_POINTS, CONTOUR_POINTS = 500, 100
-# Contours enclose these shares of the rows. Evenly spaced heights would all go to one spike.
-SHARES = np.array([0.99, 0.95, 0.8, 0.5, 0.2])
-# The strength of each one's colour, light enough for the dots to show.
+# The strength of each contour's colour, light enough for the dots to show.
 STRENGTHS = np.array([0.1, 0.22, 0.38, 0.58, 0.8])
-# A peak is cut off at this multiple of the tallest bar that is no heap.
+# A peak is cut off at this multiple of the tallest bar without atoms.
 HEADROOM = 2
-# A curve that spills past the rows is followed until it falls to this share of its usual height,
-# which is looked for at these multiples of the view's width.
-FADED, SPILLS = 0.1, np.r_[0, np.geomspace(0.02, 50, 40)]
 # One heavy row's dot must not cover the picture.
 MAX_DOT_SIZE = 10
+# There is room for this many levels along the axis, and for this many curves.
+MAX_LEVELS = 30, 6
+# Only this many of the largest atoms have their probability written out.
+LABELLED_ATOMS = 3
+# An atom's stem fills the height of the axes from this probability up.
+TALL_ATOM = 0.2
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class DensityDisplay:
-    """A density as a curve over a histogram, or as contours under a scatter plot.
+    """A density over its data: a curve and a histogram, or contours and dots.
 
-    Create it with `from_estimator`. The parameters are stored as attributes.
+    A category has a bar for each level or, beside another column, a curve for each. Create it
+    with `from_estimator`. The parameters are stored as attributes.
 
     Parameters
     ----------
     grid : ndarray of shape (n_points,) or (n_points, n_points, 2)
         Where the density was evaluated.
-    density : ndarray of shape (n_points,) or (n_points, n_points)
-        Its values there.
+    density : ndarray of shape (n_points,), (n_levels, n_points) or (n_points, n_points)
+        The density there, without its atoms. Along a logarithmic axis it is per decade.
     rows : ndarray of shape (n_samples, 1) or (n_samples, 2)
-        The data.
+        The data. A level is given by its place in ``categories``.
     weights : ndarray of shape (n_samples,)
         Their weights.
     feature_names : list of str
         The names of the columns.
     levels : dict, optional
-        For two columns: the density of each contour, and the share of the rows above it.
+        For contours: the density of each, and the share of the rows above it.
+    atoms : dict, optional
+        For one column: the values that have a probability of their own, and that probability.
+    categories : dict, optional
+        The levels drawn, for the position of each column that is a category.
+    log_scale : tuple of bool, optional
+        Whether each column has a logarithmic axis.
 
     Attributes
     ----------
     ax_, figure_ : matplotlib Axes and Figure
         Where it was drawn.
-    line_, histogram_ : matplotlib artists
-        For one column: the curve, and the bars or None.
+    line_, histogram_, stems_ : matplotlib artists
+        The last curve, its bars or None, and the atoms or None.
     contours_, scatter_ : matplotlib artists
-        For two columns: the filled contours, and the dots or None.
+        For two columns of numbers: the filled contours, and the dots or None.
     """
 
     grid: Array
@@ -81,15 +90,20 @@ class DensityDisplay:
     weights: Array
     feature_names: list[str]
     levels: dict[float, float] | None = None
+    atoms: dict[float, float] = field(default_factory=dict)
+    categories: dict[int, list[str]] = field(default_factory=dict)
+    log_scale: tuple[bool, ...] = (False, False)
 
     @classmethod
     def from_estimator(
         cls,
         estimator: Any,
-        X: ArrayLike,
+        X: Any,
         *,
+        features: Any = None,
         sample_weight: ArrayLike | None = None,
         limits: ArrayLike | None = None,
+        log_scale: bool | Sequence[bool] = False,
         grid_resolution: int | None = None,
         **options: Any,
     ) -> Self:
@@ -100,14 +114,19 @@ class DensityDisplay:
         estimator : fitted estimator, pipeline or search
             Any whose ``score_samples`` gives log densities. A pipeline's Jacobian is included,
             so the density is in the units of X.
-        X : array-like of shape (n_samples, 1) or (n_samples, 2)
-            The rows to show.
+        X : array-like or data frame of shape (n_samples, n_features)
+            The rows to show. Those with a gap in a column drawn are counted in a note.
+        features : str, int, or a list of one or two, optional
+            The columns of a `BlockSteinDensity` to draw, needed if it has more than two.
         sample_weight : array-like of shape (n_samples,), optional
             Their weights in the histogram, the contours' shares and the areas of the dots.
-        limits : (low, high) or a list of such pairs, one per column, optional
+        limits : (low, high) or a list of such pairs, one per column of numbers, optional
             The range to draw. The default leaves out values far from the rest, and says so.
+        log_scale : bool or a pair of bool, default=False
+            Whether the columns of numbers have logarithmic axes. The density is then per decade,
+            so that areas in the picture are still probabilities.
         grid_resolution : int, optional
-            Even steps along each axis: 500 for one column and 100 for two by default.
+            Even steps along each axis: 500 for a curve and 100 for contours by default.
         **options
             Passed to `plot`, such as ``ax``.
 
@@ -116,41 +135,57 @@ class DensityDisplay:
         DensityDisplay
         """
         final_model(estimator, "score_samples", "a density estimator")
-        refuse_disguised(X)
-        rows = check_array(X, dtype=float)
-        if (width := rows.shape[1]) > 2:
+        if features is not None:
+            estimator, X = marginal(estimator, X, features)
+        table, coded_scores = log_density(estimator, X)
+        if (width := len(table.names)) > 2:
             raise ValueError(
                 f"A density can be drawn in one or two columns, but X has {width}. "
-                "Fit a model to the columns that you want to see."
+                "Choose them with `features`, or fit a model to those that you want to see."
             )
+        order = np.argsort(~table.is_number, kind="stable")  # numbers run along the axis
+        rows, codes, categories = _drawn_levels(table, order)
+        n_numbers = width - len(categories)
+        logs = np.broadcast_to(log_scale, width)[order] & table.is_number[order]
         if grid_resolution is None:
-            grid_resolution = CURVE_POINTS if width == 1 else CONTOUR_POINTS
+            grid_resolution = CONTOUR_POINTS if n_numbers == 2 else CURVE_POINTS
         check_count("grid_resolution", grid_resolution, least=2)
         given = check_weights(sample_weight, len(rows))
         weights = np.ones(len(rows)) if given is None else given / given.max()
         rows, weights = rows[weights > 0], weights[weights > 0]
-        box = views(rows, limits, None if given is None else weights, cells=True)
-        scores, levels = log_density(estimator, X)[1], None
-        if width == 1:
-            # Points at the data find the spikes that an even grid would step over.
-            at_data, shares = _weighted_sample(rows, weights, grid_resolution)
-            if limits is None:
-                box = _with_spill(box, scores, at_data, shares)
-            even = np.linspace(box[0, 0], box[0, 1], grid_resolution)
-            grid = np.union1d(even, at_data[within(at_data, box)])
-            density = np.exp(scores(grid[:, None]))
-        else:
-            some, shares = _weighted_sample(rows, weights)
-            levels, grid = _levels(scores(some), shares), mesh(box, grid_resolution)
+        atoms, smooth_scores = values.split_atoms(estimator, coded_scores)
+
+        def data_scores(points: Array) -> Array:
+            for j, known in codes.items():
+                points[:, j] = known[points[:, j].astype(np.intp)]
+            return smooth_scores(points[:, order])
+
+        scores, points = values.per_decade(data_scores, logs), values.to_axes(rows, logs)
+        if not (drawn := np.isfinite(points).all(axis=1)).any():
+            raise ValueError("No row can be drawn: each has a gap, or no logarithm (NaN).")
+        points, shares, levels = points[drawn], weights[drawn], None
+        if n_numbers:
+            box = values.box(points[:, :n_numbers], shares, limits, logs[:n_numbers])
+        if n_numbers == 2:
+            levels, grid = values.contour_levels(scores, points, shares), mesh(box, grid_resolution)
             density = np.exp(scores(grid.reshape(-1, 2))).reshape(grid.shape[:2])
+        else:
+            grid = np.arange(len(categories.get(0, ())), dtype=float)
+            if n_numbers:
+                widen = limits is None
+                grid = values.curve_grid(scores, points, shares, box, grid_resolution, widen=widen)
+            density = values.curves(scores, grid, len(categories.get(1, ())))
         names = input_names(estimator, X, width)
         return cls(
-            grid=grid,
+            grid=values.from_axes(grid, logs if n_numbers == 2 else logs[0]),
             density=density,
             rows=rows,
             weights=weights,
-            feature_names=names,
+            feature_names=[names[j] for j in order],
             levels=levels,
+            atoms=atoms,
+            categories=categories,
+            log_scale=tuple(logs.tolist()),
         ).plot(**options)
 
     def plot(
@@ -163,7 +198,7 @@ class DensityDisplay:
         ax : matplotlib Axes, optional
             Where to draw. By default, in a new figure.
         name : str, optional
-            The curve's name in the legend, or the title above contours.
+            The curve's name in the legend, or the title above several curves or contours.
         data : bool, default=True
             Whether to draw the rows. Pass False to add a second curve to the same axes.
         **style
@@ -174,28 +209,80 @@ class DensityDisplay:
         -------
         self
         """
-        self.ax_ = axes(ax)
-        self.figure_ = self.ax_.figure
-        draw = self._curve if self.grid.ndim == 1 else self._contours
-        draw(self.ax_, name, data, style)
-        return self
-
-    def _curve(self, ax: Axes, name: str | None, data: bool, style: dict[str, Any]) -> None:
-        ends = self.grid[[0, -1]]
-        edges, heights, body = histogram(self.rows[:, 0], self.weights, ends)
-        peak = max(self.density.max(), heights.max() if data else 0)
-        top = 1.05 * min(peak, HEADROOM * body or peak) or 1
-        top = frame(ax, [ends, (0, top)], [self.feature_names[0], "density"])[1, 1]
-        bars: dict[str, Any] = {"fill": True, "color": "0.5", "alpha": 0.3}
-        self.histogram_ = ax.stairs(heights, edges, **bars) if data else None
-        (self.line_,) = ax.plot(self.grid, self.density)
-        self.line_.set(**style)
-        if name is not None:
+        self.ax_ = ax = axes(ax)
+        self.figure_ = ax.figure
+        for is_log, set_scale in zip(self.log_scale, (ax.set_xscale, ax.set_yscale), strict=False):
+            if is_log:
+                set_scale("log")
+        (self._curves if self.grid.ndim == 1 else self._contours)(ax, data, style)
+        if name is not None and self.rows.shape[1] == 1:
             self.line_.set_label(legend_label(name))
             legend(ax)
-        note(ax, hidden_rows(self.rows, ends[None]), "peaks cut off" if peak > top else "")
+        elif name is not None:
+            ax.set_title(plain(str(name)))
+        return self
 
-    def _contours(self, ax: Axes, name: str | None, data: bool, style: dict[str, Any]) -> None:
+    def _curves(self, ax: Axes, data: bool, style: dict[str, Any]) -> None:
+        ticks, groups = self.categories.get(0), self.categories.get(1, [])
+        ends = self.grid[[0, -1]] + np.array([-0.5, 0.5] if ticks else 0)
+        bars = [self._bars(ends, group) for group in range(len(groups) or 1)]
+        body = max(tallest for _, _, tallest in bars)
+        peak = max(self.density.max(), *(heights.max() * data for _, heights, _ in bars))
+        top = 1.05 * min(peak, HEADROOM * body or peak) or 1
+        label = "probability" if ticks else "density" + " per decade" * self.log_scale[0]
+        top = frame(ax, [ends, (0, top)], [self.feature_names[0], label])[1, 1]
+        for group, curve in enumerate(np.atleast_2d(self.density)):
+            (self.line_,) = ax.plot(self.grid, curve, "o" if ticks else "-")
+            self.line_.set(**style)
+            look: dict[str, Any] = {"color": self.line_.get_color() if groups else "0.5"}
+            edges, heights, _ = bars[group]
+            self.histogram_ = (
+                ax.stairs(heights, edges, fill=True, alpha=0.3, **look) if data else None
+            )
+            if groups:
+                self.line_.set_label(legend_label(groups[group]))
+        if groups:
+            legend(ax, title=plain(self.feature_names[1]))
+        if ticks:
+            level_ticks(ax.xaxis, ticks)
+        self.stems_ = self._stems(ax, ends) if self.atoms else None
+        box = np.array([ends, (0, len(groups))])[: self.rows.shape[1]]
+        note(ax, hidden_rows(self.rows, box), "peaks cut off" if peak > top else "")
+
+    def _bars(self, ends: Array, group: int) -> tuple[Array, Array, float]:
+        """Return the histogram of one curve's rows, less what the atoms account for."""
+        complete = ~np.isnan(self.rows).any(axis=1)
+        rows, shares = self.rows[complete], self.weights[complete] / self.weights[complete].sum()
+        for value, mass in self.atoms.items():
+            at_atom = rows[:, 0] == value
+            shares[at_atom] *= 1 - mass / max(shares[at_atom].sum(), mass)
+        own = (rows[:, 1:] == group).all(axis=1) & (shares > 0)
+        if 0 in self.categories:
+            edges = np.arange(ends[0], ends[1] + 1)
+            heights = np.histogram(rows[own, 0], edges, weights=shares[own])[0]
+            return edges, heights, 1.0
+        is_log = np.array(self.log_scale[0])
+        x, limits = values.to_axes(rows[own, 0], is_log), values.to_axes(ends, is_log)
+        edges, heights, tallest = histogram(x, shares[own], limits)
+        return values.from_axes(edges, is_log), heights, tallest
+
+    def _stems(self, ax: Axes, ends: Array) -> Any:
+        """Draw atoms as stems. A probability is no density, so they have a scale of their own."""
+        places, masses = np.array(list(self.atoms.items())).T
+        seen = (ends[0] <= places) & (places <= ends[1])
+        places, masses = places[seen], masses[seen]
+        heights = 0.9 * masses / masses.max(initial=TALL_ATOM)
+        look: dict[str, Any] = {
+            "color": self.line_.get_color(),
+            "transform": ax.get_xaxis_transform(),
+        }
+        ax.plot(places, heights, "o", markersize=4, scaley=False, **look)
+        for j in np.argsort(-masses)[:LABELLED_ATOMS]:
+            share = plain(f"{100 * masses[j]:.2g}%" if masses[j] < 0.1 else f"{masses[j]:.0%}")
+            ax.text(places[j], heights[j] + 0.02, share, ha="center", size="small", **look)
+        return ax.vlines(places, 0, heights, **look)
+
+    def _contours(self, ax: Axes, data: bool, style: dict[str, Any]) -> None:
         limits, levels = frame(ax, mesh_limits(self.grid), self.feature_names), self.levels or {}
         strengths = STRENGTHS[-len(levels) :]
         colours = shades(ax, style.pop("color", "C0"), strengths)
@@ -207,42 +294,27 @@ class DensityDisplay:
         )
         self.contours_.set(**style)
         bar = colour_bar(ax, self.contours_, "share of the rows inside the contour")
-        bar.set_ticks(list(levels), labels=[f"{100 * share:.0f}%" for share in levels.values()])
+        bar.set_ticks(list(levels), labels=[plain(f"{share:.0%}") for share in levels.values()])
         bar.minorticks_off()
-        some, shares = _weighted_sample(self.rows, self.weights)
+        some, shares = weighted_sample(self.rows, self.weights)
         sizes = np.minimum(shares / shares.mean(), MAX_DOT_SIZE)
         self.scatter_ = dots(ax, some, sizes) if data else None
         note(ax, hidden_rows(self.rows, limits))
-        if name is not None:
-            ax.set_title(wrapped(str(name)), **PLAIN)
 
 
-def _with_spill(box: Array, scores: Callable[[Array], Array], rows: Array, weights: Array) -> Array:
-    """Widen one column's view to where its curve has faded, as few rows or a wide kernel need."""
-    floor = np.quantile(scores(rows), 0.5, weights=weights, method="inverted_cdf") + np.log(FADED)
-    ends = box.T + np.ptp(box) * np.outer([-1, 1], SPILLS)
-    faded = scores(ends.reshape(-1, 1)).reshape(ends.shape) <= floor
-    return ends[[0, 1], faded.argmax(axis=1)][None]
-
-
-def _weighted_sample(rows: Array, weights: Array, most: int = MAX_DOTS) -> tuple[Array, Array]:
-    """Return at most so many rows, and the weights with which they stand for all."""
-    if len(rows) <= most:
-        return rows, weights
-    picks = np.random.default_rng(0).choice(len(rows), most, p=weights / weights.sum())
-    return rows[picks], np.ones(most)
-
-
-def _levels(scores: Array, weights: Array) -> dict[float, float]:
-    """Return rising contour heights, each with the share of the rows that reach it."""
-    least, most = np.log([np.finfo(float).tiny, np.finfo(float).max])
-    if not least < scores.max() < most:
-        raise ValueError(
-            f"The greatest density at these rows is exp({scores.max():.0f}), which a float cannot "
-            "hold. Pass rows like those of the fit, or change the units of both."
-        )
-    logs = np.quantile(scores, 1 - SHARES, weights=weights, method="inverted_cdf")
-    return {
-        float(np.exp(log)): float(np.average(scores >= log, weights=weights))
-        for log in np.maximum(logs, least)
-    }
+def _drawn_levels(
+    table: Template, order: Array
+) -> tuple[Array, dict[int, Array], dict[int, list[str]]]:
+    """Return rows with the commonest levels numbered, and those levels' codes and names."""
+    rows, codes, names = table.values[:, order], {}, {}
+    for j, column in enumerate(order.tolist()):
+        if (levels := table.levels.get(column)) is None:
+            continue
+        kept = table.commonest(column, MAX_LEVELS[j])
+        codes[j], names[j] = np.array(kept), [str(levels[code]) for code in kept]
+        # A rarer level is out of view, and any other code is a gap.
+        places = np.full(len(table.values), np.nan)
+        places[list(levels)] = np.inf
+        places[kept] = np.arange(len(kept))
+        rows[:, j] = places[rows[:, j].astype(np.intp)]
+    return rows, codes, names

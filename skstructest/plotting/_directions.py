@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skstructest._table.template import Template
 from skstructest._typing import Array
 from skstructest._validation import check_count
 from skstructest.plotting._canvas import Axes, axes, colour_bar, dots, frame, hidden_rows, note
-from skstructest.plotting._inputs import dense, final_model, final_names, final_rows
+from skstructest.plotting._inputs import final_model, final_names, final_rows, in_units_of_y
 from skstructest.plotting._view import mesh, mesh_limits, near_rows, some_rows, views
 
 # Predictions are made on a grid this many times as fine as the strokes'. Odd, to centre them.
@@ -92,20 +93,19 @@ class DirectionDisplay:
         """
         model = final_model(estimator, "select", "SingleIndexLepskiRegressor('pointwise')")
         check_count("grid_resolution", grid_resolution, least=2)
-        table, names = final_rows(estimator, X), final_names(estimator, X)
-        rows = dense(table)
+        table = Template(final_rows(estimator, X), model.schema_.categories)
+        rows, names = table.values, final_names(estimator, X)
         if rows.shape[1] != len(names):
             raise ValueError(f"X has {rows.shape[1]} columns, but the model has {len(names)}.")
         pair = _positions(features, names)
         grid = mesh(views(rows[:, pair], limits), FINENESS * grid_resolution)
-        queries = np.tile(np.median(rows, axis=0), (grid[..., 0].size, 1))
+        middle = np.where(table.is_number, np.nanmedian(rows, axis=0), table.typical)
+        queries = np.tile(middle, (grid[..., 0].size, 1))
         queries[:, pair] = grid.reshape(-1, 2)
-        if hasattr(table, "columns"):
-            queries = type(table)(dict(zip(table.columns, queries.T, strict=True)))
-        chosen = model.select(queries)
+        chosen = model.select(table.build(queries))
         return cls(
             grid=grid,
-            prediction=chosen.prediction.reshape(grid.shape[:2]),
+            prediction=in_units_of_y(estimator, chosen.prediction).reshape(grid.shape[:2]),
             direction=chosen.direction[:, pair].reshape(grid.shape),
             rows=rows[:, pair],
             feature_names=[names[column] for column in pair],

@@ -2,14 +2,14 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from skstructest._pipelines import flattened
+from skstructest._pipelines import flattened, target_transformers, transformed
+from skstructest._table.read import open_table, read_queries, read_target
+from skstructest._table.template import Template
 from skstructest._typing import Array
-from skstructest._validation import refuse_disguised
 from skstructest.plotting._view import some_rows
 
 # An axis has room for this many characters of an index's formula.
@@ -38,16 +38,29 @@ def final_model(estimator: Any, attribute: str, needed: str) -> Any:
     return model
 
 
+def marginal(estimator: Any, X: Any, features: Any) -> tuple[Any, Any]:
+    """Return the fitted density of some of the columns, and those columns of X."""
+    *transformers, model = steps(estimator)
+    if transformers or not hasattr(model, "marginal"):
+        raise TypeError(
+            "features needs a BlockSteinDensity of several columns, with no transformer before "
+            "it. Otherwise, fit a model to the columns that you want to see."
+        )
+    listed = [features] if np.ndim(features) == 0 else features
+    positions = [model.schema_.position(feature, "features") for feature in listed]
+    read_queries(model, X)  # so that the positions mean the same in X
+    return model.marginal(positions), nw.to_native(open_table(X)[:, positions], pass_through=True)
+
+
 def final_rows(estimator: Any, X: Any) -> Any:
     """Return X as it reaches the last step."""
-    for transformer in steps(estimator)[:-1]:
-        X = transformer.transform(X)
-    return X
+    return transformed(steps(estimator)[:-1], X)
 
 
 def input_names(estimator: Any, X: Any, n_features: int) -> list[str]:
     """Name the columns that an estimator takes, as it or X does, or else by number."""
-    names = list(getattr(estimator, "feature_names_in_", getattr(X, "columns", range(n_features))))
+    given = getattr(None if X is None else open_table(X, accept_sparse=True), "columns", None)
+    names = list(getattr(estimator, "feature_names_in_", given or range(n_features)))
     numbered = names == list(range(n_features))
     return [f"x{name}" if numbered else str(name) for name in names]
 
@@ -69,40 +82,58 @@ def final_names(estimator: Any, X: Any = None) -> list[str]:
     return [str(name) for name in names]
 
 
-def response(y: Any, rows: Any) -> tuple[Array, str]:
+def response(y: Any, n_rows: int) -> tuple[Array, str]:
     """Return y as numbers, and its name."""
-    if y is None:
-        raise ValueError("This display needs y, the response of each row of X; got None.")
-    refuse_disguised(y, "y")
-    values = column_or_1d(check_array(y, ensure_2d=False, dtype=float, input_name="y"))
-    check_consistent_length(rows, values)
-    name = y.columns[0] if np.ndim(y) == 2 and hasattr(y, "columns") else getattr(y, "name", None)
-    return values, "y" if name is None else str(name)
+    if np.ndim(y) == 2 and hasattr(y, "columns"):
+        y = open_table(y)[:, 0].to_native()
+    name = getattr(y, "name", None)
+    return read_target(y, n_rows), "y" if name in (None, "") else str(name)
 
 
-def dense(X: Any) -> Array:
-    """Return any table of numbers as an array."""
-    refuse_disguised(X)
-    rows = check_array(X, accept_sparse="csr", dtype=float)
-    return rows.toarray() if sparse.issparse(rows) else rows
+def in_units_of_y(estimator: Any, values: Array) -> Array:
+    """Undo what any `TransformedTargetRegressor` did to y."""
+    for transformer in reversed(target_transformers(estimator)):
+        values = np.reshape(transformer.inverse_transform(values.reshape(-1, 1)), values.shape)
+    return values
 
 
-def index_formulas(directions: Array, X: Any, names: list[str]) -> list[str]:
-    """Write each direction as a sum of features, from the one that moves the index most."""
-    rows = check_array(X, accept_sparse="csr", dtype=float)
-    sample = dense(rows[some_rows(rows.shape[0], SPREAD_ROWS)])
-    spreads = np.ptp(np.quantile(sample, [0.02, 0.98], axis=0, method="nearest"), axis=0)
-    formulas = []
-    for direction in directions:
-        moves = np.abs(direction) * spreads
-        first, *others = np.argsort(-moves, kind="stable")
-        formula = f"{direction[first]:.2g} {names[first]}"
-        for column in others:
-            sign = "-" if direction[column] < 0 else "+"
-            term = f" {sign} {abs(direction[column]):.2g} {names[column]}"
-            if len(formula + term) > FORMULA_LENGTH or moves[column] < NEGLIGIBLE * moves[first]:
-                formula += " + …"
-                break
-            formula += term
-        formulas.append(formula)
-    return formulas
+def class_position(model: Any, target: Any) -> int:
+    """Return the place of the class to draw, which is the last unless one is named."""
+    classes = np.asarray(getattr(model, "classes_", ())).tolist()
+    if target is not None and target not in classes:
+        raise ValueError(f"target must be one of the model's classes, {classes}; got {target!r}.")
+    return len(classes) - 1 if target is None else classes.index(target)
+
+
+def index_formulas(model: Any, directions: Array, X: Any, names: list[str]) -> list[str]:
+    """Write each direction as a sum of columns, from the one that moves the index most."""
+    table = open_table(X, accept_sparse=True)
+    some = nw.to_native(table[some_rows(table.shape[0], SPREAD_ROWS)], pass_through=True)
+    sample = Template(some, model.schema_.categories)
+    places = {name: place for place, name in enumerate(model.index_names_)}
+    # A category has no one coefficient, so only its name is written.
+    slopes = np.c_[directions, np.zeros(len(directions))]
+    slopes = slopes[:, [places.get(name, -1) for name in model.schema_.names]]
+    filled = np.where(np.isnan(sample.values), sample.typical, sample.values)
+    moves = np.abs(slopes) * _spread(filled)
+    for j in model.schema_.categories:
+        rows = np.where(np.arange(len(names)) == j, filled, sample.typical)
+        moves[:, j] = _spread(np.asarray(model.transform(sample.build(rows))))
+    return [_formula(*own, names, sample.is_number) for own in zip(slopes, moves, strict=True)]
+
+
+def _spread(rows: Array) -> Array:
+    return np.ptp(np.quantile(rows, [0.02, 0.98], axis=0, method="nearest"), axis=0)
+
+
+def _formula(slopes: Array, moves: Array, names: list[str], is_number: Array) -> str:
+    formula = ""
+    for j in np.argsort(-moves, kind="stable"):
+        term = f"{abs(slopes[j]):.2g} {names[j]}" if is_number[j] else f"[{names[j]}]"
+        term = (" - " if slopes[j] < 0 else " + ") + term
+        if formula and (
+            len(formula + term) > FORMULA_LENGTH or moves[j] < NEGLIGIBLE * moves.max()
+        ):
+            return formula + " + …"
+        formula += term if formula else "-" * int(slopes[j] < 0) + term[3:]
+    return formula

@@ -1,11 +1,13 @@
-"""The link of a single-index model, with its data, interval and local bandwidth."""
+"""The link of an index model, with its data, interval and local bandwidth."""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
 
+from skstructest._table.read import read_labels
 from skstructest._typing import Array
 from skstructest.plotting._canvas import (
     STRIP_COLOUR,
@@ -14,14 +16,17 @@ from skstructest.plotting._canvas import (
     dots,
     frame,
     hidden_rows,
+    ink,
     legend,
     note,
     strip,
 )
 from skstructest.plotting._inputs import (
+    class_position,
     final_model,
     final_names,
     final_rows,
+    in_units_of_y,
     index_formulas,
     response,
 )
@@ -32,7 +37,8 @@ POINTS = 400
 LEGEND_ROOM = 0.1
 # The band can flare where rows are scarce, so this share of each of its edges may leave the view.
 FLARE = 0.05
-TARGETS = {"response": "a new response", "mean": "the mean"}
+INTERVALS = {"response": "prediction", "mean": "confidence"}
+NEEDED = "a single-index model with the global method, or an additive one"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -48,16 +54,20 @@ class LinkDisplay:
     interval : ndarray of shape (n_points, 2)
         The lower and upper limits at each.
     index, y : ndarray of shape (n_samples,)
-        The data.
+        The data. For a classifier, y is 1 in the class drawn and 0 elsewhere. It may be None.
     interval_name, index_name, response_name : str
         Labels for the band and the axes.
+    binned : bool, default=False
+        Whether to add the mean of y in bins of the index, as classes need.
 
     Attributes
     ----------
     ax_, figure_ : matplotlib Axes and Figure
         Where it was drawn.
     line_, band_, scatter_ : matplotlib artists
-        The link, the interval and the data.
+        The link, the interval, and the data or None.
+    means_ : matplotlib artist or None
+        The means of the bins.
     bandwidth_ax_, bandwidth_line_ : matplotlib Axes and artist, or None
         The strip beneath the link, and the bandwidth's logarithm to base 10 in it.
     """
@@ -67,18 +77,20 @@ class LinkDisplay:
     bandwidth: Array
     interval: Array
     index: Array
-    y: Array
+    y: Array | None
     interval_name: str
     index_name: str
     response_name: str
+    binned: bool = False
 
     @classmethod
     def from_estimator(
         cls,
         estimator: Any,
-        X: ArrayLike,
-        y: ArrayLike,
+        X: Any,
+        y: ArrayLike | None = None,
         *,
+        target: Any = None,
         coverage: float = 0.95,
         kind: str = "response",
         limits: ArrayLike | None = None,
@@ -88,16 +100,19 @@ class LinkDisplay:
 
         Parameters
         ----------
-        estimator : fitted SingleIndexLepskiRegressor, or a pipeline or search of it
-            With the global method. In a pipeline, the index combines the transformed columns.
-        X : array-like or sparse matrix of shape (n_samples, n_features)
+        estimator : fitted single-index or additive model, or a pipeline or search of it
+            In a pipeline, the index combines the transformed columns. Inside a
+            `TransformedTargetRegressor`, the link is drawn in the units of y.
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
             The rows to show, used in the fit or not.
-        y : array-like of shape (n_samples,)
-            Their responses.
+        y : array-like of shape (n_samples,), optional
+            Their responses or classes.
+        target : class label, optional
+            For a classifier, the class whose probability is drawn. The default is the last.
         coverage : float, default=0.95
-            The chance that the interval holds its target at each index value.
+            The chance that the interval is right at each index value.
         kind : {"response", "mean"}, default="response"
-            The target: a new response, or the mean response.
+            What a regressor's interval holds: a new response, or the mean response.
         limits : (low, high), optional
             The range of the index. The default leaves out values far from the rest, and says so.
         **options
@@ -107,24 +122,52 @@ class LinkDisplay:
         -------
         LinkDisplay
         """
-        model = final_model(estimator, "link_interval", "SingleIndexLepskiRegressor('global')")
-        rows = final_rows(estimator, X)
-        index = np.asarray(model.transform(rows))
-        values, response_name = response(y, index)
-        low, high = views(index, limits)[0]
+        return cls._measure(estimator, X, y, target, coverage, kind, limits).plot(**options)
+
+    @classmethod
+    def _measure(
+        cls, estimator: Any, X: Any, y: Any, target: Any, coverage: float, kind: str, limits: Any
+    ) -> Self:
+        model = final_model(estimator, "link_interval", NEEDED)
+        rows, place = final_rows(estimator, X), class_position(model, target)
+        indices = np.asarray(model.transform(rows))
+        n_rows, n_indices = len(indices), indices.size // len(indices)
+        own = place if n_indices > 1 else 0
+        sign, index_name = _axis(model, rows, final_names(estimator, X), own)
+        index = sign * indices.reshape(n_rows, -1)[:, own]
+        low, high = views(index[:, None], limits)[0]
         grid = np.linspace(low, high, POINTS)
-        (formula,) = index_formulas(model.index_[None], rows, final_names(estimator, X))
+
+        def along_grid(method: Any, *arguments: Any, **keywords: Any) -> Array:
+            result = method(np.tile(sign * grid[:, None], n_indices), *arguments, **keywords)
+            return result[:, own] if n_indices > 1 else result
+
+        link, values, name = along_grid(model.link), None, "y"
+        if is_classifier(model):
+            interval, kind = along_grid(model.link_interval, coverage), "mean"
+            name = f"probability of {model.classes_[place]}" + " against the rest" * (n_indices > 1)
+            if place == 0 and n_indices == 1:
+                link, interval = 1 - link, 1 - interval
+            if y is not None:
+                classes, places = read_labels(y, n_rows)
+                values = (classes[places] == model.classes_[place]).astype(float)
+        else:
+            interval = along_grid(model.link_interval, coverage, kind=kind)
+            link, interval = in_units_of_y(estimator, link), in_units_of_y(estimator, interval)
+            if y is not None:
+                values, name = response(y, n_rows)
         return cls(
             grid=grid,
-            link=model.link(grid),
-            bandwidth=model.link_bandwidth(grid),
-            interval=model.link_interval(grid, coverage, kind=kind),
-            index=index[:, 0],
+            link=link,
+            bandwidth=along_grid(model.link_bandwidth),
+            interval=np.sort(interval, axis=1),
+            index=index,
             y=values,
-            interval_name=f"{100 * coverage:g}% interval for {TARGETS[kind]}",
-            index_name=f"index: {formula}",
-            response_name=response_name,
-        ).plot(**options)
+            interval_name=f"{100 * coverage:g}% {INTERVALS[kind]} interval",
+            index_name=index_name,
+            response_name=name,
+            binned=is_classifier(model),
+        )
 
     def plot(self, ax: Axes | None = None, *, bandwidth: bool = True, **style: Any) -> Self:
         """Draw the stored values.
@@ -144,9 +187,16 @@ class LinkDisplay:
         """
         self.ax_ = ax = axes(ax)
         self.figure_ = ax.figure
-        rows = np.c_[self.index, self.y]
         limits = frame(ax, self._limits(), [self.index_name, self.response_name])
-        self.scatter_ = dots(ax, rows[some_rows(len(rows))])
+        self.scatter_ = self.means_ = None
+        if self.y is not None:
+            rows = np.c_[self.index, self.y]
+            self.scatter_ = dots(ax, rows[some_rows(len(rows))])
+            note(ax, hidden_rows(rows, limits))
+            if self.binned:
+                bins = np.array_split(rows[self.index.argsort()], round(len(rows) ** (1 / 3)))
+                means = np.array([part.mean(axis=0) for part in bins])
+                (self.means_,) = ax.plot(*means.T, "o", color=ink(), fillstyle="none", zorder=3)
         (self.line_,) = ax.plot(self.grid, self.link, linewidth=2)
         self.line_.set(**style)
         self.band_ = ax.fill_between(
@@ -158,7 +208,6 @@ class LinkDisplay:
             zorder=0,
             label=self.interval_name,
         )
-        note(ax, hidden_rows(rows, limits))
         legend(ax, loc="upper left", ncols=2, frameon=False)
         self.bandwidth_ax_: Axes | None = None
         self.bandwidth_line_: Any = None
@@ -168,7 +217,7 @@ class LinkDisplay:
 
     def _limits(self) -> Array:
         ends = self.grid[[0, -1]]
-        seen = self.y[within(self.index[:, None], ends[None])]
+        seen = self.link if self.y is None else self.y[within(self.index[:, None], ends[None])]
         band = np.quantile(self.interval[:, 0], FLARE), np.quantile(self.interval[:, 1], 1 - FLARE)
         heights = np.r_[view(seen if len(seen) else self.link), self.link, band]
         return np.array([ends, [heights.min(), heights.max() + LEGEND_ROOM * np.ptp(heights)]])
@@ -181,3 +230,13 @@ class LinkDisplay:
         ticks = {np.log10(mark): f"{mark:g}" for mark in marks}
         self.bandwidth_ax_ = strip(ax, middle + 1.5 * np.array([-half, half]), ticks, "bandwidth")
         (self.bandwidth_line_,) = self.bandwidth_ax_.plot(self.grid, heights, color=STRIP_COLOUR)
+
+
+def _axis(model: Any, rows: Any, names: list[str], own: int) -> tuple[float, str]:
+    """Return the sign with which an index is drawn, and its name. A lone column is itself."""
+    if not hasattr(model, "index_"):
+        return 1.0, "index: the sum of the terms"
+    directions = np.atleast_2d(model.index_)
+    if list(model.index_names_) == list(model.schema_.names) and len(names) == 1:
+        return float(np.sign(directions[own, 0])) or 1.0, names[0]
+    return 1.0, f"index: {index_formulas(model, directions, rows, names)[own]}"

@@ -22,6 +22,7 @@ from skstructest.plotting._inputs import (
     final_model,
     final_names,
     final_rows,
+    in_units_of_y,
     index_formulas,
     response,
 )
@@ -75,7 +76,7 @@ class SurfaceDisplay:
     def from_estimator(
         cls,
         estimator: Any,
-        X: ArrayLike,
+        X: Any,
         y: ArrayLike | None = None,
         *,
         limits: ArrayLike | None = None,
@@ -88,7 +89,7 @@ class SurfaceDisplay:
         ----------
         estimator : fitted MultiIndexLepskiRegressor, or a pipeline or search of it
             With two indices. In a pipeline, they combine the transformed columns.
-        X : array-like or sparse matrix of shape (n_samples, n_features)
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
             The rows to show, used in the fit or not.
         y : array-like of shape (n_samples,), optional
             Their responses. Without them the dots are grey.
@@ -112,12 +113,12 @@ class SurfaceDisplay:
         check_count("grid_resolution", grid_resolution, least=2)
         rows = final_rows(estimator, X)
         index = np.asarray(model.transform(rows))
-        values, response_name = (None, "prediction") if y is None else response(y, index)
+        values, response_name = (None, "prediction") if y is None else response(y, len(index))
         grid = mesh(views(index, limits), grid_resolution)
-        first, second = index_formulas(model.indices_, rows, final_names(estimator, X))
+        first, second = index_formulas(model, model.indices_, rows, final_names(estimator, X))
         return cls(
             grid=grid,
-            link=model.link(grid.reshape(-1, 2)).reshape(grid.shape[:2]),
+            link=in_units_of_y(estimator, model.link(grid.reshape(-1, 2))).reshape(grid.shape[:2]),
             index=index,
             y=values,
             index_names=[f"index 1: {first}", f"index 2: {second}"],

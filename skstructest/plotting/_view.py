@@ -74,6 +74,14 @@ def some_rows(n_rows: int, most: int = MAX_DOTS) -> Array:
     return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
 
 
+def weighted_sample(rows: Array, weights: Array, most: int = MAX_DOTS) -> tuple[Array, Array]:
+    """Return at most so many rows, and the weights with which they stand for all."""
+    if len(rows) <= most:
+        return rows, weights
+    picks = np.random.default_rng(0).choice(len(rows), most, p=weights / weights.sum())
+    return rows[picks], np.ones(most)
+
+
 def mesh(limits: Array, resolution: int) -> Array:
     """Return an even grid over two pairs of limits, of shape (resolution, resolution, 2)."""
     return np.stack(np.meshgrid(*np.linspace(limits[:, 0], limits[:, 1], resolution).T), axis=-1)

@@ -145,7 +145,7 @@ def test_the_coefficients_of_two_models_keep_their_names(shared):
         for model, ax in zip(models, (left, right), strict=True)
     ]
     figure.draw_without_rendering()
-    labels = [label.get_text() for label in left.get_yticklabels()]
+    labels = [label.get_text().replace(r"\$", "$") for label in left.get_yticklabels()]
     for model, own in zip(models, shown, strict=True):
         assert {labels[int(row)]: value for value, row in own.points_.get_xydata()} == model
 
@@ -187,7 +187,7 @@ def test_refusals_name_the_cause(link):
         (DensityDisplay, (search, X), {}, ValueError, "refit=True"),
         (DensityDisplay, (mixture, X + 1e3), {}, ValueError, "float cannot hold"),
         (DensityDisplay, (mixture, X), {"ax": Figure().subplots(2)}, TypeError, "one matplotlib"),
-        (LinkDisplay, (model, X, None), {}, ValueError, "needs y"),
+        (LinkDisplay, (model, X), {"target": "a"}, ValueError, "target must be"),
         (LinkDisplay, (model, X, dates), {}, TypeError, "dates"),
         (RiskDisplay, ([mixture], "claw"), {}, TypeError, "dict"),
     ]

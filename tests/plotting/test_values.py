@@ -1,6 +1,7 @@
 """What the displays draw, against values computed another way."""
 
 import io
+import re
 import subprocess
 import sys
 
@@ -52,7 +53,13 @@ def normal(n_rows, n_columns=1):
 
 def rendered_text(display):
     display.figure_.savefig(io.BytesIO(), format="png", dpi=30)
-    return "\n".join(text.get_text() for text in display.figure_.findobj(Text))
+    return "\n".join(shown_as(text.get_text()) for text in display.figure_.findobj(Text))
+
+
+def shown_as(text):
+    """What matplotlib draws of text in which every dollar sign is escaped."""
+    assert not re.search(r"(?<!\\)\$", text) or "mathdefault" in text
+    return text.replace(r"\$", "$")
 
 
 def remark(display):
@@ -115,8 +122,8 @@ def test_bars_are_shares_of_all_the_weight(ax):
 
 @pytest.mark.parametrize("step", [0.1, 1, 7])
 def test_rounded_data_draw_no_comb(step):
-    values = step * np.arange(600).repeat(3)
-    _, heights, _ = histogram(values, np.ones(1800), view(values))
+    values = step * np.arange(600.0).repeat(3)
+    _, heights, _ = histogram(values, np.full(1800, 1 / 1800), view(values))
     assert_allclose(heights[:-1], 1 / (600 * step))
 
 
@@ -134,19 +141,22 @@ def test_a_small_second_mode_stays_in_view():
     assert low < values.min() < values.max() < high
 
 
-def test_a_heap_does_not_flatten_the_rest(ax):
+@pytest.mark.parametrize(
+    ("model", "said"), [(BlockSteinDensity(), "90%"), (GaussianMixture(2), "peaks cut off")]
+)
+def test_a_heap_does_not_flatten_the_rest(ax, model, said):
     X = np.r_[np.zeros(9000), rng().uniform(1, 2, 1000)][:, None]
-    shown = DensityDisplay.from_estimator(BlockSteinDensity().fit(X), X, ax=ax)
+    shown = DensityDisplay.from_estimator(model.fit(X), X, ax=ax)
     assert 0.1 < ax.get_ylim()[1] < 0.4
     assert ax.get_xlim()[1] > 2
-    assert remark(shown) == "peaks cut off"
+    assert remark(shown) == said
 
 
 @given(st.lists(st.integers(-(10**6), 10**6), min_size=1), st.sampled_from([1e-9, 1, 1e9]))
 def test_any_column_gets_a_view_that_holds_its_bars(integers, unit):
     values = unit * np.array(integers, dtype=float)
     low, high = limits = view(values)
-    edges, heights, _ = histogram(values, np.ones(len(values)), limits)
+    edges, heights, _ = histogram(values, np.full(len(values), 1 / len(values)), limits)
     assert low < high
     assert len(heights) < 200
     assert_allclose(heights @ np.diff(edges), np.mean((values >= low) & (values <= high)))
@@ -201,7 +211,7 @@ def test_the_link_its_rows_and_its_band(ax, single):
     dots = np.asarray(shown.scatter_.get_offsets())
     assert_allclose(dots, np.c_[X @ model.index_, y])
     assert shown.band_.get_paths()[0].contains_points(dots).mean() == pytest.approx(0.8, abs=0.06)
-    assert ax.get_xlabel() == f"index: 0.8 {NAMES[2]} + 0.6 {NAMES[0]} + …"
+    assert shown_as(ax.get_xlabel()) == f"index: 0.8 {NAMES[2]} + 0.6 {NAMES[0]} + …"
 
 
 def test_the_bandwidth_is_true_to_its_ticks_and_clear_of_the_rows(ax, single):
@@ -225,7 +235,7 @@ def test_wild_rows_leave_the_link_readable(ax, single):
     shown = LinkDisplay.from_estimator(model, X, y, ax=ax)
     assert np.abs([ax.get_xlim(), ax.get_ylim()]).max() < 5
     assert remark(shown) == "2 of 500 rows out of view"
-    assert ax.get_xlabel().startswith(f"index: 0.8 {NAMES[2]}")
+    assert shown_as(ax.get_xlabel()).startswith(f"index: 0.8 {NAMES[2]}")
 
 
 def test_sparse_rows_draw_as_dense_ones(ax, single):
@@ -239,7 +249,7 @@ def test_sparse_rows_draw_as_dense_ones(ax, single):
 def test_coefficients_are_sorted_with_normal_intervals(ax, single):
     table = pd.DataFrame(single[0].summary()).iloc[[2, 0]]
     shown = CoefficientDisplay.from_estimator(single[0], ax=ax, coverage=0.9, max_features=2)
-    assert [text.get_text() for text in ax.get_yticklabels()] == [NAMES[2], NAMES[0]]
+    assert [shown_as(text.get_text()) for text in ax.get_yticklabels()] == [NAMES[2], NAMES[0]]
     assert_allclose(shown.points_.get_xdata(), table["coefficient"])
     ends = stats.norm.interval(0.9, table["coefficient"], table["coefficient_error"])
     assert_allclose(np.array(shown.bars_.get_segments())[..., 0].T, ends)
@@ -280,7 +290,7 @@ def test_other_columns_are_held_at_their_medians(ax, double):
     shown = DirectionDisplay.from_estimator(model, X, features=(0, 2), ax=ax)
     (first, third), second = shown.grid[30, 20], np.median(model[0].transform(X)[:, 1])
     assert_allclose(shown.prediction[30, 20], model[-1].predict([[first, second, third]])[0])
-    assert (ax.get_xlabel(), ax.get_ylabel()) == (NAMES[0], NAMES[2])
+    assert (shown_as(ax.get_xlabel()), shown_as(ax.get_ylabel())) == (NAMES[0], NAMES[2])
     for features in (None, (0, 0), (0, 3), "ab", ("no", 1)):
         with pytest.raises(ValueError, match="features must be"):
             DirectionDisplay.from_estimator(model, X, features=features)

@@ -11,7 +11,6 @@ SIZES = (300, 3_000, 30_000)
 REPEATS, NOISE, SIDE = 12, 0.3, 3
 METHODS = {
     "Global": SingleIndexLepskiRegressor(),
-    "Pointwise, practical": SingleIndexLepskiRegressor("pointwise"),
     "Pointwise, the note's": SingleIndexLepskiRegressor("pointwise", design_density=SIDE**-2),
 }
 

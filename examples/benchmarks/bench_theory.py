@@ -1,11 +1,11 @@
-"""Rigollet's theorems as measured, and the cross-validated baselines beside their oracles."""
+"""Rigollet's theorems as measured."""
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import sem
 
-from skstructest import BlockSteinDensity, SingleIndexLepskiRegressor, oracles
-from skstructest.datasets import DENSITIES, make_single_index
+from skstructest import oracles
+from skstructest.datasets import DENSITIES
 from skstructest.density.classic.fit import invert, stein_weights, weakly_geometric_edges
 from skstructest.density.classic.signed import centre_and_spread
 
@@ -82,41 +82,13 @@ def settings(n=1000):
     ]
 
 
-def baselines(estimators, truths, n):
-    def cells(truth):
-        rows = oracles.compare_with_oracle(
-            estimators, truth, [n], n_repeats=10, random_state=SEED, verbose=0
-        )
-        return {
-            row["estimator"]: f"{row['ratio']:.2f} ± {row['ratio_se']:.2f}" for row in rows[:-1]
-        }
-
-    return [{"Truth": name, **cells(truth)} for name, truth in truths.items()]
-
-
 def measure():
     results = {(name, n): theorem_rows(name, n) for name in SMOOTHNESS for n in REPEATS}
     risks = {key: risk for key, (_, risk) in results.items()}
-    densities = {
-        "Cross-validated kernel": oracles.CrossValidatedKernelDensity(),
-        "Stein, classic": BlockSteinDensity(method="classic"),
-        "Stein, default": BlockSteinDensity(),
-    }
-    regressors = {
-        "Cross-validated kernel": oracles.CrossValidatedKernelRegressor(),
-        "Lepski, default": SingleIndexLepskiRegressor(),
-    }
-    names = ("gaussian", "claw", "exponential", "student3")
-    links = {
-        link: make_single_index(link=link, noise=0.3, random_state=SEED)[2]
-        for link in ("sine", "cusp", "step")
-    }
     return {
         "classic_oracles": [ratios for ratios, _ in results.values()],
         "classic_pinsker": [pinsker_row(name, risks) for name in SMOOTHNESS if SMOOTHNESS[name]],
         "classic_settings": settings(),
-        "oracle_densities": baselines(densities, {name: name for name in names}, 1000),
-        "oracle_regressors": baselines(regressors, links, 500),
     }
 
 

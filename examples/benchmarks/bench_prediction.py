@@ -1,0 +1,85 @@
+"""Regression and classification of real tables: held-out loss beside the usual models'."""
+
+import numpy as np
+from real_tables import CLASSIFICATION, REGRESSION, TABLES, encoded, load_task
+from scipy.stats import gmean
+from sklearn import ensemble, linear_model
+from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.model_selection import KFold, cross_val_predict
+
+import skstructest
+
+# EBM's defaults, 14 bags and 50,000 rounds, take many times longer.
+EBM = {"outer_bags": 2, "max_rounds": 4000, "n_jobs": 1}
+# One confident mistake must not decide a table.
+LEAST_PROBABILITY = 1e-6
+
+
+def held_out_loss(model, name):
+    X, y = load_task(name)
+    if name in REGRESSION:
+        return mean_squared_error(y, cross_val_predict(model, X, y, cv=KFold(5)))
+    chances = cross_val_predict(model, X, y, cv=KFold(5), method="predict_proba")
+    chances = np.maximum(chances, LEAST_PROBABILITY)
+    return log_loss(y, chances / chances.sum(axis=1, keepdims=True))
+
+
+def peers():
+    from interpret import glassbox
+
+    forest = {"n_estimators": 200, "min_samples_leaf": 3, "random_state": 0}
+    logistic = linear_model.LogisticRegressionCV(cv=3, scoring="neg_log_loss", max_iter=1000)
+    regressors = {
+        "Linear": encoded(linear_model.RidgeCV(np.logspace(-3, 4, 22))),
+        "Boosting": encoded(ensemble.HistGradientBoostingRegressor(random_state=0)),
+        "Forest": encoded(ensemble.RandomForestRegressor(max_features=1 / 3, **forest)),
+        "EBM": glassbox.ExplainableBoostingRegressor(**EBM),
+    }
+    classifiers = {
+        "Linear": encoded(logistic),
+        "Boosting": encoded(ensemble.HistGradientBoostingClassifier(random_state=0)),
+        "Forest": encoded(ensemble.RandomForestClassifier(**forest)),
+        "EBM": glassbox.ExplainableBoostingClassifier(**EBM),
+    }
+    return {
+        name: {
+            label: held_out_loss(model, name)
+            for label, model in (regressors if name in REGRESSION else classifiers).items()
+        }
+        for name in TABLES
+    }
+
+
+def compare(models, names, peers):
+    """Return a row for each table, of every model's loss over the best peer's, and a summary."""
+    rows = []
+    for name in names:
+        losses = {label: held_out_loss(model, name) for label, model in models.items()}
+        best = min(peers[name].values())
+        rows.append({label: loss / best for label, loss in (losses | peers[name]).items()})
+    summaries = {"Geometric mean": gmean, "Median": np.median, "Worst": max}
+    return [
+        *({"Table": name} | row for name, row in zip(names, rows, strict=True)),
+        *(
+            {"Table": f"**{title}**"}
+            | {key: summary([row[key] for row in rows]) for key in rows[0]}
+            for title, summary in summaries.items()
+        ),
+    ]
+
+
+def measure(peers):
+    regressors = {
+        "Additive index": skstructest.AdditiveIndexLepskiRegressor(),
+        "Single index": skstructest.SingleIndexLepskiRegressor(),
+        "Multi-index": skstructest.MultiIndexLepskiRegressor(),
+    }
+    classifiers = {
+        "Additive index": skstructest.AdditiveIndexLepskiClassifier(),
+        "Single index": skstructest.SingleIndexLepskiClassifier(),
+        "Density": skstructest.BlockSteinClassifier(),
+    }
+    return {
+        "regression": compare(regressors, REGRESSION, peers),
+        "classes": compare(classifiers, CLASSIFICATION, peers),
+    }

@@ -159,7 +159,8 @@ def read_values(
     tied = counts > TIED
     if not tied.any():
         return Reading([whole] if len(values) else [], [], Atoms())
-    finest, step, origin = _finest_grid(whole, tied)
+    # Among rows that are not listed, a grid can only be a coarser rounding.
+    finest, step, origin = ([whole], 0.0, 0.0) if others[0] else _finest_grid(whole, tied)
     # Of the values that a Poisson count with a small mean shows at all, half that mean are tied.
     # The least mean keeps a single pair from being a heap.
     chance = max(2 * tied.mean(), 0.2)

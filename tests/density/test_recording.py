@@ -111,6 +111,11 @@ def test_zeros_blurred_by_arithmetic_are_one_atom(n):
     assert_allclose(model.atoms_, [[0, zero.mean()]])
 
 
+def test_a_long_column_keeps_its_floor_and_ceiling():
+    x = default_rng(0).normal(size=50_000).clip(-1, 1.5)
+    assert_allclose(fit(x).atoms_, [[-1, np.mean(x == -1)], [1.5, np.mean(x == 1.5)]])
+
+
 def test_a_small_sample_keeps_its_ceiling():
     scores = np.r_[default_rng(0).uniform(20, 99, 56), [100] * 4]
     assert_allclose(fit(scores).atoms_, [[100, 4 / 60]])

@@ -73,12 +73,13 @@ class Column:
             return self.curve.ppf(q)
         totals = running_total(masses)
         ends = self.smooth_share * self.curve.cdf(values) + totals[1:]
-        starts, values = np.append(ends - masses, np.inf), np.append(values, np.nan)
+        starts, fences = np.append(ends - masses, np.inf), np.r_[-np.inf, values, np.inf]
 
         def invert(q: Array) -> Array:
             passed = np.searchsorted(ends, q)
             smooth = self.curve.ppf(((q - totals[passed]) / self.smooth_share).clip(0, 1))
-            return np.where(q > starts[passed], values[passed], smooth)
+            following = fences[passed + 1]
+            return np.where(q > starts[passed], following, smooth.clip(fences[passed], following))
 
         return in_chunks(invert, q)
 

@@ -38,9 +38,6 @@ def fit_tally(
     pooled = [] if tally.pooled is None else [tally.pooled]
     others = sum(part.masses.sum() for part in pooled), sum(part.variances.sum() for part in pooled)
     reading = read_values(tally.values, tally.masses, tally.counts, tally.ends, others)
-    if pooled:
-        # The grid of the listed values is not that of all rows.
-        reading = reading._replace(step=0.0)
     parts, roundings = _spread_layers(reading, pooled, tally.ends, bounds)
     atoms = reading.atoms
     share = sum(part.masses.sum() for part in parts)

@@ -55,6 +55,7 @@ def circle_curve(sample: Histogram, period: float, rule: Rule | None) -> Curve:
     offsets = np.array([offsets, offsets - np.copysign(period, offsets)])
     fade = np.sin(np.pi * ((reach - np.abs(offsets)) / period).clip(0, 0.5)) ** 2
     heights = (fade * np.exp(line.log_pdf(offsets.ravel())).reshape(2, -1)).sum(axis=0)
+    heights = np.maximum(heights, 1e-100 / period)
     return Curve(knots, heights, (period, period), (0.0, period)).normalised()
 
 

@@ -1,8 +1,11 @@
 """The way out: coded rows become a table like the one that `fit` saw."""
 
+import re
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from skstructest._table.columns import label
@@ -16,13 +19,14 @@ def describe_storage(frame: Any) -> tuple[Storage, ...]:
     dtypes = native.schema.types if frame.implementation.is_pyarrow() else native.dtypes
     described = []
     for name, dtype in zip(frame.columns, dtypes, strict=True):
+        padded = _padded(frame.get_column(name))
         if (listed := getattr(dtype, "categories", None)) is not None and np.iterable(listed):
             categories = tuple(label(name, cell) for cell in listed)
             kind = str(dtype).partition("(")[0]
             ordered = bool(getattr(dtype, "ordered", False))
-            described.append(Storage(name, kind, tuple(dict.fromkeys(categories)), ordered))
+            described.append(Storage(name, kind, tuple(dict.fromkeys(categories)), ordered, padded))
         else:
-            described.append(Storage(name, str(dtype)))
+            described.append(Storage(name, str(dtype), padded=padded))
     return tuple(described)
 
 
@@ -45,9 +49,34 @@ def as_frame(schema: Schema, values: Array) -> Any:
     build = {"polars": _polars_column, "pyarrow": _pyarrow_column}.get(library, _pandas_column)
     built = {}
     for column, levels, stored in zip(values.T, schema.levels, storage, strict=True):
-        cells = column if levels is None else _labels(column, levels).tolist()
+        cells: Any = _within_type(column, stored.dtype)
+        if levels is not None:
+            cells = _labels(column, _respelt(levels, stored)).tolist()
+        if stored.categories is not None:
+            stored = replace(stored, categories=_respelt(stored.categories, stored))
         built[stored.label] = build(module, cells, stored)
     return module.table(built) if library == "pyarrow" else module.DataFrame(built)
+
+
+def _padded(series: Any) -> tuple[str, ...]:
+    """Return one spelling of each level that never occurs without spaces around it."""
+    if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return ()
+    spelt = {cell for cell in series.unique().to_list() if isinstance(cell, str)}
+    return tuple(sorted(cell for cell in spelt if cell.strip() and cell.strip() not in spelt))
+
+
+def _respelt(levels: tuple[Any, ...], stored: Storage) -> tuple[Any, ...]:
+    spellings = {cell.strip(): cell for cell in stored.padded}
+    return tuple(spellings.get(level, level) for level in levels)
+
+
+def _within_type(values: Array, dtype: str) -> Array:
+    """Clip numbers to the range of an integer type, which would otherwise wrap them round."""
+    if named := re.match(r"u?int\d+", dtype.lower()):
+        limits = np.iinfo(named[0])
+        return values.clip(limits.min, np.nextafter(limits.max + 1.0, 0) // 1)
+    return values
 
 
 def _labels(codes: Array, levels: tuple[Any, ...]) -> Array:

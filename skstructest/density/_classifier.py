@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
 from skstructest._saved import Saved
@@ -92,6 +92,7 @@ class BlockSteinClassifier(ClassifierMixin, Saved):
         check_workers(self.n_jobs, self.verbose)
         table = check_width(read_training(self, X, self.categorical_features))
         self.classes_, labels = read_labels(y, len(table))
+        assert_all_finite(self.classes_, input_name="y")
         check_classification_targets(self.classes_[labels])
         rows = count_rows([labels, *table.T], sample_weight, self.weight_type)
         rng, workers = (

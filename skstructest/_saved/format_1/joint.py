@@ -10,10 +10,10 @@ import numpy as np
 
 from skstructest._saved.format_1 import joint_records as old
 from skstructest._typing import Array
-from skstructest.density.joint.chain import Chain, Link
-from skstructest.density.joint.maps import Marginals, Unmixing
-from skstructest.density.joint.mixture import Mixture
-from skstructest.density.joint.stack import Flow
+from skstructest.density.joint.smooth.chain import Chain, Link
+from skstructest.density.joint.smooth.maps import Marginals, Unmixing
+from skstructest.density.joint.smooth.mixture import Mixture
+from skstructest.density.joint.smooth.stack import Flow
 from skstructest.density.univariate.curve import Curve
 
 

@@ -8,9 +8,9 @@ from scipy.special import logsumexp, softmax
 from sklearn.utils import gen_batches
 
 from skstructest._typing import Array
-from skstructest.density.joint import stack
-from skstructest.density.joint.mixture import draw
-from skstructest.density.joint.points import Points
+from skstructest.density.joint.smooth import stack
+from skstructest.density.joint.smooth.mixture import draw
+from skstructest.density.joint.smooth.points import Points
 from skstructest.density.univariate.curve import Curve
 
 # The constants of format 1, which are part of what its records mean.

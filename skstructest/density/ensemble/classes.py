@@ -1,23 +1,21 @@
 """Densities of each class at several levels of detail, pooled into calibrated probabilities."""
 
 from dataclasses import dataclass
-from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 from sklearn.utils import gen_batches
 
 from skstructest._parallel import map_chunks
 from skstructest._table.rows import Rows
 from skstructest._typing import Array
-from skstructest.density.ensemble.clusters import cluster, fit_ellipses
-from skstructest.density.ensemble.encoding import DUMMY, Encoding, fill_gaps, fit_encoding
-from skstructest.density.joint.columns import MAX_LEVELS
-from skstructest.density.joint.mixture import BATCH_CELLS, LEAST_BATCH, Mixture
-from skstructest.density.joint.points import Points
-from skstructest.density.joint.subsample import draw_observations
+from skstructest.density.ensemble.clusters import cluster, count_clusters, fill_gaps, fit_ellipses
+from skstructest.density.ensemble.encoding import DUMMY, Encoding, fit_encoding
+from skstructest.density.joint.smooth.mixture import BATCH_CELLS, LEAST_BATCH, Mixture
+from skstructest.density.joint.smooth.points import Points
+from skstructest.density.joint.smooth.subsample import draw_observations
 from skstructest.density.univariate.column import Column
 from skstructest.density.univariate.fit import fit_column
 
@@ -26,14 +24,13 @@ FOLDS = 5
 MOST_ROWS = 30_000
 # Standard values and normal scores are clipped here, so that no one cell decides a fit or a class.
 FARTHEST_VALUE, FARTHEST_SCORE = 8.0, 4.0
-# Standard values and squared scores join the features if each column has this many rows.
-ROWS_PER_COLUMN = 8
+# Values and squared scores join the features of up to this many columns, each with this many rows.
+EXPANDED_COLUMNS, ROWS_PER_COLUMN = 150, 8
 # The variance added to every feature: little and much under a shared covariance, and otherwise.
 SHARED_BLURS, OWN_BLUR = (0.02, 0.3), 0.1
-# The most clusters in a class, and the rows for each. They ignore dummies rarer than this share.
-CLUSTERS, CLUSTER_ROWS, RARE_SHARE = 12, 10, 0.02
-# Before any held-out row, each density's weight is this, give or take as much. An offset is zero,
-# give or take one.
+MOST_DUMMIES = 400
+# Before any held-out row, each density's weight is this, give or take twice as much. An offset is
+# zero, give or take one.
 PRIOR_WEIGHT = 0.25
 
 
@@ -46,26 +43,39 @@ class Features:
     incomplete: Array  # the columns that had gaps, which may themselves tell of the class
     expanded: bool
 
+    @property
+    def n_main(self) -> int:
+        """The number of first features, which suffice where each class has its own covariance."""
+        return len(self.laws) + len(self.incomplete) + self.encoding.n_common
+
     def of(self, columns: Array) -> Array:
-        """Return normal scores, dummies and marks of gaps; then perhaps values and squared scores."""
+        """Return normal scores, marks of gaps and dummies; then values and squared scores."""
         scores = np.full((len(self.laws), columns.shape[1]), np.nan)
         for law, x, out in zip(self.laws, columns[self.encoding.numbers], scores, strict=True):
             out[x == x] = law.to_normal(x[x == x]).clip(-FARTHEST_SCORE, FARTHEST_SCORE)
-        blocks = [
-            scores,
-            self.encoding.dummies(columns),
-            DUMMY * np.isnan(columns[self.incomplete]),
-        ]
+        marks = DUMMY * np.isnan(columns[self.incomplete])
+        blocks = [scores, marks, self.encoding.dummies(columns, MOST_DUMMIES)]
         if self.expanded:
             values = self.encoding.standardise(columns).clip(-FARTHEST_VALUE, FARTHEST_VALUE)
             blocks += [values, scores**2 / 2]
         return np.vstack(blocks)
 
 
-class ClassDensities(NamedTuple):
-    """A mixture of some features, whose components belong to the classes in order."""
+class Training(NamedTuple):
+    """Observations of the features, with and without their gaps, and the fold of each."""
 
-    features: Array
+    values: Array
+    filled: Array
+    labels: Array
+    weights: Array
+    folds: Array
+    n_main: int
+    n_classes: int
+
+
+class ClassDensities(NamedTuple):
+    """A mixture of the first features, whose components belong to the classes in order."""
+
     mixture: Mixture
     owners: Array
 
@@ -76,7 +86,7 @@ class ClassDensities(NamedTuple):
         scores = np.zeros((n_classes, values.shape[1]))
         size = max(BATCH_CELLS // self.mixture.coefficients.size, LEAST_BATCH)
         for batch in gen_batches(values.shape[1], size):
-            points = Points.plain(values[self.features, batch])
+            points = Points.plain(values[: self.mixture.coefficients.shape[1], batch])
             terms = self.mixture.log_terms(points, self.mixture.residuals(points))
             own = np.logaddexp.reduceat(terms, starts) - priors
             scores[classes, batch] = own - own.max(axis=0)
@@ -118,33 +128,22 @@ def fit_classes(
         rows.weights, rows.counts, 1 / totals[labels[rows.first]], MOST_ROWS, rng
     )
     columns, labels = X[rows.first[drawn]].T.astype(float), labels[rows.first[drawn]]
-    encoding = fit_encoding(columns, weights, categories, MAX_LEVELS)
-    laws = tuple(fit_column(x[x == x], weights[x == x]) for x in columns[encoding.numbers])
-    incomplete = np.flatnonzero(np.isnan(columns).any(axis=1))
-    features = Features(encoding, laws, incomplete, len(drawn) >= ROWS_PER_COLUMN * len(laws))
+    features = _fit_features(columns, weights, categories)
     values = features.of(columns)
-    filled, n_plain = fill_gaps(values, weights), len(values) - 2 * len(laws) * features.expanded
-    shares = np.average(filled[:n_plain], axis=1, weights=weights) / DUMMY
-    common = np.flatnonzero(
-        (np.arange(n_plain) < len(laws)) | (shares > min(RARE_SHARE, shares.max() / 2))
-    )
-
     # Each class is dealt evenly among the folds. One of a single row cannot be held out.
-    folds = labels.argsort(kind="stable").argsort() % FOLDS
-    folds[np.bincount(labels)[labels] == 1] = FOLDS
-    jobs = [*np.unique(folds[folds < FOLDS]), -1]
-    fits = map_chunks(
-        _fit_fold, jobs, folds, filled, values, labels, weights, common, n_classes, **workers
-    )
-    densities, held = fits[-1][0], folds < FOLDS
-    scores = np.zeros((len(densities), n_classes, len(labels)))
-    for fold, (_, own) in zip(jobs, fits, strict=True):
+    held = np.bincount(labels)[labels] > 1
+    folds = np.where(held, labels.argsort(kind="stable").argsort() % FOLDS, FOLDS)
+    filled = fill_gaps(values, weights)
+    training = Training(values, filled, labels, weights, folds, features.n_main, n_classes)
+
+    densities = _fit_densities(training, np.ones(len(labels), dtype=bool))
+    scores, used = np.zeros((len(densities), n_classes, len(labels))), np.unique(folds[held])
+    for fold, own in zip(used, map_chunks(_score_fold, used, training, **workers), strict=True):
         scores[..., folds == fold] = own
     with np.errstate(divide="ignore"):
         priors = np.log(totals / totals.sum())
-    return ClassModel(
-        features, densities, *calibrate(scores[..., held], labels[held], weights[held], priors)
-    )
+    pooling = calibrate(scores[..., held], labels[held], weights[held], priors)
+    return ClassModel(features, densities, *pooling)
 
 
 def calibrate(scores: Array, labels: Array, weights: Array, priors: Array) -> tuple[Array, Array]:
@@ -172,44 +171,38 @@ def calibrate(scores: Array, labels: Array, weights: Array, priors: Array) -> tu
     return terms[:n_densities], priors + terms[n_densities:]
 
 
-def _fit_fold(
-    fold: int,
-    folds: Array,
-    filled: Array,
-    values: Array,
-    labels: Array,
-    weights: Array,
-    common: Array,
-    n_classes: int,
-) -> tuple[tuple[ClassDensities, ...], Array]:
-    """Fit the densities without one fold. Return them if it is empty, and its scores."""
-    held = folds == fold
-    densities = _fit_densities(filled[:, ~held], labels[~held], weights[~held], common)
-    if not held.any():
-        return densities, np.empty((len(densities), n_classes, 0))
-    return (), np.array([density.log_pdfs(values[:, held], n_classes) for density in densities])
+def _fit_features(columns: Array, weights: Array, categories: list[int]) -> Features:
+    encoding = fit_encoding(columns, weights, categories)
+    laws = tuple(fit_column(x[x == x], weights[x == x]) for x in columns[encoding.numbers])
+    expanded = len(laws) <= min(len(weights) / ROWS_PER_COLUMN, EXPANDED_COLUMNS)
+    return Features(encoding, laws, np.flatnonzero(np.isnan(columns).any(axis=1)), expanded)
 
 
-def _fit_densities(
-    values: Array, labels: Array, weights: Array, common: Array
-) -> tuple[ClassDensities, ...]:
-    """Fit classes that share a covariance, that have their own, and that are split into clusters."""
-    classes, every = np.unique(labels), np.arange(len(values))
-    members = (classes[:, None] == labels).astype(float)
-    shared = [
-        ClassDensities(every, fit_ellipses(values, weights, members, blur), classes)
-        for blur in SHARED_BLURS
-    ]
-    values, d, blocks = values[common], len(common), []
+def _score_fold(fold: int, training: Training) -> Array:
+    held = training.folds == fold
+    densities = _fit_densities(training, ~held)
+    return np.array(
+        [one.log_pdfs(training.values[:, held], training.n_classes) for one in densities]
+    )
+
+
+def _fit_densities(training: Training, rows: Array) -> tuple[ClassDensities, ...]:
+    """Fit classes that share a covariance, that have their own, and that split into clusters."""
+    values, labels, weights = (
+        training.filled[:, rows],
+        training.labels[rows],
+        training.weights[rows],
+    )
+    classes, d = np.unique(labels), training.n_main
+    members, main, blocks = (classes[:, None] == labels).astype(float), values[:d], []
     for own in members > 0:
-        split = cluster(values[:, own], min(CLUSTERS, ceil(own.sum() / max(CLUSTER_ROWS, d / 2))))
+        split = cluster(main[:, own], count_clusters(np.count_nonzero(own), d))
         blocks.append(np.zeros((len(split), len(labels))))
         blocks[-1][:, own] = split
-    owners = classes.repeat(list(map(len, blocks)))
+    owners = classes.repeat([len(block) for block in blocks])
+    shared = (fit_ellipses(values, weights, members, blur) for blur in SHARED_BLURS)
     return (
-        *shared,
-        ClassDensities(common, fit_ellipses(values, weights, members, OWN_BLUR, 2 * d), classes),
-        ClassDensities(
-            common, fit_ellipses(values, weights, np.vstack(blocks), OWN_BLUR, d), owners
-        ),
+        *(ClassDensities(mixture, classes) for mixture in shared),
+        ClassDensities(fit_ellipses(main, weights, members, OWN_BLUR, 2 * d), classes),
+        ClassDensities(fit_ellipses(main, weights, np.vstack(blocks), OWN_BLUR, d), owners),
     )

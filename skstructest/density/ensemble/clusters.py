@@ -1,18 +1,25 @@
 """Mixtures in closed form, with a component for each given cluster."""
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.utils import gen_batches
 
 from skstructest._typing import Array
-from skstructest.density.joint.em import assign
-from skstructest.density.joint.mixture import BATCH_CELLS, LEAST_BATCH, Mixture, normalise
-from skstructest.density.joint.points import Points
+from skstructest.density.joint.smooth.mixture import BATCH_CELLS, LEAST_BATCH, Mixture, normalise
+from skstructest.density.joint.smooth.points import Points
+from skstructest.density.joint.smooth.starts import assign
 
 # Clusters with their own shapes have Student tails, so that a far row does not go to the widest.
 FREEDOM = 8.0
+# There are at most this many such clusters, each with this many rows and one for each feature.
+MOST_CLUSTERS, CLUSTER_ROWS = 16, 12
+# Their covariances hold at most about this many numbers.
+MOST_CELLS = 2**18
+# Gaps are filled in this many rounds, under a covariance with this much added to each variance.
+FILL_ROUNDS, FILL_BLUR = 2, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +42,16 @@ class Kernels:
 
 
 def cluster(values: Array, size: int) -> Array:
-    """Return k-means memberships, a row for each cluster, starting from the first of shuffled rows."""
+    """Return k-means memberships, a row for each cluster, from the first of shuffled rows."""
     rows = np.ascontiguousarray(values.T)
     return assign(rows, rows[:size], slice(None))
+
+
+def count_clusters(n_rows: int, n_features: int) -> int:
+    """Return the number of clusters with their own covariance that so many rows support."""
+    return ceil(
+        min(MOST_CLUSTERS, n_rows / max(CLUSTER_ROWS, n_features), MOST_CELLS / n_features**2)
+    )
 
 
 def fit_kernels(values: Array, weights: Array, members: Array, blur: float) -> Kernels:
@@ -51,7 +65,7 @@ def fit_kernels(values: Array, weights: Array, members: Array, blur: float) -> K
 def fit_ellipses(
     values: Array, weights: Array, members: Array, blur: float, pooled_rows: float = np.inf
 ) -> Mixture:
-    """Give each cluster a covariance, as if it also had so many rows of the pooled one, plus a blur.
+    """Give each cluster a blurred covariance, as if it also had so many rows of the pooled one.
 
     By default the components are normal, and share the pooled covariance.
     """
@@ -63,9 +77,22 @@ def fit_ellipses(
             scatter = residuals[:, own] * (weights[own] / weights[own].mean()) @ residuals[:, own].T
             out[:] = (scatter + pooled_rows * pooled) / (own.sum() + pooled_rows)
     whiteners = np.linalg.inv(np.linalg.cholesky(covariances + blur * np.eye(len(values))))
-    log_determinants = np.log(whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1) + 0 * masses
+    log_determinants = np.log(whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1)
     freedom = FREEDOM if pooled_rows < np.inf else np.inf
     return Mixture(np.log(masses)[:, None], means[..., None], whiteners, log_determinants, freedom)
+
+
+def fill_gaps(values: Array, weights: Array) -> Array:
+    """Replace each gap by its linear prediction from the rest of its row."""
+    points, whole = Points.plain(values), np.ones((1, len(weights)))
+    if not points.gaps:
+        return values
+    means = points.filled @ weights / np.maximum(~points.missing @ weights, 1e-300)
+    values = np.where(points.missing, means[:, None], values)
+    for _ in range(FILL_ROUNDS):
+        ellipse = fit_ellipses(values, weights, whole, FILL_BLUR)
+        values = ellipse.residuals(points).values[0] + ellipse.coefficients[0]
+    return values
 
 
 def _centre(values: Array, weights: Array, members: Array) -> tuple[Array, Array, Array]:

@@ -1,18 +1,16 @@
-"""A table as features of about unit scale: standard numbers, then a dummy for each level."""
+"""A table as features of about unit scale: standard numbers, and dummies for the levels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density.joint.columns import GAP, Category, read_category
-from skstructest.density.joint.em import NORMAL, fit_mixture
-from skstructest.density.joint.points import Points
+from skstructest.density.joint.columns import FARTHEST, GAP, Category, read_category
 
 # The scale ignores how far a value lies beyond the range of all but this share at each end.
 EXTREME_SHARE = 0.005
-# Standard values are clipped here, so that their squares stay finite.
-FARTHEST = 1e100
+# A dummy is common if it is set in this share of the rows, and is among this many most varied.
+RARE_SHARE, COMMON_DUMMIES = 0.01, 48
 # Two levels lie as far apart as two standard deviations do.
 DUMMY = 2**0.5
 
@@ -26,6 +24,8 @@ class Encoding:
     scales: Array
     reaches: Array
     categories: dict[int, Category]
+    dummy_levels: Array  # the column and the level of each dummy, the most varied first
+    n_common: int
 
     def standardise(self, columns: Array) -> Array:
         """Return the columns of numbers in standard units."""
@@ -33,38 +33,47 @@ class Encoding:
             values = (columns[self.numbers] - self.centres[:, None]) / self.scales[:, None]
         return values.clip(-self.reaches[:, None], self.reaches[:, None])
 
-    def dummies(self, columns: Array) -> Array:
-        """Return the dummies of all the categories. A gap is NaN in each dummy of its column."""
-        blocks = [np.empty((0, columns.shape[1]))]
-        for j, category in self.categories.items():
-            levels = category.split(columns[j]).levels
-            is_set = np.arange(category.size)[:, None] == levels
-            blocks.append(np.where(levels == GAP, np.nan, DUMMY * is_set))
-        return np.vstack(blocks)
+    def dummies(self, columns: Array, count: int) -> Array:
+        """Return the first dummies. A gap is NaN in a common one, and zero in a rare one."""
+        levels = {j: category.split(columns[j]).levels for j, category in self.categories.items()}
+        values = np.empty((min(count, len(self.dummy_levels)), columns.shape[1]))
+        for k, (j, level) in enumerate(self.dummy_levels[:count]):
+            values[k] = np.where(
+                (levels[j] == GAP) & (k < self.n_common), np.nan, levels[j] == level
+            )
+        return DUMMY * values
+
+    def level_weights(self, columns: Array, weights: Array) -> dict[int, Array]:
+        """Return the weight of the rows at each level of each category."""
+        return {
+            j: np.bincount(category.split(columns[j]).levels - GAP, weights, category.size + 1)[1:]
+            for j, category in self.categories.items()
+        }
 
 
-def fit_encoding(
-    columns: Array, weights: Array, categories: list[int], most_levels: int
-) -> Encoding:
+def fit_encoding(columns: Array, weights: Array, categories: list[int]) -> Encoding:
     """Measure the columns of observations. An empty column is a category without levels."""
-    is_number = ~np.isnan(columns).all(axis=1)
+    is_number, once = ~np.isnan(columns).all(axis=1), np.ones(len(weights))
     is_number[categories] = False
-    measures = [_measure(x[x == x], weights[x == x]) for x in columns[is_number]]
-    once = np.ones(len(weights))
-    levels = {
-        int(j): read_category(columns[j], weights, once, most_levels)
-        for j in np.flatnonzero(~is_number)
+    measures = np.reshape(
+        [_measure(x[x == x], weights[x == x]) for x in columns[is_number]], (-1, 3)
+    )
+    read = {
+        j: read_category(columns[j], weights, once) for j in np.flatnonzero(~is_number).tolist()
     }
-    return Encoding(np.flatnonzero(is_number), *np.reshape(measures, (-1, 3)).T, levels)
-
-
-def fill_gaps(values: Array, weights: Array) -> Array:
-    """Replace each gap by its linear prediction from the rest of its row."""
-    points = Points.plain(values)
-    if not points.gaps:
-        return values
-    ellipse = fit_mixture(points, weights, np.ones((1, len(points))), NORMAL)
-    return ellipse.residuals(points).values[0] + ellipse.coefficients[0]
+    centres, scales, reaches = measures.T
+    encoding = Encoding(
+        np.flatnonzero(is_number), centres, scales, reaches, read, np.empty((0, 2)), 0
+    )
+    rarities = sorted(
+        (round(abs(total / weights.sum() - 0.5), 9), j, level)
+        for j, totals in encoding.level_weights(columns, weights).items()
+        for level, total in enumerate(totals)
+        if total or not level
+    )
+    levels = np.array([one[1:] for one in rarities], dtype=int).reshape(-1, 2)
+    n_common = sum(one[0] < 0.5 - RARE_SHARE for one in rarities[:COMMON_DUMMIES])
+    return replace(encoding, dummy_levels=levels, n_common=max(n_common, int(not is_number.any())))
 
 
 def _measure(x: Array, weights: Array) -> tuple[float, float, float]:

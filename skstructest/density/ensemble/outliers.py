@@ -9,19 +9,27 @@ from math import ceil
 from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from skstructest._numerics.statistics import weighted_quantiles
 from skstructest._parallel import map_chunks
 from skstructest._table.rows import Rows
 from skstructest._typing import Array
-from skstructest.density.ensemble.clusters import Kernels, cluster, fit_ellipses, fit_kernels
-from skstructest.density.ensemble.encoding import Encoding, fill_gaps, fit_encoding
+from skstructest.density.ensemble.clusters import (
+    Kernels,
+    cluster,
+    count_clusters,
+    fill_gaps,
+    fit_ellipses,
+    fit_kernels,
+)
+from skstructest.density.ensemble.encoding import Encoding, fit_encoding
 from skstructest.density.joint.columns import GAP, UNSEEN_ROWS
-from skstructest.density.joint.mixture import Mixture
-from skstructest.density.joint.points import Points
-from skstructest.density.joint.subsample import draw_observations
+from skstructest.density.joint.smooth.maps import fit_present
+from skstructest.density.joint.smooth.mixture import Mixture
+from skstructest.density.joint.smooth.points import Points
+from skstructest.density.joint.smooth.subsample import draw_observations
 from skstructest.density.univariate.curve import Curve
-from skstructest.density.univariate.fit import fit_column
 
 FOLDS = 3
 # Each fold learns from at most this many rows.
@@ -30,16 +38,16 @@ FIT_ROWS = 2500
 HELD_ROWS, HELD_ALARMS = 8000, 100
 # Nothing narrower than this many standard deviations counts as structure.
 BLUR = 0.15
-# The most kernels and the rows for each; the same for clusters with their own covariance.
+# The most kernels, and the rows for each.
 KERNELS, KERNEL_ROWS = 250, 3
-CLUSTERS, CLUSTER_ROWS = 16, 5
-# The clusters leave out this share of the rows, the farthest, so that anomalies get none of their own.
+# A cluster's covariance leans towards the pooled one as if it had this many more rows.
+POOLED_ROWS = 5
+# The clusters leave out this share of the rows, the farthest, so that anomalies get no cluster.
 TRIMMED = 0.1
-MOST_LEVELS = 30
 # Training values are clipped here, where they are alone anyway, so that they stretch no covariance.
 FARTHEST_SEEN = 30.0
-# Each column's usual part in a score is measured on this many rows.
-USUAL_ROWS = 40
+# The columns' usual parts in a score are measured on this many cells.
+USUAL_CELLS = 2000
 BATCH_ROWS = 16384
 
 
@@ -55,7 +63,7 @@ class Views:
     def score(self, encoding: Encoding, columns: Array) -> Array:
         """Return the mean log density of the cells that each row has."""
         values = encoding.standardise(columns)
-        points = Points.plain(np.vstack([values, encoding.dummies(columns)]))
+        points = Points.plain(np.vstack([values, encoding.dummies(columns, encoding.n_common)]))
         scores = self.kernels.log_pdf(points) + self.clusters.log_pdf(points)
         for curve, x in zip(self.curves, values, strict=True):
             scores += np.nan_to_num(curve.log_pdf(x))
@@ -67,7 +75,7 @@ class Views:
 
 @dataclass(frozen=True, eq=False)
 class OutlierModel:
-    """Each fold's views, and the fold that held out each training row, by its sorted fingerprint."""
+    """Each fold's views, and the fold that held out each training row, by its fingerprint."""
 
     encoding: Encoding
     folds: tuple[Views, ...]
@@ -84,18 +92,22 @@ class OutlierModel:
 
     def explain(self, X: Array) -> Array:
         """Return how much each row's score would rise if each cell were an ordinary one."""
-        blames = np.empty(X.shape)
-        for start in range(0, len(X), BATCH_ROWS):
-            columns = _columns(X[start : start + BATCH_ROWS])
-            voters = self.voters(columns)
-            scores = self.score_by(columns, voters)
-            for j, out in enumerate(blames[start : start + BATCH_ROWS].T):
-                without = np.where(np.arange(len(columns))[:, None] == j, np.nan, columns)
-                out[:] = self.score_by(without, voters) - scores
-        return np.where(np.isnan(X), 0, blames)
+        blames = np.zeros(X.shape)
+        for batch in gen_batches(len(X), max(BATCH_ROWS // X.shape[1], 1)):
+            columns = _columns(X[batch])
+            cells = np.nonzero(~np.isnan(columns))
+            blames[batch].T[cells] = self.rises(columns, self.voters(columns), *cells)
+        return blames
+
+    def rises(self, columns: Array, voters: Array, blanked: Array, rows: Array) -> Array:
+        """Return the change in each listed row's score when its listed cell becomes a gap."""
+        without, (used, place) = columns[:, rows], np.unique(rows, return_inverse=True)
+        without[blanked, np.arange(len(rows))] = np.nan
+        before = self.score_by(columns[:, used], voters[:, used])
+        return self.score_by(without, voters[:, rows]) - before[place]
 
     def voters(self, columns: Array) -> Array:
-        """Tell which folds score each row: all, or for a training row the one that did not see it."""
+        """Tell which folds score each row: all, or for a training row the one that held it out."""
         prints = _fingerprints(columns)
         place = self.fingerprints[:-1].searchsorted(prints)
         is_new = self.fingerprints[place] != prints
@@ -123,7 +135,7 @@ def fit_outliers(
     drawn, weights = draw_observations(rows.weights, rows.counts, 1, most, rng)
     columns, n = _columns(X[rows.first[drawn]]), len(drawn)
     encoding, held_by = (
-        fit_encoding(columns, weights, categories, MOST_LEVELS),
+        fit_encoding(columns, weights, categories),
         np.arange(n) % FOLDS,
     )
     # A lone row has to stand in for the others.
@@ -140,12 +152,11 @@ def fit_outliers(
         OutlierModel(encoding, folds, *known, usual),
         np.arange(FOLDS)[:, None] == held_by,
     )
+    model = replace(model, usual=_usual_parts(model, columns, voters))
     scores = model.score_by(columns, voters)
-    usual = _usual_parts(model, columns, voters, scores)
-    scores += usual @ np.isnan(columns)
     # A fresh row falls below the k-th lowest of n held-out scores with chance k / (n + 1).
     threshold = weighted_quantiles(scores, weights, (rate * (n + 1) - 0.5) / n)
-    return replace(model, usual=usual), float(threshold)
+    return model, float(threshold)
 
 
 def _fit_views(
@@ -154,40 +165,30 @@ def _fit_views(
     rows, rng = job
     columns, weights = columns[:, rows], weights[rows]
     numbers = encoding.standardise(columns).clip(-FARTHEST_SEEN, FARTHEST_SEEN)
-    values = fill_gaps(np.vstack([numbers, encoding.dummies(columns)]), weights)
+    values = fill_gaps(np.vstack([numbers, encoding.dummies(columns, encoding.n_common)]), weights)
     members = cluster(values, min(KERNELS, ceil(len(rows) / KERNEL_ROWS)))
     kernels = fit_kernels(values, weights, members, BLUR / np.sqrt(2))
 
     squares = np.nansum(numbers**2, axis=0).astype(np.float32)
     inner = np.flatnonzero(squares <= np.quantile(squares, 1 - TRIMMED))[::-1]
-    size = min(CLUSTERS, ceil(len(inner) / max(CLUSTER_ROWS, len(values) / 4)))
-    members = cluster(values[:, inner], size)
-    clusters = fit_ellipses(values[:, inner], weights[inner], members, BLUR**2, CLUSTER_ROWS)
+    members = cluster(values[:, inner], count_clusters(len(inner), len(values)))
+    clusters = fit_ellipses(values[:, inner], weights[inner], members, BLUR**2, POOLED_ROWS)
 
-    curves = tuple(_blurred_curve(x, weights, rng) for x in numbers)
-    log_shares = []
-    for j, category in encoding.categories.items():
-        levels = category.split(columns[j]).levels
-        totals = np.bincount(levels - GAP, weights, category.size + 1)[1:] + UNSEEN_ROWS
-        log_shares.append(np.log(totals / totals.sum()))
-    return Views(kernels, clusters, curves, tuple(log_shares))
+    curves = tuple(fit_present(x, weights) for x in rng.normal(numbers, BLUR))
+    totals = (one + UNSEEN_ROWS for one in encoding.level_weights(columns, weights).values())
+    return Views(kernels, clusters, curves, tuple(np.log(one / one.sum()) for one in totals))
 
 
-def _blurred_curve(x: Array, weights: Array, rng: np.random.Generator) -> Curve:
-    # A fold may have no value of a column that is mostly gaps. The centre then stands in.
-    used = ~np.isnan(x) | np.isnan(x).all()
-    return fit_column(rng.normal(np.nan_to_num(x[used]), BLUR), weights[used]).curve
-
-
-def _usual_parts(model: OutlierModel, columns: Array, voters: Array, scores: Array) -> Array:
+def _usual_parts(model: OutlierModel, columns: Array, voters: Array) -> Array:
     """Return the median change in held-out scores that each column's presence makes."""
-    chosen = [np.flatnonzero(x == x)[:USUAL_ROWS] for x in columns]
-    rows, blanked = np.concatenate(chosen), np.arange(len(columns)).repeat(list(map(len, chosen)))
-    without = columns[:, rows]
-    without[blanked, np.arange(len(rows))] = np.nan
-    changes = scores[rows] - model.score_by(without, voters[:, rows])
+    most = max(USUAL_CELLS // len(columns), 3)
+    chosen = [np.flatnonzero(~np.isnan(x))[:most] for x in columns]
+    counts = [len(rows) for rows in chosen]
+    rises = model.rises(
+        columns, voters, np.arange(len(columns)).repeat(counts), np.concatenate(chosen)
+    )
     return np.array(
-        [np.median(changes[blanked == j]) if len(own) else 0 for j, own in enumerate(chosen)]
+        [-np.median(own) if len(own) else 0 for own in np.split(rises, np.cumsum(counts)[:-1])]
     )
 
 

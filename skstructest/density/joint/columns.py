@@ -8,19 +8,25 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from skstructest._table.resolution import TIED
 from skstructest._typing import Array, Random
+from skstructest.density.joint.heaps import Heaps, find_heaps
 from skstructest.density.univariate.column import Column
 from skstructest.density.univariate.fit import fit_column
 
 GAP = -1
-# Rarer levels than the commonest this many share the last level, and so depend on nothing.
+# Rarer categories than the commonest this many share the last level.
 MAX_LEVELS = 200
-# A value that was never seen counts as this share of an observation.
+# What was never seen counts as this share of an observation.
 UNSEEN_ROWS = 0.5
-# Rounding is too coarse to pass for a measurement if two rows agree with this chance.
+# Values are too coarse to pass for measurements if two rows agree with this chance.
 COARSE = 1 / 8
 # Fewer measurements than this, beside a column's atoms, show no dependence.
 LEAST_MEASURED = 10
+# Draws stay where the column's own law expects a table this many times as long to stay.
+DRAWS_PER_ROW = 20
+# Standard values are clipped here, so that their squares stay finite.
+FARTHEST = 1e100
 
 
 class Cells(NamedTuple):
@@ -33,12 +39,11 @@ class Cells(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Category:
-    """The level of each code that was seen, and its share of that level; then the same for any other."""
+    """The level of each code that was seen, and its share of that level; then of any other code."""
 
     codes: Array
     levels: Array
     shares: Array
-    is_smooth = False
 
     @property
     def size(self) -> int:
@@ -47,13 +52,10 @@ class Category:
 
     def split(self, x: Array) -> Cells:
         """Take coded cells apart."""
-        place = self.codes.searchsorted(x)
+        place, gaps = self.codes.searchsorted(x), np.isnan(x)
         place[np.append(self.codes, np.nan)[place] != x] = len(self.codes)
-        levels, log_within = self.levels[place], np.log(self.shares[place])
-        gaps = np.isnan(x)
-        return Cells(
-            np.where(gaps, GAP, levels), np.full(len(x), np.nan), np.where(gaps, 0, log_within)
-        )
+        log_within = np.where(gaps, 0, np.log(self.shares[place]))
+        return Cells(np.where(gaps, GAP, self.levels[place]), np.full(len(x), np.nan), log_within)
 
     def join(self, levels: Array, smooth: Array, rng: Random) -> Array:
         """Draw a code at each level."""
@@ -61,24 +63,45 @@ class Category:
             return np.full(len(levels), np.nan)
         order = np.argsort(self.levels[:-1], kind="stable")
         totals, ordered = np.append(0, self.shares[order].cumsum()), self.levels[order]
-        low, high = (totals[ordered.searchsorted(levels, side)] for side in ("left", "right"))
+        low, high = (totals[ordered.searchsorted(levels + past)] for past in (0, 1))
         return self.codes[order[totals[1:-1].searchsorted(rng.uniform(low, high), "right")]]
+
+
+class Axis(NamedTuple):
+    """What is left of the line once some cells are cut out, in standard units."""
+
+    lows: Array
+    highs: Array
+    centre: float
+    scale: float
+
+    def place(self, x: Array) -> Array:
+        """Return the place of each value. A whole cell has one place."""
+        if len(self.lows):
+            cell = self.highs.searchsorted(x)
+            x = np.minimum(x, np.append(self.lows, np.inf)[cell]) - self._cut()[cell]
+        with np.errstate(over="ignore"):
+            return ((x - self.centre) / self.scale).clip(-FARTHEST, FARTHEST)
+
+    def value(self, places: Array) -> Array:
+        """Invert `place`."""
+        x, cut = places * self.scale + self.centre, self._cut()
+        return x + cut[(self.lows - cut[:-1]).searchsorted(x)]
+
+    def _cut(self) -> Array:
+        return np.append(0, (self.highs - self.lows).cumsum())
 
 
 @dataclass(frozen=True, eq=False)
 class Number:
-    """A column's own law, and the values that are levels, each with a cell from low to high.
-
-    The smooth axis is what is left of the line once the cells are cut out, so the two never overlap.
-    """
+    """A column's own law, the values that are levels, and the axis without their cells."""
 
     law: Column
     values: Array
-    lows: Array
-    highs: Array
+    axis: Axis
     is_smooth: bool  # if not, the other values follow the law alone
-    centre: float
-    scale: float
+    heaps: Heaps
+    ends: Array  # of the draws, on the axis
 
     @property
     def size(self) -> int:
@@ -88,52 +111,45 @@ class Number:
     def split(self, x: Array) -> Cells:
         """Take cells apart."""
         levels, log_within = np.where(np.isnan(x), GAP, len(self.values)), np.zeros(len(x))
-        if len(self.values):
-            cell = self.highs[:-1].searchsorted(x)
-            inside = (self.lows[cell] <= x) & (x <= self.highs[cell])
-            levels[inside] = cell[inside]
-            log_within[inside] = -np.log(self.highs - self.lows)[cell[inside]]
+        lows, highs, _, scale = self.axis
+        if len(lows):
+            cell = highs[:-1].searchsorted(x)
+            inside = (lows[cell] <= x) & (x <= highs[cell])
+            levels[inside], log_within[inside] = cell[inside], -np.log(highs - lows)[cell[inside]]
         other = levels == len(self.values)
         if self.is_smooth:
-            log_within[other] = -np.log(self.scale)
-            return Cells(levels, np.where(other, self.to_axis(x), np.nan), log_within)
+            log_within[other] = -np.log(scale)
+            return Cells(levels, np.where(other, self.axis.place(x), np.nan), log_within)
         if other.any():
             curve = self.law.curve
-            outside = 1 - np.sum(curve.cdf(self.highs) - curve.cdf(self.lows))
-            log_within[other] = curve.log_pdf(x[other]) - np.log(max(outside, 1e-12))
+            outside = max(1 - np.sum(curve.cdf(highs) - curve.cdf(lows)), 1e-12)
+            log_within[other] = curve.log_pdf(x[other]) - np.log(outside)
         return Cells(levels, np.full(len(x), np.nan), log_within)
 
     def join(self, levels: Array, smooth: Array, rng: Random) -> Array:
         """Return values as the column would record them."""
         x, other = np.append(self.values, np.nan)[levels], levels == len(self.values)
         if self.is_smooth:
-            # A draw past the end of the column is mirrored in it, so that none pile up there.
-            drawn, (low, high) = self.from_axis(smooth[other]), self.law.recording.limits
-            reach = self.law.recording.step / 2
-            drawn = 2 * drawn.clip(low - reach, high + reach) - drawn
+            drawn = self.axis.value(_mirrored(smooth[other], *self.ends))
         else:
             drawn = self.law.curve.ppf(rng.random(np.count_nonzero(other)))
-        x[other] = self.law.record(drawn, rng)
+        x[other] = self.heaps.gather(drawn, self.law.record(drawn, rng))
         return x
 
-    def to_axis(self, x: Array) -> Array:
-        """Return places on the smooth axis. A whole cell has one place."""
-        with np.errstate(over="ignore"):
-            return (_close_up(x, self.lows, self.highs) - self.centre) / self.scale
-
-    def from_axis(self, smooth: Array) -> Array:
-        """Invert `to_axis`."""
-        x, cut = smooth * self.scale + self.centre, np.append(0, (self.highs - self.lows).cumsum())
-        return x + cut[(self.lows - cut[:-1]).searchsorted(x)]
+    def spread(self, x: Array, rng: Random) -> Array:
+        """Return a random place in each value's cell, so that no spike on tied values can win."""
+        ends = self.heaps.widen(x, np.array(self.law.cells(x))).clip(*self.law.bounds)
+        return rng.uniform(*self.axis.place(ends))
 
 
 Reading: TypeAlias = Category | Number
 
 
-def read_category(x: Array, weights: Array, counts: Array, most: int = MAX_LEVELS) -> Category:
-    """Give each of the commoner codes a level."""
+def read_category(x: Array, weights: Array, counts: Array) -> Category:
+    """Give a level to each of the commoner codes that recur."""
     codes, masses, ties = _tally(x, weights, counts)
-    common = _heaviest(masses, ties > 1.5, most)
+    order = np.argsort(-(masses * (ties > TIED)).astype(np.float32), kind="stable")
+    common = (ties > TIED) & (order.argsort() < MAX_LEVELS)
     unseen = UNSEEN_ROWS * (masses.sum() / ties.sum() if len(codes) else 1)
     shares = np.append(masses, unseen) / (masses[~common].sum() + unseen)
     common = np.append(common, False)
@@ -142,30 +158,41 @@ def read_category(x: Array, weights: Array, counts: Array, most: int = MAX_LEVEL
 
 
 def read_number(x: Array, weights: Array, counts: Array, bounds: Array) -> Number:
-    """Fit a column's law, and make levels of its atoms, and of its values if they are coarse."""
-    values, masses, ties = _tally(x, weights, counts)
+    """Fit a column's law, and divide its values into levels and measurements."""
     present = ~np.isnan(x)
     law = fit_column(x[present], weights[present], counts[present], (bounds[0], bounds[1]))
-    own, (lows, highs) = law.atoms.values, law.boxes()[:2]
-    loose = _outside(values, lows, highs)
-    ties = ties[loose]
-    if ties @ (ties - 1) > COARSE * ties.sum() * (ties.sum() - 1) > 0:
-        starts, ends = law.cells(values[loose])
-        wide = ends > starts
-        own, lows, highs = (
-            np.append(old, new[wide])
-            for old, new in [(own, values[loose]), (lows, starts), (highs, ends)]
-        )
-        ties = ties[~wide]
-    order = np.argsort(own)
-    own, lows, highs = own[order], lows[order], highs[order]
-    fences = np.concatenate([bounds[:1], own[:-1] + np.diff(own) / 2, bounds[1:]])
-    if len(own):
-        lows, highs = np.maximum(lows, fences[:-1]), np.minimum(highs, fences[1:])
+    values, masses, ties = _tally(x, weights, counts)
+    cells = _level_cells(law, values, ties)
     low, centre, high = law.curve.ppf(np.array([0.1, 0.5, 0.9]))
-    is_smooth = len(ties) > 1 and bool(ties.sum() >= LEAST_MEASURED or not len(own))
-    scale = (high - low) / 2.56  # the standard deviation, for a normal column
-    return Number(law, own, lows, highs, is_smooth, float(_close_up(centre, lows, highs)), scale)
+    # The divisor makes the scale of a normal column its standard deviation.
+    axis = Axis(cells[1], cells[2], centre, (high - low) / 2.56)
+    axis = axis._replace(centre=centre + float(axis.place(centre)) * axis.scale)
+
+    rare, recording = np.array([1 / (DRAWS_PER_ROW * ties.sum())]), law.recording
+    ends = np.array([min(law.ppf(rare)[0], values[0]), max(law.isf(rare)[0], values[-1])])
+    ends = ends.clip(*recording.limits) + np.array([-0.5, 0.5]) * recording.step
+    loose = _outside(values, cells)
+    enough = ties[loose].sum() > min(LEAST_MEASURED, counts.sum()) - 0.5
+    is_smooth = bool(enough and np.count_nonzero(loose) > 1)
+    heaps = find_heaps(law, values[loose], masses[loose], ties[loose]) if is_smooth else Heaps()
+    return Number(law, cells[0], axis, is_smooth, heaps, axis.place(ends.clip(*bounds)))
+
+
+def _level_cells(law: Column, values: Array, ties: Array) -> Array:
+    """Return the values that are levels, and the ends of their cells, as three rows."""
+    boxes = np.array([law.atoms.values, *law.boxes()[:2]])
+    # A floor, a ceiling or a heavy atom stands apart. So do all in a column that is mostly atoms.
+    at_end = (boxes[1] <= values[0]) | (boxes[2] >= values[-1])
+    cells = boxes[:, at_end | (law.atoms.masses > COARSE) | (law.smooth_share < 0.5)]
+    rest = ties[_outside(values, cells)]
+    if rest @ (rest - 1) > COARSE * rest.sum() * (rest.sum() - 1) > 0:
+        others = values[_outside(values, boxes)]
+        cells = np.hstack([boxes, [others, *law.cells(others)]])
+    own, lows, highs = cells[:, cells[0].argsort()]
+    halfway, (low, high) = own[:-1] + np.diff(own) / 2, law.bounds
+    lows = np.maximum(lows, np.append(low, halfway))
+    highs = np.minimum(highs, np.append(halfway, high))
+    return np.array([own, lows, highs])[:, highs > lows]
 
 
 def _tally(x: Array, weights: Array, counts: Array) -> tuple[Array, Array, Array]:
@@ -175,18 +202,11 @@ def _tally(x: Array, weights: Array, counts: Array) -> tuple[Array, Array, Array
     return values, np.bincount(place, weights[present]), np.bincount(place, counts[present])
 
 
-def _heaviest(masses: Array, eligible: Array, most: int) -> Array:
-    order = np.argsort(-(masses * eligible).astype(np.float32), kind="stable")
-    return eligible & (order.argsort() < most)
+def _outside(x: Array, cells: Array) -> Array:
+    return cells[1].searchsorted(x, "right") == cells[2].searchsorted(x)
 
 
-def _outside(x: Array, lows: Array, highs: Array) -> Array:
-    return lows.searchsorted(x, "right") == highs.searchsorted(x)
-
-
-def _close_up(x: Array, lows: Array, highs: Array) -> Array:
-    """Subtract from each value the length of the cells below it."""
-    if not len(lows):
-        return x
-    cut, cell = np.append(0, (highs - lows).cumsum()), highs.searchsorted(x)
-    return np.minimum(x, np.append(lows, np.inf)[cell]) - cut[cell]
+def _mirrored(x: Array, low: float, high: float) -> Array:
+    """Reflect values in two ends until they lie between, so that none pile up on an end."""
+    folded = high - np.abs((x - low) % (2 * (high - low)) - (high - low))
+    return np.where((x < low) | (x > high), folded, x)

@@ -7,6 +7,7 @@ from scipy.linalg import qr
 
 from skstructest._numerics.statistics import spaced_rows
 from skstructest._typing import Array
+from skstructest.density.univariate.column import Column
 
 # A relation is exact to within this share of the column's spread, which allows for float32.
 TOLERANCE = 1e-5
@@ -22,72 +23,81 @@ class Total:
     """A column that equals a linear function of its terms, in all but a share of the rows."""
 
     column: int
+    law: Column
     terms: Array
     slopes: Array
     intercept: float
     tolerance: float
     exceptions: float
 
-    def predict(self, columns: Array) -> Array:
-        """Return the value that the terms imply, or NaN if one is missing."""
+    def log_chance(self, columns: Array) -> Array:
+        """Return the log chance that the relation holds. Where it does not, the law takes over."""
+        x = columns[self.column]
+        errors, alone = np.abs(self._predict(columns) - x), np.where(x == x, self.law.log_pdf(x), 0)
+        alone[errors > self.tolerance] += np.log(self.exceptions)
+        return np.where(errors <= self.tolerance, np.log1p(-self.exceptions), alone)
+
+    def record(self, columns: Array) -> tuple[Array, Array]:
+        """Return the nearest values that the column could hold, and whether they are exact."""
+        x, recording = self._predict(columns), self.law.recording
+        rounded = x.round(int(recording.decimals)) + 0.0 if recording.decimals < np.inf else x
+        held = np.where(rounded < recording.limits[0], recording.replacements[0], rounded)
+        held = np.where(rounded > recording.limits[1], recording.replacements[1], held)
+        return held, np.abs(held - x) <= self.tolerance
+
+    def _predict(self, columns: Array) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
             return self.slopes @ columns[self.terms] + self.intercept
 
-    def log_chance(self, columns: Array, alone: Array) -> Array:
-        """Return the log chance that the relation holds; where it cannot, use the scores ``alone``."""
-        errors = np.abs(self.predict(columns) - columns[self.column])
-        holds, fails = errors <= self.tolerance, errors > self.tolerance
-        return np.where(holds, np.log1p(-self.exceptions), alone + fails * np.log(self.exceptions))
 
-
-def find_totals(columns: Array, numeric: Array) -> tuple[Total, ...]:
-    """Find the null directions of the numeric columns, and solve each for its largest member."""
-    candidates = np.flatnonzero(numeric)
-    rows = columns[candidates[:, None], spaced_rows(columns.shape[1], SEARCH_ROWS)]
+def find_totals(columns: Array, laws: dict[int, Column]) -> tuple[Total, ...]:
+    """Find the exact relations among the columns that have laws."""
+    rows = columns[:, spaced_rows(columns.shape[1], SEARCH_ROWS)]
     # A column that is mostly gaps would leave too few complete rows.
-    usable = np.isnan(rows).mean(axis=1) < 0.5
-    candidates, rows = candidates[usable], rows[usable]
-    rows = rows[:, ~np.isnan(rows).any(axis=0)]
-    if len(rows) < 2 or rows.shape[1] < len(rows) + SPARE_ROWS:
+    candidates = np.array([j for j in laws if np.isnan(rows[j]).mean() < 0.5], dtype=int)
+    rows = rows[candidates][:, ~np.isnan(rows[candidates]).any(axis=0)]
+    d, n = rows.shape
+    if d < 2 or n < d + SPARE_ROWS:
         return ()
     # An exception alone spans its direction, and so has the greatest leverage.
     _, sizes, directions = np.linalg.svd(_standardise(rows)[0], full_matrices=False)
     leverages = (directions[sizes > TOLERANCE] ** 2).sum(axis=0).round(9)
-    typical = rows[
-        :, np.argsort(-leverages, kind="stable")[int(np.ceil(EXCEPTIONS * len(leverages))) :]
-    ]
+    allowed = int(np.ceil(EXCEPTIONS * n))
+    typical = rows[:, np.argsort(-leverages, kind="stable")[allowed:]]
     standard, means, spreads = _standardise(typical)
-    varied = np.flatnonzero(np.ptp(typical, axis=1) > 0)
-    axes, sizes, _ = np.linalg.svd(standard[varied], full_matrices=False)
-    null = axes[:, sizes < TOLERANCE / 10].T
-    if not len(null):
-        return ()
-    # A column of two values stays a dummy. Among equals, the later column is the total.
-    many = np.array([len(np.unique(x)) > 2 for x in typical[varied]])
-    preference = np.where(many, 1 + 1e-3 * np.arange(len(varied)) / len(varied), 1e-3)
-    solved = qr(null * preference, mode="r", pivoting=True)[1][: len(null)]
-    relations, totals = np.linalg.solve(null[:, solved], null), []
-    for j, relation in zip(solved[many[solved]], relations[many[solved]], strict=True):
-        used = (np.abs(relation) > TOLERANCE) & ~np.isin(np.arange(len(varied)), solved)
-        own, terms = varied[j], varied[used]
-        slopes = -relation[used] * spreads[own] / spreads[terms]
+    totals = []
+    for own, relation in _solve(standard, np.array([len(np.unique(x)) for x in typical])).items():
+        terms = np.flatnonzero(relation)
+        slopes = relation[terms] * (spreads[own] / spreads[terms])
         intercept, tolerance = means[own] - slopes @ means[terms], TOLERANCE * spreads[own]
         fails = np.count_nonzero(np.abs(slopes @ rows[terms] + intercept - rows[own]) > tolerance)
-        if fails <= np.ceil(EXCEPTIONS * rows.shape[1]):
-            share = (fails + 0.5) / (rows.shape[1] + 1)
-            totals.append(
-                Total(int(candidates[own]), candidates[terms], slopes, intercept, tolerance, share)
-            )
+        if fails <= allowed:
+            j, share = int(candidates[own]), (fails + 0.5) / (n + 1)
+            totals.append(Total(j, laws[j], candidates[terms], slopes, intercept, tolerance, share))
     return tuple(totals)
+
+
+def _solve(standard: Array, n_values: Array) -> dict[int, Array]:
+    """Solve each null direction for its largest member, and return that member's slopes."""
+    varied = np.flatnonzero(n_values > 1)
+    axes, sizes, _ = np.linalg.svd(standard[varied], full_matrices=False)
+    null = np.zeros((np.count_nonzero(sizes < TOLERANCE / 10), len(standard)))
+    if not len(null):
+        return {}
+    null[:, varied] = axes.T[-len(null) :]
+    # A column of two values stays a dummy. Among equals, the later column is the total.
+    preference = np.where(n_values > 2, np.linspace(1, 1.001, len(standard)), 0.001)
+    solved = qr(null * preference, mode="r", pivoting=True)[1][: len(null)]
+    slopes = -np.linalg.solve(null[:, solved], null)
+    slopes[:, solved] = 0
+    slopes[np.abs(slopes) < TOLERANCE / 10] = 0
+    return {j: relation for j, relation in zip(solved, slopes, strict=True) if n_values[j] > 2}
 
 
 def _standardise(rows: Array) -> tuple[Array, Array, Array]:
     """Return centred rows of unit length, with the means and the standard deviations."""
     sizes = np.maximum(np.abs(rows).max(axis=1), np.finfo(float).tiny)
     scaled = rows / sizes[:, None]
-    means, spreads = (
-        scaled.mean(axis=1),
-        np.where(np.ptp(scaled, axis=1) > 0, scaled.std(axis=1), 1),
-    )
+    means, spreads = scaled.mean(axis=1), np.where(np.ptp(scaled, axis=1), scaled.std(axis=1), 1)
     standard = (scaled - means[:, None]) / spreads[:, None] / np.sqrt(rows.shape[1])
     return standard, means * sizes, spreads * sizes

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from skstructest._typing import Array, Random
-from skstructest.density.joint.contexts import Conditional, Levels, fit_conditionals
-from skstructest.density.joint.sequence import draw_levels
+from skstructest.density.joint.levels.contexts import Conditional
+from skstructest.density.joint.levels.search import fit_conditionals
+from skstructest.density.joint.levels.sequence import draw_levels
 
 # A complete column predicts gaps through this many bins of about equal counts, at most.
 BINS = 16
@@ -34,8 +35,9 @@ def fit_gaps(columns: Array, weights: Array, counts: Array) -> GapModel:
     incomplete, complete = np.flatnonzero(has_gaps), np.flatnonzero(~has_gaps & has_gaps.any())
     edges = tuple(_edges(columns[j]) for j in complete)
     sizes = np.array([len(cuts) + 1 for cuts in edges] + [2] * len(incomplete), dtype=int)
-    rows = Levels(_table(columns, complete, edges, incomplete), weights, counts)
-    return GapModel(incomplete, complete, edges, fit_conditionals(rows, sizes, len(complete)))
+    table = _table(columns, complete, edges, incomplete)
+    conditionals = fit_conditionals(table, sizes, weights, counts, given=len(complete))
+    return GapModel(incomplete, complete, edges, conditionals)
 
 
 def _edges(x: Array) -> Array:

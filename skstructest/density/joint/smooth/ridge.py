@@ -9,12 +9,11 @@ PENALTY_RANGE = (1e-8, 1e8)
 
 
 def ridge_step(
-    curvature: Array, target: Array, penalties: Array, groups: Array, independence: float = 0.0
+    curvature: Array, target: Array, penalties: Array, groups: Array
 ) -> tuple[Array, Array]:
     """Solve one penalised Newton system; return the coefficients and better penalties.
 
-    The coefficients of a group share a penalty, and those of group 0 keep theirs. A positive
-    ``independence`` lets a large coefficient escape its group's penalty, as under a Student prior.
+    The coefficients of a group share a penalty, and those of group 0 keep theirs.
     """
     # The relative term keeps the system regular when a fit is exact.
     system = curvature + np.diag(penalties + 1e-12 * np.diag(curvature))
@@ -23,6 +22,5 @@ def ridge_step(
     coefficients, covariance = solution[:, 0], solution[:, 1:]
     used = np.clip(1 - penalties * np.diag(covariance), 1e-12, 1)
     variances = np.bincount(groups, coefficients**2)[groups] / np.bincount(groups, used)[groups]
-    variances = (variances + independence * coefficients**2) / (1 + independence * used)
     updated = 1 / variances.clip(*PENALTY_RANGE)
     return coefficients, np.where(groups == 0, penalties, updated)

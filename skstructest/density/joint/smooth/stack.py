@@ -6,10 +6,10 @@ from typing import TypeAlias
 import numpy as np
 
 from skstructest._typing import Array, Random
-from skstructest.density.joint.chain import Chain
-from skstructest.density.joint.maps import Marginals, Unmixing
-from skstructest.density.joint.mixture import Mixture, draw, normalise
-from skstructest.density.joint.points import Points
+from skstructest.density.joint.smooth.chain import Chain
+from skstructest.density.joint.smooth.maps import Marginals, Unmixing
+from skstructest.density.joint.smooth.mixture import Mixture, draw, normalise
+from skstructest.density.joint.smooth.points import Points
 
 Map: TypeAlias = Marginals | Unmixing | Chain
 PARTS = ("mixture", "marginals", "directions", "chain")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density.joint.ranks import entropies, ranks
-from skstructest.density.joint.ridge import ridge_step
+from skstructest.density.joint.smooth.ranks import entropies, ranks
+from skstructest.density.joint.smooth.ridge import ridge_step
 
 # A link has at most this many parents; the mixture that follows takes up what is left.
 MAX_PARENTS = 3

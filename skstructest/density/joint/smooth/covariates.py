@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from skstructest._typing import Array
 from skstructest.density.joint.columns import GAP
-from skstructest.density.joint.mixture import draw, normalise
+from skstructest.density.joint.smooth.mixture import draw, normalise
 
 # Each covariate needs this many rows, and costs time with the square of their number.
 ROWS_PER_COVARIATE, MAX_COVARIATES = 12, 24
@@ -19,8 +19,8 @@ ROWS_PER_IDLE_SLOPE = 200
 class Covariates:
     """For each covariate, the column of levels that it reads, and its value at each level."""
 
-    columns: Array
-    scores: tuple[Array, ...]
+    columns: tuple[int, ...] = ()
+    scores: tuple[Array, ...] = ()
 
     def design(self, table: Array) -> Array:
         """Return a constant and the covariates, for rows without gaps in those columns."""
@@ -37,37 +37,40 @@ def fit_covariates(
 
     Also return the table, with each gap filled by a level that suits the row's smooth values.
     """
-    (d, n), table, found = smooth.shape, table.copy(), []
-    responses = _responses(smooth) if len(table) else smooth
+    if not len(table):
+        return Covariates(), table
+    (d, n), table, responses, found = smooth.shape, table.copy(), _responses(smooth), []
     for column, (x, size) in enumerate(zip(table, sizes, strict=True)):
-        present = x != GAP
-        rows = np.bincount(x[present], minlength=size)
-        if np.count_nonzero(rows) < 2:
+        gaps = x == GAP
+        rows = np.bincount(x[~gaps], minlength=size)
+        if (free := np.count_nonzero(rows) - 1) < 1:
             continue
-        sums = np.array([np.bincount(x[present], y[present], size) for y in responses])
-        means = sums / np.maximum(rows, 1) - sums.sum(axis=1, keepdims=True) / rows.sum()
-        axes, sizes_, _ = np.linalg.svd(means * np.sqrt(rows), full_matrices=False)
-        free = np.count_nonzero(rows) - 1
-        axes, strengths = axes.T[:free], sizes_[:free] ** 2
+        axes, strengths, centres = _canonical(x[~gaps], rows, responses[:, ~gaps])
+        # The largest squared singular value that noise alone would give.
         noise = (np.sqrt(free) + np.sqrt(len(responses))) ** 2
-        # A rare level's mean is mostly noise, and shrinks as Stein's rule would have it.
-        centres = (
-            axes @ means * (rows / (rows + rows.sum() / np.maximum(strengths - free, 1)[:, None]))
-        )
         for strength, scores in zip(strengths, centres, strict=True):
             if (spread := np.sqrt(scores**2 @ rows / rows.sum())) > 1e-6:
                 found.append((round(strength / noise, 6), column, scores / spread))
-        if not present.all():
-            within = np.maximum(1 - strengths / n, 0.01)[:, None, None]
-            misses = ((axes @ responses[:, ~present])[:, None] - centres[..., None]) ** 2 / within
-            odds = normalise(-misses.sum(axis=0) / 2)[0] * rows[:, None]
-            x[~present] = draw(odds, rng.random(odds.shape[1]))
+        within = np.maximum(1 - strengths / n, 0.01)[:, None]
+        odds = (centres / within).T @ axes @ responses[:, gaps]
+        odds -= (centres**2 / within).sum(axis=0)[:, None] / 2
+        x[gaps] = draw(normalise(odds)[0] * rows[:, None], rng.random(odds.shape[1]))
     found.sort(key=lambda one: -one[0])
     useful = max(sum(one[0] > 1 for one in found), n // (ROWS_PER_IDLE_SLOPE * d))
     found = found[: min(useful, n // ROWS_PER_COVARIATE, MAX_COVARIATES)]
-    return Covariates(
-        np.array([one[1] for one in found], dtype=int), tuple(one[2] for one in found)
-    ), table
+    return Covariates(tuple(one[1] for one in found), tuple(one[2] for one in found)), table
+
+
+def _canonical(x: Array, rows: Array, responses: Array) -> tuple[Array, Array, Array]:
+    """Return the directions in which levels differ, their sums of squares, and the level means."""
+    sums = np.array([np.bincount(x, y, len(rows)) for y in responses])
+    means = sums / np.maximum(rows, 1) - sums.sum(axis=1, keepdims=True) / len(x)
+    axes, sizes, _ = np.linalg.svd(means * np.sqrt(rows), full_matrices=False)
+    free = np.count_nonzero(rows) - 1
+    axes, strengths = axes.T[:free], sizes[:free] ** 2
+    # A rare level's mean is mostly noise, and shrinks as Stein's rule would have it.
+    trust = rows / (rows + len(x) / np.maximum(strengths - free, 1)[:, None])
+    return axes, strengths, axes @ means * trust
 
 
 def _responses(smooth: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from skstructest._typing import Array
-from skstructest.density.univariate.curve import Curve
+from skstructest.density.univariate.curve import UNBOUNDED, Bounds, Curve
 from skstructest.density.univariate.fit import fit_column
 
 # Normal scores run to infinity at a bound, where a dependent column's height would vanish. So
@@ -39,14 +39,19 @@ class Marginals:
 
 def fit_marginals(values: Array, weights: Array, bounds: Array | None = None) -> Marginals:
     """Fit the Stein estimate to the values that each column has."""
-    open_ends = np.tile([-np.inf, np.inf], (len(values), 1))
+    open_ends = np.tile(UNBOUNDED, (len(values), 1))
     bounds = open_ends if bounds is None else bounds
     curves = tuple(
-        fit_column(x[x == x], weights[x == x], bounds=(low, high)).curve
-        for x, (low, high) in zip(values, bounds, strict=True)
+        fit_present(x, weights, tuple(ends)) for x, ends in zip(values, bounds, strict=True)
     )
     edge = ndtri(EDGE_RANK / np.sqrt(len(weights)))
     return Marginals(curves, np.where(np.isfinite(bounds), [edge, -edge], open_ends))
+
+
+def fit_present(x: Array, weights: Array, bounds: Bounds = UNBOUNDED) -> Curve:
+    """Fit the Stein estimate to standard values. If all are gaps, their centre stands in."""
+    used = ~np.isnan(x) | np.isnan(x).all()
+    return fit_column(np.nan_to_num(x[used]), weights[used], bounds=bounds).curve
 
 
 @dataclass(frozen=True, eq=False)

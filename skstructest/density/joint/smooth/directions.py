@@ -3,9 +3,9 @@
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density.joint.em import STUDENT, fit_mixture
-from skstructest.density.joint.maps import Unmixing
-from skstructest.density.joint.points import Points
+from skstructest.density.joint.smooth.em import STUDENT, fit_mixture
+from skstructest.density.joint.smooth.maps import Unmixing
+from skstructest.density.joint.smooth.points import Points
 
 MAX_ROUNDS = 50
 # The slope of each log density is a line plus waves of these frequencies, in standard units.

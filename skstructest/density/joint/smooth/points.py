@@ -60,6 +60,12 @@ class Points:
         return len(self.values) - (self.missing.sum(axis=0) if self.gaps else 0)
 
     @cached_property
+    def effort(self) -> float:
+        """The work of fitting a row, in values. Each pattern of gaps adds a matrix to invert."""
+        inverted = sum(gaps.patterns.size * gaps.patterns.shape[1] for gaps in self.gaps)
+        return len(self.values) + inverted / len(self)
+
+    @cached_property
     def gaps(self) -> list[Gaps]:
         """The rows with gaps, grouped so that each group is one batch of linear algebra."""
         if not self.missing.any():

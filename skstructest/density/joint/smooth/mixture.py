@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from skstructest._typing import Array, Random
-from skstructest.density.joint.points import Points
+from skstructest.density.joint.smooth.points import Points
 
 # Rows are scored in batches whose residuals hold this many numbers, and so stay in the cache.
 BATCH_CELLS = 2**17

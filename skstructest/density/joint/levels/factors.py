@@ -48,11 +48,11 @@ class Factor:
         return np.arange(len(self.columns))[:, None] == levels
 
 
-def find_factors(table: Array, sizes: Array, weights: Array) -> tuple[Factor, ...]:
+def find_factors(levels: dict[int, Array], weights: Array) -> tuple[Factor, ...]:
     """From each dummy, collect the later ones that exclude all so far; keep the widest covers."""
-    columns = np.flatnonzero(sizes == DUMMY_LEVELS)
-    is_set = (table[columns] == 1).astype(np.float32)
-    shares = is_set @ weights / np.maximum((table[columns] != GAP) @ weights, 1e-300)
+    columns, table = np.array(list(levels)), np.reshape([*levels.values()], (-1, len(weights)))
+    is_set = (table == 1).astype(np.float32)
+    shares = is_set @ weights / np.maximum((table != GAP) @ weights, 1e-300)
     excludes = (is_set @ is_set.T == 0) & (shares > 0) & (shares < 1)
     members, open_to = np.eye(len(columns), dtype=bool), np.triu(excludes)
     for dummy in range(len(columns)):

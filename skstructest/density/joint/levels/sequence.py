@@ -6,8 +6,8 @@ import numpy as np
 
 from skstructest._typing import Array, Random
 from skstructest.density.joint.columns import GAP
-from skstructest.density.joint.contexts import Conditional
-from skstructest.density.joint.mixture import draw
+from skstructest.density.joint.levels.contexts import Conditional
+from skstructest.density.joint.smooth.mixture import draw
 
 # Past this many ways to fill a row's gaps, an even sample of them stands for all.
 MAX_COMPLETIONS = 64
@@ -24,7 +24,7 @@ class Completions(NamedTuple):
 
 
 def complete(conditionals: tuple[Conditional, ...], table: Array, needed: Array) -> Completions:
-    """Branch at each gap in a ``needed`` column. The chances still sum to one over the other columns."""
+    """Branch at each gap in a ``needed`` column, keeping the total chance of each row."""
     rows, scores = np.arange(table.shape[1]), np.zeros(table.shape[1])
     for conditional in conditionals:
         column = conditional.column
@@ -65,13 +65,13 @@ def _thin(
     rows: Array, table: Array, scores: Array, branched: Array, most: int = MAX_COMPLETIONS
 ) -> Completions:
     """Resample the completions of each branching row that has too many, keeping their total."""
-    crowded = branched & (np.bincount(rows)[rows] > most)
-    if not crowded.any():
+    excess = branched & (np.bincount(rows)[rows] > most)
+    if not excess.any():
         return Completions(rows, table, scores)
     totals = total_by_row(rows, scores)[rows]
     shares = most * np.exp(scores - totals)
     # Every row's shares add up to a whole number, so one running total serves all rows.
     picks = np.diff(np.floor(shares.cumsum() + OFFSET), prepend=0)
-    kept = ~crowded | (picks > 0)
-    scores = np.where(crowded, totals + np.log(np.maximum(picks, 1) / most), scores)
+    kept = ~excess | (picks > 0)
+    scores = np.where(excess, totals + np.log(np.maximum(picks, 1) / most), scores)
     return Completions(rows[kept], table[:, kept], scores[kept])

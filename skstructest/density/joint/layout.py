@@ -1,0 +1,99 @@
+"""How a table's columns become a table of levels and a table of smooth values, and back."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skstructest._parallel import map_chunks
+from skstructest._table.rows import Rows
+from skstructest._typing import Array, Random
+from skstructest.density.joint.columns import Number, Reading, read_category, read_number
+from skstructest.density.joint.levels.factors import DUMMY_LEVELS, Factor, find_factors
+from skstructest.density.joint.totals import Total, find_totals
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Each column's reading, the columns that others determine, and the groups of dummies."""
+
+    readings: tuple[Reading, ...]
+    totals: tuple[Total, ...]
+    factors: tuple[Factor, ...] = ()
+
+    @cached_property
+    def free(self) -> dict[int, Reading]:
+        """The columns that no others determine."""
+        derived = {total.column for total in self.totals}
+        return {j: reading for j, reading in enumerate(self.readings) if j not in derived}
+
+    @cached_property
+    def smooth(self) -> dict[int, Number]:
+        """The columns that have smooth values."""
+        return {j: one for j, one in self.free.items() if isinstance(one, Number) and one.is_smooth}
+
+    @cached_property
+    def levelled(self) -> list[int]:
+        """The columns that have levels of their own. The factors follow them in the table."""
+        dummies = {j for factor in self.factors for j in factor.columns.tolist()}
+        return [j for j, reading in self.free.items() if reading.size > 1 and j not in dummies]
+
+    @property
+    def sizes(self) -> Array:
+        """The number of levels in each column of the table of levels."""
+        own = [self.readings[j].size for j in self.levelled]
+        return np.array(own + [factor.size for factor in self.factors], dtype=int)
+
+    def split(self, columns: Array) -> tuple[Array, Array, Array]:
+        """Return the levels, the smooth values, and the log density of all that they leave out."""
+        levels, smooth = np.zeros(columns.shape, dtype=np.int32), np.empty(columns.shape)
+        scores = np.zeros(columns.shape[1])
+        for j, reading in self.free.items():
+            levels[j], smooth[j], log_within = reading.split(columns[j])
+            scores += log_within
+        merged = [factor.merge(levels) for factor in self.factors]
+        table = np.vstack([levels[self.levelled], *(one for one, _ in merged)], dtype=np.int32)
+        scores += sum(log_within for _, log_within in merged)
+        scores += sum(total.log_chance(columns) for total in self.totals)
+        return table, smooth[list(self.smooth)], scores
+
+    def join(self, table: Array, smooth: Array, rng: Random) -> tuple[Array, Array]:
+        """Return columns as they would be recorded, and whether each row's totals could be."""
+        levels, columns = self.own_levels(table), np.empty((len(self.readings), table.shape[1]))
+        columns[list(self.smooth)] = smooth
+        for j, reading in self.free.items():
+            columns[j] = reading.join(levels[j], columns[j], rng)
+        valid = np.ones(table.shape[1], dtype=bool)
+        for total in self.totals:
+            columns[total.column], exact = total.record(columns)
+            valid &= exact
+        return columns, valid
+
+    def own_levels(self, table: Array) -> Array:
+        """Return each column's levels."""
+        levels = np.zeros((len(self.readings), table.shape[1]), dtype=int)
+        levels[self.levelled] = table[: len(self.levelled)]
+        for factor, merged in zip(self.factors, table[len(self.levelled) :], strict=True):
+            levels[factor.columns] = factor.expand(merged)
+        return levels
+
+
+def fit_layout(
+    columns: Array, rows: Rows, categories: list[int], bounds: Array, **workers: Any
+) -> Layout:
+    """Read the columns of distinct rows. An empty column is a category without levels."""
+    numeric = ~np.isnan(columns).all(axis=1)
+    numeric[categories] = False
+    readings = map_chunks(_read, range(len(columns)), columns, numeric, rows, bounds, **workers)
+    laws = {j: reading.law for j, reading in enumerate(readings) if isinstance(reading, Number)}
+    layout = Layout(tuple(readings), find_totals(columns, laws))
+    dummies = [j for j, reading in layout.free.items() if reading.size == DUMMY_LEVELS]
+    levels = {j: readings[j].split(columns[j]).levels for j in dummies}
+    return replace(layout, factors=find_factors(levels, rows.weights))
+
+
+def _read(column: int, columns: Array, numeric: Array, rows: Rows, bounds: Array) -> Reading:
+    if numeric[column]:
+        return read_number(columns[column], rows.weights, rows.counts, bounds[column])
+    return read_category(columns[column], rows.weights, rows.counts)

@@ -1,0 +1,1 @@
+"""The chance of a row's levels: its categories and atoms."""

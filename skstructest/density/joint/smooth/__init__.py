@@ -1,0 +1,1 @@
+"""The density of a row's smooth values, given its levels."""

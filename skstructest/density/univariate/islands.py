@@ -63,9 +63,9 @@ def split_islands(sample: Histogram) -> list[Histogram]:
     """Cut a sample at its vast gaps, so that outliers and distant modes get their own axes."""
     lows, highs = sample.lows, sample.highs
     gaps = lows[1:] - highs[:-1]
-    # Only a gap that dwarfs the next two bins on one side can be vast.
+    # Only a gap that dwarfs the next two bins on one side can be vast,
     pairs = np.concatenate([[np.inf], highs[1:] - lows[:-1], [np.inf]])
-    # Nor does a knot of near ties in the midst of the sample make an island.
+    # and only one that shows beside the bulk: a knot of near ties is no island.
     least = BESIDE_SHARE * 2 * (highs[-1 - len(lows) // 4] - lows[len(lows) // 4])
     tried = np.flatnonzero(gaps > np.maximum(VAST_GAP * np.minimum(pairs[:-2], pairs[2:]), least))
     if not len(tried):

@@ -30,7 +30,10 @@ Rule = Callable[[Array, Array], Array]
 
 
 def stack(sample: Histogram, size: float, axes: Axes, rule: Rule | None) -> tuple[Array, ...]:
-    """Smooth a sample of unit mass on each axis; return the edges, masses and weight of each."""
+    """Smooth a sample of unit mass on each axis; return the edges, masses and weight of each.
+
+    The first axis shrinks towards normal components, the second locally, and the rest to zero.
+    """
     edges = np.array([axis for axis in axes if axis is not None])
     totals, noise = sample.below(edges)
     # Open end bins catch a row that lies on a bound.

@@ -1,6 +1,7 @@
 """Stein's blockwise rule on the cosine spectrum of evenly binned masses.
 
-Each function smooths every row of ``masses``, given the sampling variance of each bin.
+Each function smooths every row of ``masses``, given the sampling variance of each bin. The local
+rule takes the rows for parts of the last one, and reads from that where the noise lies.
 """
 
 from functools import cache

@@ -72,7 +72,12 @@ def merge(*tallies: Tally) -> Tally:
 
 def _slices(x: Array) -> list[slice]:
     """Cut sorted rows by their distinct values, so that repeats and counts are cut alike."""
-    starts = np.append(0, np.flatnonzero(x[1:] != x[:-1])[SLICE::SLICE] + 1)
+    starts, n_distinct = np.zeros(1, dtype=np.intp), 1
+    for first in range(0, len(x), SLICE):
+        rows = x[first : first + SLICE + 1]
+        changes = np.flatnonzero(rows[1:] != rows[:-1])
+        starts = np.append(starts, first + 1 + changes[-n_distinct % SLICE :: SLICE])
+        n_distinct += len(changes)
     # No slice may lie wholly within the blur of one value.
     apart = np.diff(x[starts]) > BLUR * min(float(x[-1]) - float(x[0]), 1)
     return [slice(*pair) for pair in pairwise([0, *starts[1:][apart], len(x)])]

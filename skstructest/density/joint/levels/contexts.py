@@ -1,7 +1,8 @@
 """The chances of a column's levels given other columns: counts that back off to shorter contexts.
 
 With n rows in a context, of which k are at a level, its chance is ``(k + a p) / (n + a)``. Here p
-is its chance in the context without its last parent, and a is that parent's strength.
+is its chance in the context without its last parent, and a is that parent's strength. Without any
+parent, p comes from a log-linear base.
 """
 
 from dataclasses import dataclass
@@ -11,22 +12,10 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest.density.joint.columns import GAP
+from skstructest.density.joint.levels.association import Association
 
 # Room for a level beside a context's number, in one integer.
 KEY = 2**24
-
-
-class Index(NamedTuple):
-    """A parent made of many weak ones: the bin of the sum of their levels' scores."""
-
-    columns: Array
-    scores: tuple[Array, ...]  # each ends in a zero, for a gap
-    edges: Array
-
-    def bins(self, table: Array) -> Array:
-        """Return each row's bin."""
-        pairs = zip(self.columns, self.scores, strict=True)
-        return self.edges.searchsorted(sum(scores[table[column]] for column, scores in pairs))
 
 
 class Counts(NamedTuple):
@@ -45,7 +34,7 @@ class Counts(NamedTuple):
 class Context(NamedTuple):
     """A shorter context, extended by one parent."""
 
-    parent: int | Index
+    parent: int
     strength: float
     totals: Counts  # by the shorter context and the parent's level
     cells: Counts  # by this context and the column's level
@@ -56,24 +45,24 @@ class Conditional:
     """One column's chances. A context that was never seen falls back on a shorter one."""
 
     column: int
-    shares: Array
+    base: Association
     seen: Array
     contexts: tuple[Context, ...]
 
     @property
     def parents(self) -> list[int]:
         """The columns on which this one depends."""
-        parents = (context.parent for context in self.contexts)
-        return [j for one in parents for j in (one.columns if isinstance(one, Index) else [one])]
+        return [*self.base.effects, *(context.parent for context in self.contexts)]
 
     def chances(self, table: Array, levels: Array | None = None) -> Array:
         """Return the chance in each row of one level, or else of every level along a first axis."""
-        levels = np.arange(len(self.shares))[:, None] if levels is None else levels
-        place = np.zeros(table.shape[1], dtype=np.int64)
-        chances = self.shares[levels] + place
+        chances, place = self.base.chances(table), np.zeros(table.shape[1], dtype=np.int64)
+        if levels is None:
+            levels = np.arange(len(chances))[:, None]
+        else:
+            chances = chances[levels, np.arange(len(levels))]
         for parent, strength, totals, cells in self.contexts:
-            given = parent.bins(table) if isinstance(parent, Index) else table[parent]
-            place, total = totals.find(pair(place, given))
+            place, total = totals.find(pair(place, table[parent]))
             chances = (cells.find(pair(place, levels))[1] + strength * chances) / (total + strength)
         return chances
 

@@ -20,6 +20,6 @@ __all__ = [
     "SingleIndexLepskiClassifier",
     "SingleIndexLepskiRegressor",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 answer_for_old_modules()

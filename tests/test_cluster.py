@@ -19,7 +19,11 @@ from skstructest._parallel import map_chunks
 from skstructest.datasets import make_multi_index, make_single_index
 from skstructest.density import BlockSteinDensity
 from skstructest.oracles import compare_with_oracle
-from skstructest.regression import MultiIndexLepskiRegressor, SingleIndexLepskiRegressor
+from skstructest.regression import (
+    AdditiveIndexLepskiRegressor,
+    MultiIndexLepskiRegressor,
+    SingleIndexLepskiRegressor,
+)
 
 X, y, truth = make_single_index(300, 2, random_state=0)
 CLUSTER_CONFIG = {
@@ -83,6 +87,15 @@ def two_indices():
     return MultiIndexLepskiRegressor(2).fit(rows, response).predict(rows)
 
 
+def additive():
+    # Only long tables are split into tasks.
+    return AdditiveIndexLepskiRegressor().fit(*truth.sample(70_000, 0)).predict(X)
+
+
+def joint_density():
+    return BlockSteinDensity().fit(X).score_samples(X)
+
+
 def simulate():
     estimators = {"global": SingleIndexLepskiRegressor()}
     rows = compare_with_oracle(estimators, truth, [100], n_repeats=6, verbose=0)
@@ -104,8 +117,13 @@ def test_results_equal_the_serial_ones_when_a_worker_dies(job, crash):
 
 @pytest.mark.parametrize(
     "job",
-    [partial(regress, method="pointwise", design_density=0.25), two_indices],
-    ids=["note", "two indices"],
+    [
+        partial(regress, method="pointwise", design_density=0.25),
+        two_indices,
+        additive,
+        joint_density,
+    ],
+    ids=["note", "two indices", "additive", "joint density"],
 )
 def test_results_equal_the_serial_ones(job, client):
     with parallel_config(backend="dask"), get_task_stream(client) as stream:

@@ -1,6 +1,5 @@
 """The manual's tables are those of the tracked benchmark results."""
 
-import json
 import runpy
 from pathlib import Path
 
@@ -12,7 +11,7 @@ def test_every_table_is_up_to_date():
 
 
 def test_the_manual_shows_each_measured_table_once():
-    suites = json.loads(runner["RESULTS"].read_text(encoding="utf-8"))
+    suites = runner["stored"]()["tables"]
     pages = [page.read_text(encoding="utf-8") for page in (runner["ROOT"] / "docs").glob("*.md")]
     shown = [match[2] for page in pages for match in runner["MARKED_TABLE"].finditer(page)]
     assert sorted(suites) == runner["SUITES"]

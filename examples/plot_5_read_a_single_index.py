@@ -29,8 +29,8 @@ plt.show()
 
 # %%
 # The summary adds marginal effects, here in miles per gallon for one unit of each feature. It also
-# marks any feature for which one index is not enough. Year is marked, so read its effect as an
-# average. ``MultiIndexLepskiRegressor`` can add a second direction.
+# marks any feature for which one index is not enough. Read such an effect as an average, or let
+# ``AdditiveIndexLepskiRegressor`` give the feature a curve of its own.
 
 print(model.summary())
 

@@ -25,8 +25,8 @@ X = concrete.assign(log_age=np.log(concrete["age"])).drop(columns="age")
 
 # %%
 # Nearest neighbours predict from two columns, made in two ways, or from all eight. The pipeline
-# finds the directions afresh in each training fold. Two indices do as well as all eight columns,
-# while principal components, which ignore the response, lose most of it.
+# finds the directions afresh in each training fold. Two indices do at least as well as all eight
+# columns, while principal components, which ignore the response, lose most of it.
 
 reducers = {
     "two principal components": PCA(2),

@@ -12,6 +12,7 @@ from scipy import sparse
 from skstructest._table import columns
 from skstructest._table.read import open_table, sort_levels, split_columns
 from skstructest._table.schema import column_names
+from skstructest._table.write import describe_storage
 from skstructest._typing import Array
 
 
@@ -31,11 +32,15 @@ class Template:
         self.values = np.empty(self.table.shape)
         self.is_number = np.ones(len(self.names), dtype=bool)
         self.levels: dict[int, dict[int, Any]] = {}  # each column's label by code, without gaps
+        storage = describe_storage(self.table) if self.is_frame else ()
         for j, column in enumerate(split_columns(self.table)):
             if isinstance(column.cells, np.ndarray) and j not in labels:
                 self.values[:, j] = column.cells
                 continue
-            levels = sort_levels(columns.tally(self.names[j], column))
+            present = columns.tally(self.names[j], column)
+            # A type that lists its levels, such as the days of the week, also gives their order.
+            listed = (storage[j].categories if storage else None) or sort_levels(present)
+            levels = tuple(level for level in listed if level in present)
             codes = columns.codes(self.names[j], column, levels)
             _, firsts, places = np.unique(codes, return_index=True, return_inverse=True)
             self.values[:, j], self.is_number[j] = firsts[places], False

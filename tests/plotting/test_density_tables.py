@@ -94,3 +94,10 @@ def test_users_can_write_mathematics_on_the_same_axes():
     ax.set_xlabel(r"$\no_such_symbol$")
     with pytest.raises(ValueError, match="no_such_symbol"):
         ax.figure.draw_without_rendering()
+
+
+def test_levels_keep_the_order_of_their_type():
+    days = pd.DataFrame(
+        {"day": pd.Categorical(["Wed", "Mon", "Fri"] * 9, ["Mon", "Tue", "Wed", "Fri"])}
+    )
+    assert draw(BlockSteinDensity(), days).categories == {0: ["Mon", "Wed", "Fri"]}

@@ -50,7 +50,7 @@ def join_blurred(values: Array) -> tuple[Array, Array] | None:
     isolated = (shares < 1) & (lasts > firsts)
     firsts, lasts, shares = firsts[isolated], lasts[isolated], shares[isolated]
     # Among many exact values, a few pairs and triples are barely this close by chance.
-    is_chance = (lasts - firsts < 3) & (shares * ISOLATION * len(values) > 0.05)
+    is_chance = (lasts - firsts < 3) & (shares * ISOLATION * len(values) > 0.005)
     if len(firsts) <= 20 * ISOLATION * len(values) and is_chance.all():
         return None
     depth = np.bincount(firsts, minlength=len(values)) - np.bincount(lasts, minlength=len(values))

@@ -1,5 +1,6 @@
 """The density estimator: it validates, calls and stores."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -31,13 +32,13 @@ from skstructest.density._options import (
     check_within,
     is_automatic,
     kernel_density,
-    refuse_raw,
+    refuse_gaps,
 )
 from skstructest.density.joint.fit import fit_joint
 from skstructest.density.univariate.column import Column
 
 # A marginal that cannot be read off the joint density is fitted to this many of its draws.
-MARGINAL_DRAWS = 20_000
+MARGINAL_DRAWS = 25_000
 
 
 class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
@@ -285,29 +286,28 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
         check_is_fitted(self)
         if isinstance(self.density_, KernelDensity):
             raise ValueError("marginal needs bandwidth='auto'. Fit those columns alone.")
-        chosen = [
-            self.schema_.position(one, "columns") for one in np.ravel(np.array(columns, object))
-        ]
+        listed = np.array(columns, dtype=object).ravel()
+        chosen = [self.schema_.position(column, "columns") for column in listed]
         if not chosen or len(set(chosen)) < len(chosen):
             raise ValueError(f"columns must name one or more columns, each once; got {columns!r}.")
-        schema = _select(self.schema_, chosen)
+        if isinstance(self.density_, Column):
+            return deepcopy(self)
+        schema, bounds = (
+            _select(self.schema_, chosen),
+            check_bounds(self.bounds, self.schema_)[chosen],
+        )
         model = clone(self).set_params(
-            bounds=None
-            if self.bounds is None
-            else check_bounds(self.bounds, self.schema_)[chosen].tolist(),
+            bounds=None if self.bounds is None else bounds.tolist(),
             categorical_features=schema.categories or None,
         )
         model.schema_, model.n_features_in_, model.bandwidth_ = schema, len(chosen), "auto"
         if hasattr(self, "feature_names_in_"):
             model.feature_names_in_ = self.feature_names_in_[chosen]
-        density = (
-            self.density_ if isinstance(self.density_, Column) else self.density_.marginal(chosen)
-        )
-        if density is None:
-            rows = self.density_.sample(MARGINAL_DRAWS, np.random.RandomState(0))[:, chosen]
-            return model._fit_rows(rows, None, check_bounds(model.bounds, schema))
-        model.density_ = density
-        return model
+        if (density := self.density_.marginal(chosen)) is not None:
+            model.density_ = density
+            return model
+        rows = self.density_.sample(MARGINAL_DRAWS, np.random.RandomState(0))
+        return model.set_params(weight_type="frequency")._fit_rows(rows[:, chosen], None, bounds)
 
     def pdf(self, X: ArrayLike) -> Array:
         """Return the density at each row of X, the exponential of `score_samples`.
@@ -325,7 +325,7 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
         return tags
 
     def _reads_tables(self) -> bool:
-        """Tell whether categories and gaps have a meaning under these parameters."""
+        """Tell whether these parameters take categories and gaps, or only plain numbers."""
         return is_automatic(self.bandwidth) and self.method != "classic"
 
     def _fit_rows(self, X: Array, weights: Array | None, bounds: Array) -> Self:
@@ -347,24 +347,24 @@ class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
         else:
             rows = read_training(self, X, self.categorical_features)
         if not self._reads_tables():
-            refuse_raw(rows, self.schema_)
-        weights, bounds = (
-            check_weights(sample_weight, len(rows)),
-            check_bounds(self.bounds, self.schema_),
-        )
+            self.schema_ = replace(self.schema_, levels=(None,) * self.n_features_in_)
+            rows = self._check_queries(X)
+        weights = check_weights(sample_weight, len(rows))
+        bounds = check_bounds(self.bounds, self.schema_)
         check_within(rows, weights, bounds, self.schema_)
         return rows, weights, bounds
 
     def _check_queries(self, X: ArrayLike) -> Array:
         rows = read_queries(self, X)
         if not self._reads_tables():
-            refuse_raw(rows, self.schema_)
+            refuse_gaps(rows, self.schema_)
         return rows
 
 
 def _select(schema: Schema, columns: list[int]) -> Schema:
-    names, levels, storage = (
-        tuple(part[j] for j in columns) if part else ()
-        for part in (schema.names, schema.levels, schema.storage)
+    return replace(
+        schema,
+        names=tuple(schema.names[j] for j in columns),
+        levels=tuple(schema.levels[j] for j in columns),
+        storage=tuple(schema.storage[j] for j in columns if schema.storage),
     )
-    return replace(schema, names=names, levels=levels, storage=storage)

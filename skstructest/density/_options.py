@@ -1,6 +1,6 @@
 """Checks of `BlockSteinDensity`'s parameters. What a method cannot honour is refused."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,12 +31,12 @@ def is_automatic(bandwidth: object) -> bool:
     return isinstance(bandwidth, str) and bandwidth == "auto"
 
 
-def kernel_density(params: dict[str, Any]) -> KernelDensity:
+def kernel_density(params: Mapping[str, Any]) -> KernelDensity:
     """Return the `KernelDensity` that has the same arguments."""
     return KernelDensity(**{name: params[name] for name in KernelDensity().get_params()})
 
 
-def check_parameters(params: dict[str, Any]) -> None:
+def check_parameters(params: Mapping[str, Any]) -> None:
     """Refuse bad parameters, and any that would have to be ignored."""
     check_option("method", params["method"], ("adaptive", "classic"))
     check_option("weight_type", params["weight_type"], WEIGHT_TYPES)
@@ -46,8 +46,9 @@ def check_parameters(params: dict[str, Any]) -> None:
     for name in ("block_parameter", "cutoff"):
         if params[name] is not None and not classic:
             raise ValueError(f"{name} belongs to method='classic'. Set that, or leave {name} out.")
-    if params["bounds"] is not None and (classic or not is_automatic(bandwidth)):
-        raise ValueError("bounds need method='adaptive' and bandwidth='auto', the defaults.")
+    for name in ("bounds", "categorical_features"):
+        if params[name] is not None and (classic or not is_automatic(bandwidth)):
+            raise ValueError(f"{name} need method='adaptive' and bandwidth='auto', the defaults.")
     if params["period"] is not None:
         check_positive("period", params["period"])
         if classic or not is_automatic(bandwidth) or params["bounds"] is not None:
@@ -82,9 +83,9 @@ def check_bounds(bounds: Any, schema: Schema) -> Array:
         return limits
     if isinstance(bounds, Mapping):
         pairs = {schema.position(column, "bounds"): pair for column, pair in bounds.items()}
-    elif np.iterable(bounds) and not any(map(np.iterable, bounds)) and len(bounds) == 2:
+    elif isinstance(bounds, Collection) and not any(map(np.iterable, bounds)) and len(bounds) == 2:
         pairs = {j: bounds for j, levels in enumerate(schema.levels) if levels is None}
-    elif np.iterable(bounds) and len(bounds) == len(limits):
+    elif isinstance(bounds, Collection) and len(bounds) == len(limits):
         pairs = dict(enumerate(bounds))
     else:
         raise ValueError(
@@ -122,19 +123,18 @@ def check_width(X: Array) -> Array:
     return X
 
 
-def refuse_raw(X: Array, schema: Schema) -> None:
-    """Refuse text and gaps, which a kernel and the classic rule cannot take."""
-    for name, levels, x in zip(schema.names, schema.levels, X.T, strict=True):
-        if levels is not None or np.isnan(x).any():
-            raise ValueError(
-                f"Column {name!r} holds {'gaps (NaN)' if levels is None else 'categories'}, which "
-                "need bandwidth='auto' and method='adaptive', the defaults."
-            )
+def refuse_gaps(X: Array, schema: Schema) -> None:
+    """Refuse gaps, which a kernel and the classic rule cannot take."""
+    for column in np.flatnonzero(np.isnan(X).any(axis=0)):
+        raise ValueError(
+            f"Column {schema.names[column]!r} holds gaps (NaN), which need bandwidth='auto' and "
+            "method='adaptive', the defaults. Use those, or drop the rows."
+        )
 
 
 def _check_pair(pair: Any, name: str) -> tuple[float, float]:
     pair = (None, None) if pair is None else pair
-    if not np.iterable(pair) or len(pair) != 2:
+    if not isinstance(pair, Collection) or len(pair) != 2:
         raise ValueError(f"The bounds of {name!r} must be one (low, high) pair; got {pair!r}.")
     try:
         low, high = (

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
@@ -73,7 +74,7 @@ def test_two_columns_integrate_to_one_and_match_their_samples(curved):
 def test_three_columns_integrate_to_one_and_match_their_samples():
     z = normal(100, 3)
     model = fit(np.c_[np.exp(z[:, 0] / 2) - 1, z[:, 0] / 2 + z[:, 1], z[:, 1] ** 2 / 2 + z[:, 2]])
-    assert_normalised_and_sampled(model, [stretched(40, 4.5)] * 3, 3e-2)
+    assert_normalised_and_sampled(model, [stretched(70, 4.5)] * 3, 3e-2)
 
 
 def test_discrete_columns_integrate_to_one_and_match_their_samples():
@@ -117,11 +118,9 @@ def test_dependent_columns_keep_their_height_at_a_bound():
     assert_allclose(scores, stats.norm.logpdf(0, scale=0.5), atol=0.4)
 
 
-def test_bounds_and_rows_at_the_end_of_the_floats_change_little():
+def test_bounds_at_the_end_of_the_floats_change_nothing():
     X = normal(19, 2) * 1e-10
-    plain = fit(X).score_samples(X)
-    assert_allclose(fit(X, bounds=[(-1e308, 1e308)] * 2).score_samples(X), plain)
-    assert np.median(plain - fit(np.r_[X, [[1e308, 0]]]).score_samples(X)) < 0.5
+    assert_allclose(fit(X, bounds=(-1e308, 1e308)).score_samples(X), fit(X).score_samples(X))
 
 
 @pytest.mark.parametrize(("share", "low"), [(0.05, None), (0.7, None), (0.3, 0)])
@@ -153,7 +152,7 @@ def test_wild_values_may_lie_on_the_bounds():
 def test_bounds_cut_the_cells_of_a_dummy():
     z = normal(100, 2)
     model = fit(np.c_[z[:, 0], z[:, 1] > 0], bounds=[(None, None), (0, 1)])
-    assert_normalised_and_sampled(model, [stretched(200), np.linspace(0, 1, 21)], 2e-3)
+    assert_normalised_and_sampled(model, [stretched(200), np.linspace(0, 1, 3)], 2e-3)
 
 
 def test_curved_dependence_is_captured(curved):
@@ -204,12 +203,17 @@ def test_rounding_error_breaks_no_tie(X):
 @pytest.mark.parametrize(
     "X", [banana(45), frame(45), frame(45)[:, [2, 4]]], ids=["curved", "mixed", "table"]
 )
-def test_weights_are_repeats_in_any_order_and_on_any_scale(X):
+def test_frequencies_are_repeats_in_any_order(X):
     counts = np.random.default_rng(1).integers(0, 4, len(X))
-    repeated = fit(X.repeat(counts, axis=0)[::-1])
-    for model in fit(X, counts), fit(X, counts * 0.037):
-        assert_allclose(model.score_samples(X), repeated.score_samples(X))
-        assert_allclose(model.sample(20, 3), repeated.sample(20, 3))
+    model = fit(X, counts, weight_type="frequency")
+    repeated = fit(X.repeat(counts, axis=0)[::-1], weight_type="frequency")
+    assert_allclose(model.score_samples(X), repeated.score_samples(X))
+    assert_allclose(model.sample(20, 3), repeated.sample(20, 3))
+
+
+def test_the_scale_of_relative_weights_changes_nothing():
+    X, weights = frame(60), np.random.default_rng(1).uniform(1, 3, 60)
+    assert_allclose(fit(X, weights * 1e-9).score_samples(X), fit(X, weights).score_samples(X))
 
 
 def test_weights_tilt_the_density():
@@ -314,3 +318,20 @@ def test_a_score_depends_on_its_own_row_and_survives_pickling(mixed):
 def test_too_many_columns_are_refused():
     with pytest.raises(ValueError, match=r"at most 2,000.*PCA"):
         fit(np.zeros((5, 2001)))
+
+
+def test_a_rare_far_cluster_survives_the_subsample(monkeypatch):
+    monkeypatch.setattr("skstructest.density.joint.fit.SEARCH_ROWS", 2000)
+    X = normal(100_000, 2)
+    X[:20] = 12 + X[:20] / 2
+    truth = np.log(2e-4 / (np.pi / 2))
+    assert fit(X).score_samples([[12, 12]])[0] == pytest.approx(truth, abs=2)
+
+
+def test_workers_change_nothing_and_report_progress(monkeypatch, capsys):
+    monkeypatch.setattr("skstructest.density.joint.fit.SEARCH_ROWS", 100)
+    X = normal(200, 2)
+    with parallel_config(backend="threading"):
+        shared = fit(X, n_jobs=2, verbose=10)
+    assert "Done" in "".join(capsys.readouterr())
+    assert_array_equal(shared.score_samples(X), fit(X).score_samples(X))

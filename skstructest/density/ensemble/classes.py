@@ -196,7 +196,7 @@ def _fit_densities(training: Training, rows: Array) -> tuple[ClassDensities, ...
     classes, d = np.unique(labels), training.n_main
     members, main, blocks = (classes[:, None] == labels).astype(float), values[:d], []
     for own in members > 0:
-        split = cluster(main[:, own], count_clusters(np.count_nonzero(own), d))
+        split = cluster(main[:, own], count_clusters(own.sum(), d))
         blocks.append(np.zeros((len(split), len(labels))))
         blocks[-1][:, own] = split
     owners = classes.repeat([len(block) for block in blocks])

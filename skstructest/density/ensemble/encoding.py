@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skstructest._typing import Array
-from skstructest.density.joint.columns import FARTHEST, GAP, Category, read_category
+from skstructest.density.joint.columns import FARTHEST, GAP, Category, holds_numbers, read_category
 
 # The scale ignores how far a value lies beyond the range of all but this share at each end.
 EXTREME_SHARE = 0.005
@@ -52,19 +52,13 @@ class Encoding:
 
 
 def fit_encoding(columns: Array, weights: Array, categories: list[int]) -> Encoding:
-    """Measure the columns of observations. An empty column is a category without levels."""
-    is_number, once = ~np.isnan(columns).all(axis=1), np.ones(len(weights))
-    is_number[categories] = False
-    measures = np.reshape(
-        [_measure(x[x == x], weights[x == x]) for x in columns[is_number]], (-1, 3)
-    )
-    read = {
-        j: read_category(columns[j], weights, once) for j in np.flatnonzero(~is_number).tolist()
-    }
-    centres, scales, reaches = measures.T
-    encoding = Encoding(
-        np.flatnonzero(is_number), centres, scales, reaches, read, np.empty((0, 2)), 0
-    )
+    """Measure the columns of observations."""
+    is_number, once = holds_numbers(columns, categories), np.ones(len(weights))
+    numbers, others = np.flatnonzero(is_number), np.flatnonzero(~is_number).tolist()
+    measures = [_measure(x[x == x], weights[x == x]) for x in columns[numbers]]
+    centres, scales, reaches = np.reshape(measures, (-1, 3)).T
+    read = {j: read_category(columns[j], weights, once) for j in others}
+    encoding = Encoding(numbers, centres, scales, reaches, read, np.empty((0, 2)), 0)
     rarities = sorted(
         (round(abs(total / weights.sum() - 0.5), 9), j, level)
         for j, totals in encoding.level_weights(columns, weights).items()

@@ -17,7 +17,7 @@ from skstructest.density.univariate.fit import fit_column
 GAP = -1
 # Rarer categories than the commonest this many share the last level.
 MAX_LEVELS = 200
-# What was never seen counts as this share of an observation.
+# A category that was never seen counts as this share of one that was seen once.
 UNSEEN_ROWS = 0.5
 # Values are too coarse to pass for measurements if two rows agree with this chance.
 COARSE = 1 / 8
@@ -27,6 +27,8 @@ LEAST_MEASURED = 10
 DRAWS_PER_ROW = 20
 # Standard values are clipped here, so that their squares stay finite.
 FARTHEST = 1e100
+# Cells move up by this share of their width.
+EDGE_SHIFT = 1e-5
 
 
 class Cells(NamedTuple):
@@ -139,10 +141,16 @@ class Number:
     def spread(self, x: Array, rng: Random) -> Array:
         """Return a random place in each value's cell, so that no spike on tied values can win."""
         ends = self.heaps.widen(x, np.array(self.law.cells(x))).clip(*self.law.bounds)
-        return rng.uniform(*self.axis.place(ends))
+        low, high = self.axis.place(ends)
+        return rng.uniform(low, high)
 
 
 Reading: TypeAlias = Category | Number
+
+
+def holds_numbers(columns: Array, categories: list[int]) -> Array:
+    """Tell which columns hold numbers. An empty one is a category without levels."""
+    return np.array([j not in categories and not np.isnan(x).all() for j, x in enumerate(columns)])
 
 
 def read_category(x: Array, weights: Array, counts: Array) -> Category:
@@ -185,13 +193,26 @@ def _level_cells(law: Column, values: Array, ties: Array) -> Array:
     at_end = (boxes[1] <= values[0]) | (boxes[2] >= values[-1])
     cells = boxes[:, at_end | (law.atoms.masses > COARSE) | (law.smooth_share < 0.5)]
     rest = ties[_outside(values, cells)]
-    if rest @ (rest - 1) > COARSE * rest.sum() * (rest.sum() - 1) > 0:
-        others = values[_outside(values, boxes)]
-        cells = np.hstack([boxes, [others, *law.cells(others)]])
+    if len(values) == 1:
+        # A constant has no scale. With the cell of a dummy or a count, it adds nothing to a score.
+        cells = values + np.maximum(0.5, 1e3 * np.spacing(abs(values))) * np.array([[0], [-1], [1]])
+    elif len(rest) == 1 or rest @ (rest - 1) > COARSE * rest.sum() * (rest.sum() - 1) > 0:
+        # A value off the column's grid joins the cell that it lies in.
+        others = np.unique(law.recording.on_grid(values))
+        others = others[_outside(others, boxes)]
+        rounded = np.array([others, *law.cells(others)])
+        cells = np.hstack([boxes, rounded[:, rounded[2] > rounded[1]]])
     own, lows, highs = cells[:, cells[0].argsort()]
-    halfway, (low, high) = own[:-1] + np.diff(own) / 2, law.bounds
-    lows = np.maximum(lows, np.append(low, halfway))
-    highs = np.minimum(highs, np.append(halfway, high))
+    halfway = own[:-1] + np.diff(own) / 2
+    ends = np.array(
+        [
+            np.maximum(lows, np.append(-np.inf, halfway)),
+            np.minimum(highs, np.append(halfway, np.inf)),
+        ]
+    )
+    # A fresh value often lies right between two cells, where rounding error would choose its side.
+    lows, highs = (ends + EDGE_SHIFT * (ends[1] - ends[0])).clip(*law.bounds)
+    lows = np.maximum(np.minimum(lows, own), np.append(-np.inf, highs[:-1]))
     return np.array([own, lows, highs])[:, highs > lows]
 
 

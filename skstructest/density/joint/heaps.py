@@ -16,7 +16,9 @@ from skstructest.density.univariate.column import Column
 # A value is a heap if, were it even this many times as likely as the smooth law says, it would
 # recur so often with less than this chance.
 PROMINENCE, CHANCE = 1.5, 0.003
-# A heap spreads over the room that its rows would take on each side, in at most this many pieces.
+# On each side, a heap spreads over this many times the room that its rows would take.
+REACH = 2
+# It does so in at most this many pieces.
 PIECES = 64
 # The share of the rows over which that room is measured.
 WINDOW = 0.05
@@ -58,7 +60,7 @@ def find_heaps(law: Column, values: Array, masses: Array, ties: Array) -> Heaps:
     beside = np.interp(ranks[tied] + sides * window, ranks, values, np.inf, np.inf)
     room = np.abs(beside - values[tied]).min(axis=0) * shares[tied] / window
     ends = np.array([values, values])
-    ends[:, tied] = (values[tied] + sides * room).clip(values[0], values[-1])
+    ends[:, tied] = (values[tied] + sides * REACH * room).clip(values[0], values[-1])
 
     # Once the heaps are spread, each takes back the draws that have its ranks.
     pieces = np.ones(len(values), dtype=int)

@@ -9,7 +9,13 @@ import numpy as np
 from skstructest._parallel import map_chunks
 from skstructest._table.rows import Rows
 from skstructest._typing import Array, Random
-from skstructest.density.joint.columns import Number, Reading, read_category, read_number
+from skstructest.density.joint.columns import (
+    Number,
+    Reading,
+    holds_numbers,
+    read_category,
+    read_number,
+)
 from skstructest.density.joint.levels.factors import DUMMY_LEVELS, Factor, find_factors
 from skstructest.density.joint.totals import Total, find_totals
 
@@ -82,9 +88,8 @@ class Layout:
 def fit_layout(
     columns: Array, rows: Rows, categories: list[int], bounds: Array, **workers: Any
 ) -> Layout:
-    """Read the columns of distinct rows. An empty column is a category without levels."""
-    numeric = ~np.isnan(columns).all(axis=1)
-    numeric[categories] = False
+    """Read the columns of distinct rows."""
+    numeric = holds_numbers(columns, categories)
     readings = map_chunks(_read, range(len(columns)), columns, numeric, rows, bounds, **workers)
     laws = {j: reading.law for j, reading in enumerate(readings) if isinstance(reading, Number)}
     layout = Layout(tuple(readings), find_totals(columns, laws))

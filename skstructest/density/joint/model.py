@@ -10,7 +10,12 @@ from skstructest.density.joint.columns import GAP, Number
 from skstructest.density.joint.layout import Layout
 from skstructest.density.joint.levels.contexts import Conditional
 from skstructest.density.joint.levels.gaps import GapModel
-from skstructest.density.joint.levels.sequence import complete, draw_levels, total_by_row
+from skstructest.density.joint.levels.sequence import (
+    MAX_COMPLETIONS,
+    complete,
+    draw_levels,
+    total_by_row,
+)
 from skstructest.density.joint.smooth import stack
 from skstructest.density.joint.smooth.covariates import Covariates
 from skstructest.density.joint.smooth.points import Points
@@ -59,13 +64,17 @@ class JointDensity:
         return rows
 
     def marginal(self, columns: list[int]) -> "Column | Marginal | None":
-        """Return the density of some columns, or None if they hold a total without its terms."""
+        """Return the density of some columns, or None if gaps cannot stand for the others."""
         reading = self.layout.readings[columns[0]]
         if len(columns) == 1 and isinstance(reading, Number):
             return reading.law
-        kept = (total for total in self.layout.totals if total.column in columns)
-        whole = all(np.isin(total.terms, columns).all() for total in kept)
-        return Marginal(self, columns) if whole else None
+        totals = (total for total in self.layout.totals if total.column in columns)
+        if not all(np.isin(total.terms, columns).all() for total in totals):
+            return None
+        row = np.where(np.isin(np.arange(len(self.bounds)), columns), 0.0, np.nan)
+        gaps = self.layout.split(row[:, None])[0][:, 0] == GAP
+        ways = np.prod(self.layout.sizes[gaps & self._needed] - 1, dtype=float)
+        return Marginal(self, columns) if ways <= MAX_COMPLETIONS else None
 
     @cached_property
     def _needed(self) -> Array:

@@ -62,7 +62,7 @@ def fit_association(
         step = covariance @ (design @ (weights * (own[table[column]] - means)) - slopes / variance)
         slopes += step / max(np.abs(step).sum() / LONGEST_STEP, 1)
         used = max(len(others) - covariance.trace() / variance, 1e-12)
-        variance = np.clip(slopes @ slopes / used, *VARIANCE_RANGE)
+        variance = float(np.clip(slopes @ slopes / used, *VARIANCE_RANGE))
         # One round of iterative scaling gives each level its own total again.
         odds = own[:, None] * (slopes @ design)
         expected = normalise(intercepts[:, None] + odds)[0] @ weights / weights.sum()

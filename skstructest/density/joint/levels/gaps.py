@@ -42,11 +42,9 @@ def fit_gaps(columns: Array, weights: Array, counts: Array) -> GapModel:
 
 def _edges(x: Array) -> Array:
     values = np.unique(x)
-    return (
-        values[:-1]
-        if len(values) <= BINS
-        else np.unique(np.quantile(x, np.arange(1, BINS) / BINS, method="lower"))
-    )
+    if len(values) > BINS:
+        values = np.unique(np.quantile(x, np.arange(1, BINS + 1) / BINS, method="lower"))
+    return values[:-1]
 
 
 def _table(columns: Array, complete: Array, edges: tuple[Array, ...], incomplete: Array) -> Array:

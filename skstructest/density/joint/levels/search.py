@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from skstructest._numerics.statistics import spaced_rows
 from skstructest._table.rows import sort_rows
 from skstructest._typing import Array
-from skstructest.density.joint.columns import GAP, UNSEEN_ROWS
+from skstructest.density.joint.columns import GAP
 from skstructest.density.joint.levels.association import fit_association, score_levels
 from skstructest.density.joint.levels.contexts import Conditional, Context, Counts, pair
 
@@ -23,6 +23,8 @@ BASE_COLUMNS = 24
 LEAST_GAIN = 3.0
 # This many distinct rows choose the parents. All rows are then counted.
 SEARCH_ROWS = 10_000
+# The rows that stand for a level without any: enough to keep its score finite, and no more.
+UNSEEN_LEVEL = 0.1
 
 
 class Evidence(NamedTuple):
@@ -90,7 +92,7 @@ def _fit_conditional(
     """Fit the base, choose the parents, and count the rows in each context."""
     totals = np.bincount(own.levels, own.weights, len(scores[column]) - 1)
     seen, contexts = totals > 0, []
-    totals = np.where(seen, totals, UNSEEN_ROWS)
+    totals = np.where(seen, totals, UNSEEN_LEVEL)
     chosen = spaced_rows(len(rows), SEARCH_ROWS)
     some, sample = own.take(chosen), table[:, rows[chosen]]
     base, n_slopes = fit_association(
@@ -98,7 +100,7 @@ def _fit_conditional(
     )
     # The base has seen every row. Take away what a row owes to its own count, and to the slopes.
     chances = base.chances(sample)[some.levels, np.arange(len(chosen))]
-    chances *= np.maximum(1 - some.units / totals[some.levels], UNSEEN_ROWS)
+    chances *= np.maximum(1 - some.units / totals[some.levels], 0.5)
     chances *= np.exp(-n_slopes / totals.sum())
     place, parents = np.zeros(len(rows), dtype=np.int64), {j: sample[j] for j in ranked[:SHORTLIST]}
     for parent, strength in _choose(some, chances, parents).items():

@@ -25,25 +25,14 @@ class Completions(NamedTuple):
 
 def complete(conditionals: tuple[Conditional, ...], table: Array, needed: Array) -> Completions:
     """Branch at each gap in a ``needed`` column, keeping the total chance of each row."""
-    rows, scores = np.arange(table.shape[1]), np.zeros(table.shape[1])
+    ways = Completions(np.arange(table.shape[1]), table, np.zeros(table.shape[1]))
     for conditional in conditionals:
-        column = conditional.column
-        gaps = table[column] == GAP
-        scores += np.where(gaps, 0, np.log(conditional.chances(table, table[column])))
-        if needed[column] and gaps.any():
-            rows, table, scores = _thin(rows, table, scores, gaps)
-            gaps = table[column] == GAP
-            chances = conditional.chances(table[:, gaps])
-            copies = np.where(gaps, len(chances), 1)
-            rows, table, scores, gaps = (
-                one.repeat(copies, axis=-1) for one in (rows, table, scores, gaps)
-            )
-            table[column, gaps] = np.tile(np.arange(len(chances)), chances.shape[1])
-            scores[gaps] += np.log(chances).T.ravel()
-            rows, table, scores = _thin(
-                rows, table, scores, gaps, max(MAX_COMPLETIONS, len(chances))
-            )
-    return Completions(rows, table, scores)
+        levels = ways.table[conditional.column]
+        if (levels != GAP).any():
+            ways.log_chances[:] += np.log(conditional.chances(ways.table, levels)) * (levels != GAP)
+        if needed[conditional.column] and (levels == GAP).any():
+            ways = _branch(_thin(ways, levels == GAP), conditional)
+    return ways
 
 
 def total_by_row(rows: Array, scores: Array) -> Array:
@@ -57,20 +46,32 @@ def draw_levels(conditionals: tuple[Conditional, ...], table: Array, rng: Random
     """Fill the modelled columns of a table, with levels that were seen."""
     for conditional in conditionals:
         chances = conditional.chances(table) * conditional.seen[:, None]
-        table[conditional.column] = draw(chances, rng.random(table.shape[1]))
+        table[conditional.column] = draw(chances, rng.uniform(size=table.shape[1]))
     return table
 
 
-def _thin(
-    rows: Array, table: Array, scores: Array, branched: Array, most: int = MAX_COMPLETIONS
-) -> Completions:
+def _branch(ways: Completions, conditional: Conditional) -> Completions:
+    """Replace each completion that has a gap in a column by one for each level."""
+    gaps = ways.table[conditional.column] == GAP
+    chances = conditional.chances(ways.table[:, gaps])
+    parents = np.arange(len(gaps)).repeat(np.where(gaps, len(chances), 1))
+    rows, table, scores = (part[..., parents] for part in ways)
+    table[conditional.column, gaps[parents]] = np.tile(np.arange(len(chances)), chances.shape[1])
+    scores[gaps[parents]] += np.log(chances).T.ravel()
+    return _thin(
+        Completions(rows, table, scores), gaps[parents], max(MAX_COMPLETIONS, len(chances))
+    )
+
+
+def _thin(ways: Completions, branching: Array, most: int = MAX_COMPLETIONS) -> Completions:
     """Resample the completions of each branching row that has too many, keeping their total."""
-    excess = branched & (np.bincount(rows)[rows] > most)
+    rows, table, scores = ways
+    excess = branching & (np.bincount(rows)[rows] > most)
     if not excess.any():
-        return Completions(rows, table, scores)
+        return ways
     totals = total_by_row(rows, scores)[rows]
-    shares = most * np.exp(scores - totals)
     # Every row's shares add up to a whole number, so one running total serves all rows.
+    shares = most * np.exp(scores - totals)
     picks = np.diff(np.floor(shares.cumsum() + OFFSET), prepend=0)
     kept = ~excess | (picks > 0)
     scores = np.where(excess, totals + np.log(np.maximum(picks, 1) / most), scores)

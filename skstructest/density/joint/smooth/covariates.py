@@ -43,7 +43,7 @@ def fit_covariates(
     for column, (x, size) in enumerate(zip(table, sizes, strict=True)):
         gaps = x == GAP
         rows = np.bincount(x[~gaps], minlength=size)
-        if (free := np.count_nonzero(rows) - 1) < 1:
+        if (free := np.count_nonzero(rows > 1) - 1) < 1:
             continue
         axes, strengths, centres = _canonical(x[~gaps], rows, responses[:, ~gaps])
         # The largest squared singular value that noise alone would give.
@@ -64,9 +64,10 @@ def fit_covariates(
 def _canonical(x: Array, rows: Array, responses: Array) -> tuple[Array, Array, Array]:
     """Return the directions in which levels differ, their sums of squares, and the level means."""
     sums = np.array([np.bincount(x, y, len(rows)) for y in responses])
-    means = sums / np.maximum(rows, 1) - sums.sum(axis=1, keepdims=True) / len(x)
+    # The mean of a single row would only predict that row.
+    means = (sums / np.maximum(rows, 1) - sums.sum(axis=1, keepdims=True) / len(x)) * (rows > 1)
     axes, sizes, _ = np.linalg.svd(means * np.sqrt(rows), full_matrices=False)
-    free = np.count_nonzero(rows) - 1
+    free = np.count_nonzero(rows > 1) - 1
     axes, strengths = axes.T[:free], sizes[:free] ** 2
     # A rare level's mean is mostly noise, and shrinks as Stein's rule would have it.
     trust = rows / (rows + len(x) / np.maximum(strengths - free, 1)[:, None])

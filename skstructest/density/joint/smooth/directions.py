@@ -32,7 +32,7 @@ def fit_directions(values: Array, weights: Array, rounds: int = MAX_ROUNDS) -> U
         scales = np.sqrt(sources**2 @ shares)[:, None]
         sources, matrix = sources / scales, matrix / scales
         turn, gain = _newton_turn(sources, shares)
-        step = np.eye(d) - turn * MAX_TURN / max(np.linalg.norm(turn, 2), MAX_TURN)
+        step = np.eye(d) - turn * MAX_TURN / max(float(np.linalg.norm(turn, 2)), MAX_TURN)
         sources, matrix = step @ sources, step @ matrix
         if gain * weights.sum() < 0.1:
             break

@@ -61,7 +61,11 @@ def refit_mixture(
             mixture = _set_tails(mixture, points, weights, members, residuals.distances, freedoms)
     # Sherman and Morrison's formula removes a row's own scatter from its component.
     left_out = residuals.distances / np.maximum(1 - leverages * residuals.distances, 0.1)
-    return _set_tails(mixture, points, weights, members, left_out, freedoms)
+    mixture = _set_tails(mixture, points, weights, members, left_out, freedoms)
+    # Eigenvectors have arbitrary signs, and draws would inherit them. A triangle has none.
+    triangles = np.asarray(np.linalg.qr(mixture.whiteners, mode="r"))
+    signs = np.sign(triangles.diagonal(axis1=1, axis2=2))
+    return replace(mixture, whiteners=triangles * signs[..., None])
 
 
 def _maximise(

@@ -10,8 +10,8 @@ from skstructest.density.univariate.curve import UNBOUNDED, Bounds, Curve
 from skstructest.density.univariate.fit import fit_column
 
 # Normal scores run to infinity at a bound, where a dependent column's height would vanish. So
-# they stop at the rank that this share of the root of the rows lie beyond.
-EDGE_RANK = 0.2
+# those beyond a rank, this number over the root of the rows, all take their mean.
+EDGE_RANK = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Marginals:
     """Sends each column to a standard normal variable, through its Stein estimate."""
 
     curves: tuple[Curve, ...]
-    limits: Array  # the least and greatest score of each column
+    limits: Array  # the scores at those ranks, for each column
 
     def forward(self, values: Array) -> tuple[Array, Array]:
         """Return the normal scores. A gap stays a gap."""
@@ -29,7 +29,10 @@ class Marginals:
             order = np.argsort(x)[: np.count_nonzero(x == x)]
             out[order], log_pdf = curve.to_normal(x[order])
             heights[order] += log_pdf
-        scores = scores.clip(self.limits[:, :1], self.limits[:, 1:])
+        # The mean of a normal variable beyond z is about z + 1 / z.
+        limits = scores.clip(self.limits[:, :1], self.limits[:, 1:])
+        beyond = np.abs(scores - limits) > 0
+        scores[beyond] = limits[beyond] + 1 / limits[beyond]
         return scores, heights + np.nansum(scores**2 + np.log(2 * np.pi), axis=0) / 2
 
     def inverse(self, values: Array) -> Array:

@@ -49,7 +49,7 @@ class Mixture:
     def sample(self, design: Array, rng: Random) -> Array:
         """Draw values for each column of covariates."""
         n = design.shape[1]
-        labels = draw(np.exp(self.log_shares(design)), rng.random(n))
+        labels = draw(np.exp(self.log_shares(design)), rng.uniform(size=n))
         values = rng.standard_normal((n, self.whiteners.shape[1])).T
         if self.freedom < np.inf:
             values /= np.sqrt(rng.chisquare(self.freedom, n) / self.freedom)
@@ -111,7 +111,7 @@ def normalise(log_terms: Array) -> tuple[Array, Array]:
     return terms, top + np.log(totals)
 
 
-def draw(chances: Array, uniforms: Array) -> Array:
+def draw(chances: Array, uniforms: Array | float) -> Array:
     """Pick a place along the first axis for each uniform number, in proportion to the chances."""
     totals = chances.cumsum(axis=0)
     return (totals[:-1] <= uniforms * totals[-1]).sum(axis=0)

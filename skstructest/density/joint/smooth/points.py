@@ -47,7 +47,7 @@ class Points:
     @cached_property
     def complete(self) -> Array:
         """Whether each row has all its values."""
-        return ~self.missing.any(axis=0)
+        return np.asarray(~self.missing.any(axis=0))
 
     @cached_property
     def filled(self) -> Array:

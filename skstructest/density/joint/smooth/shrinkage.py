@@ -16,6 +16,8 @@ def whiten(scatters: Array, sizes: Array) -> tuple[Array, Array, Array]:
     Return the whiteners, their log determinants, and the share that each scatter keeps.
     """
     pooled = (sizes / sizes.sum() * scatters.T).sum(axis=2)
+    # A handful of rows show no spread, so the columns' own unit scale holds until more do.
+    pooled += np.exp(-sizes.sum()) * np.eye(len(pooled))
     scales = np.sqrt(np.maximum(pooled.diagonal(), SHRINKAGES[0] ** 2))
     spectra, axes = np.linalg.eigh((pooled / scales / scales[:, None])[None])
     variances, shrinkages = _shrink(spectra, np.ones(1), sizes.sum(keepdims=True) - len(sizes))

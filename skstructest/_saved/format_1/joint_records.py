@@ -175,7 +175,7 @@ class Logit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class JointDensity:
-    """The continuous columns together, then each discrete one given those before it in ``order``."""
+    """The continuous columns together, then each discrete one given those before it."""
 
     bounds: Array
     order: Array

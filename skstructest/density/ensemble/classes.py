@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import chdtri, kl_div, log_softmax
 from sklearn.utils import gen_batches
 
 from skstructest._parallel import map_chunks
@@ -29,6 +29,8 @@ EXPANDED_COLUMNS, ROWS_PER_COLUMN = 150, 8
 # The variance added to every feature: little and much under a shared covariance, and otherwise.
 SHARED_BLURS, OWN_BLUR = (0.02, 0.3), 0.1
 MOST_DUMMIES = 400
+# A gap is evidence if chance would tie gaps to the classes so closely less often than this.
+GAP_CHANCE = 0.003
 # Before any held-out row, each density's weight is this, give or take twice as much. An offset is
 # zero, give or take one.
 PRIOR_WEIGHT = 0.25
@@ -40,20 +42,20 @@ class Features:
 
     encoding: Encoding
     laws: tuple[Column, ...]
-    incomplete: Array  # the columns that had gaps, which may themselves tell of the class
+    marked: Array  # the columns whose gaps themselves tell of the class
     expanded: bool
 
     @property
     def n_main(self) -> int:
         """The number of first features, which suffice where each class has its own covariance."""
-        return len(self.laws) + len(self.incomplete) + self.encoding.n_common
+        return len(self.laws) + len(self.marked) + self.encoding.n_common
 
     def of(self, columns: Array) -> Array:
         """Return normal scores, marks of gaps and dummies; then values and squared scores."""
         scores = np.full((len(self.laws), columns.shape[1]), np.nan)
         for law, x, out in zip(self.laws, columns[self.encoding.numbers], scores, strict=True):
             out[x == x] = law.to_normal(x[x == x]).clip(-FARTHEST_SCORE, FARTHEST_SCORE)
-        marks = DUMMY * np.isnan(columns[self.incomplete])
+        marks = DUMMY * np.isnan(columns[self.marked])
         blocks = [scores, marks, self.encoding.dummies(columns, MOST_DUMMIES)]
         if self.expanded:
             values = self.encoding.standardise(columns).clip(-FARTHEST_VALUE, FARTHEST_VALUE)
@@ -128,7 +130,7 @@ def fit_classes(
         rows.weights, rows.counts, 1 / totals[labels[rows.first]], MOST_ROWS, rng
     )
     columns, labels = X[rows.first[drawn]].T.astype(float), labels[rows.first[drawn]]
-    features = _fit_features(columns, weights, categories)
+    features = _fit_features(columns, labels, weights, categories)
     values = features.of(columns)
     # Each class is dealt evenly among the folds. One of a single row cannot be held out.
     held = np.bincount(labels)[labels] > 1
@@ -171,11 +173,20 @@ def calibrate(scores: Array, labels: Array, weights: Array, priors: Array) -> tu
     return terms[:n_densities], priors + terms[n_densities:]
 
 
-def _fit_features(columns: Array, weights: Array, categories: list[int]) -> Features:
+def _fit_features(columns: Array, labels: Array, weights: Array, categories: list[int]) -> Features:
     encoding = fit_encoding(columns, weights, categories)
     laws = tuple(fit_column(x[x == x], weights[x == x]) for x in columns[encoding.numbers])
     expanded = len(laws) <= min(len(weights) / ROWS_PER_COLUMN, EXPANDED_COLUMNS)
-    return Features(encoding, laws, np.flatnonzero(np.isnan(columns).any(axis=1)), expanded)
+    marked = [j for j, gaps in enumerate(np.isnan(columns)) if _tell_class(gaps, labels, weights)]
+    return Features(encoding, laws, np.array(marked, dtype=int), expanded)
+
+
+def _tell_class(gaps: Array, labels: Array, weights: Array) -> bool:
+    """Tell whether a column's gaps depend on the class, by the likelihood ratio test."""
+    table = np.array([np.bincount(labels, weights * side) for side in (gaps, ~gaps)])
+    table = table[:, table.any(axis=0)]
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    return bool(2 * kl_div(table, expected).sum() > chdtri(max(table.shape[1] - 1, 1), GAP_CHANCE))
 
 
 def _score_fold(fold: int, training: Training) -> Array:

@@ -13,7 +13,7 @@ from skstructest.density.joint.smooth.points import Points
 from skstructest.density.joint.smooth.starts import assign
 
 # Clusters with their own shapes have Student tails, so that a far row does not go to the widest.
-FREEDOM = 8.0
+FREEDOM = 20.0
 # There are at most this many such clusters, each with this many rows and one for each feature.
 MOST_CLUSTERS, CLUSTER_ROWS = 16, 12
 # Their covariances hold at most about this many numbers.

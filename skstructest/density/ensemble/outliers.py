@@ -1,10 +1,6 @@
-"""Rank rows by three views of their density: by neighbours, by clusters and by single columns.
+"""Score rows by the view that finds them least likely, on a scale set by held-out rows."""
 
-A fine view finds rows off the data's structure, but takes repeated anomalies for structure. The
-coarser views do not, so the mean of the log densities serves clean and contaminated tables alike.
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
@@ -13,113 +9,82 @@ from sklearn.utils import gen_batches
 
 from skstructest._numerics.statistics import weighted_quantiles
 from skstructest._parallel import map_chunks
+from skstructest._table.resolution import TIED
 from skstructest._table.rows import Rows
 from skstructest._typing import Array
-from skstructest.density.ensemble.clusters import (
-    Kernels,
-    cluster,
-    count_clusters,
-    fill_gaps,
-    fit_ellipses,
-    fit_kernels,
-)
 from skstructest.density.ensemble.encoding import Encoding, fit_encoding
-from skstructest.density.joint.columns import GAP, UNSEEN_ROWS
-from skstructest.density.joint.smooth.maps import fit_present
-from skstructest.density.joint.smooth.mixture import Mixture
-from skstructest.density.joint.smooth.points import Points
+from skstructest.density.ensemble.views import N_VIEWS, Views, fit_views
+from skstructest.density.joint.smooth.mixture import normalise
 from skstructest.density.joint.smooth.subsample import draw_observations
-from skstructest.density.univariate.curve import Curve
 
 FOLDS = 3
 # Each fold learns from at most this many rows.
-FIT_ROWS = 2500
+FIT_ROWS = 3000
 # The threshold rests on at most this many rows, unless it takes more to see this many false alarms.
 HELD_ROWS, HELD_ALARMS = 8000, 100
-# Nothing narrower than this many standard deviations counts as structure.
-BLUR = 0.15
-# The most kernels, and the rows for each.
-KERNELS, KERNEL_ROWS = 250, 3
-# A cluster's covariance leans towards the pooled one as if it had this many more rows.
-POOLED_ROWS = 5
-# The clusters leave out this share of the rows, the farthest, so that anomalies get no cluster.
-TRIMMED = 0.1
-# Training values are clipped here, where they are alone anyway, so that they stretch no covariance.
-FARTHEST_SEEN = 30.0
-# The columns' usual parts in a score are measured on this many cells.
+# A view's unit is half the fall from its median held-out row to this quantile, and at least this
+# many nats, in case the rows are all alike.
+LOW_QUANTILE, LEAST_UNIT = 0.1, 0.2
+# The columns' usual parts in a density are measured on this many cells.
 USUAL_CELLS = 2000
 BATCH_ROWS = 16384
 
 
 @dataclass(frozen=True, eq=False)
-class Views:
-    """The densities that one fold learnt."""
-
-    kernels: Kernels
-    clusters: Mixture
-    curves: tuple[Curve, ...]
-    log_shares: tuple[Array, ...]  # of each category's levels
-
-    def score(self, encoding: Encoding, columns: Array) -> Array:
-        """Return the mean log density of the cells that each row has."""
-        values = encoding.standardise(columns)
-        points = Points.plain(np.vstack([values, encoding.dummies(columns, encoding.n_common)]))
-        scores = self.kernels.log_pdf(points) + self.clusters.log_pdf(points)
-        for curve, x in zip(self.curves, values, strict=True):
-            scores += np.nan_to_num(curve.log_pdf(x))
-        for (j, category), shares in zip(encoding.categories.items(), self.log_shares, strict=True):
-            levels = category.split(columns[j]).levels
-            scores += np.where(levels == GAP, 0, shares[levels])
-        return scores / 3
-
-
-@dataclass(frozen=True, eq=False)
-class OutlierModel:
+class Folds:
     """Each fold's views, and the fold that held out each training row, by its fingerprint."""
 
     encoding: Encoding
-    folds: tuple[Views, ...]
+    views: tuple[Views, ...]
     fingerprints: Array
     held_by: Array
-    usual: Array  # what each column usually adds to a score, and so what stands in for a gap
-
-    def score(self, X: Array) -> Array:
-        """Return each row's score: the lower, the more unusual."""
-        batches = (
-            _columns(X[start : start + BATCH_ROWS]) for start in range(0, len(X), BATCH_ROWS)
-        )
-        return np.concatenate([self.score_by(one, self.voters(one)) for one in batches])
-
-    def explain(self, X: Array) -> Array:
-        """Return how much each row's score would rise if each cell were an ordinary one."""
-        blames = np.zeros(X.shape)
-        for batch in gen_batches(len(X), max(BATCH_ROWS // X.shape[1], 1)):
-            columns = _columns(X[batch])
-            cells = np.nonzero(~np.isnan(columns))
-            blames[batch].T[cells] = self.rises(columns, self.voters(columns), *cells)
-        return blames
-
-    def rises(self, columns: Array, voters: Array, blanked: Array, rows: Array) -> Array:
-        """Return the change in each listed row's score when its listed cell becomes a gap."""
-        without, (used, place) = columns[:, rows], np.unique(rows, return_inverse=True)
-        without[blanked, np.arange(len(rows))] = np.nan
-        before = self.score_by(columns[:, used], voters[:, used])
-        return self.score_by(without, voters[:, rows]) - before[place]
 
     def voters(self, columns: Array) -> Array:
         """Tell which folds score each row: all, or for a training row the one that held it out."""
         prints = _fingerprints(columns)
         place = self.fingerprints[:-1].searchsorted(prints)
         is_new = self.fingerprints[place] != prints
-        return is_new | (np.arange(len(self.folds))[:, None] == self.held_by[place])
+        return is_new | (np.arange(len(self.views))[:, None] == self.held_by[place])
 
-    def score_by(self, columns: Array, voters: Array) -> Array:
-        """Average the scores of each row's voters."""
-        totals = np.zeros(columns.shape[1])
-        for views, rows in zip(self.folds, voters, strict=True):
+    def log_pdfs(self, columns: Array, voters: Array) -> Array:
+        """Return each view's log density of each row, averaged over the row's voters."""
+        totals = np.zeros((N_VIEWS, columns.shape[1]))
+        for views, rows in zip(self.views, voters, strict=True):
             if rows.any():
-                totals[rows] += views.score(self.encoding, columns[:, rows])
-        return totals / voters.sum(axis=0) + self.usual @ np.isnan(columns)
+                totals[:, rows] += views.log_pdfs(self.encoding, columns[:, rows])
+        return totals / voters.sum(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class OutlierModel:
+    """The folds, what each column usually adds to each view, and each view's centre and unit."""
+
+    folds: Folds
+    usual: Array
+    centres: Array
+    units: Array
+
+    def score(self, X: Array) -> Array:
+        """Return each row's score: the lower, the more unusual."""
+        batches = (_columns(X[batch]) for batch in gen_batches(len(X), BATCH_ROWS))
+        return np.concatenate([self._score(one, self.folds.voters(one)) for one in batches])
+
+    def explain(self, X: Array) -> Array:
+        """Return how much each row's score would rise if each cell were an ordinary one."""
+        blames = np.zeros(X.shape)
+        for batch in gen_batches(len(X), max(BATCH_ROWS // X.shape[1], 1)):
+            columns = _columns(X[batch])
+            voters, (blanked, rows) = self.folds.voters(columns), np.nonzero(~np.isnan(columns))
+            without = self._score(_blank(columns, blanked, rows), voters[:, rows])
+            blames[batch][rows, blanked] = without - self._score(columns, voters)[rows]
+        return blames
+
+    def combine(self, log_pdfs: Array) -> Array:
+        """Return the soft minimum of the views, each in its own units."""
+        return -normalise((self.centres[:, None] - log_pdfs) / self.units[:, None])[1]
+
+    def _score(self, columns: Array, voters: Array) -> Array:
+        return self.combine(self.folds.log_pdfs(columns, voters) + self.usual @ np.isnan(columns))
 
 
 def fit_outliers(
@@ -134,62 +99,53 @@ def fit_outliers(
     most = max(HELD_ROWS, ceil(HELD_ALARMS / rate))
     drawn, weights = draw_observations(rows.weights, rows.counts, 1, most, rng)
     columns, n = _columns(X[rows.first[drawn]]), len(drawn)
-    encoding, held_by = (
-        fit_encoding(columns, weights, categories),
-        np.arange(n) % FOLDS,
-    )
+    encoding, held_by = fit_encoding(columns, weights, categories), np.arange(n) % FOLDS
     # A lone row has to stand in for the others.
     seen = [np.flatnonzero((held_by != fold) | (n == 1))[:FIT_ROWS] for fold in range(FOLDS)]
     jobs = zip(seen, rng.spawn(FOLDS), strict=True)
-    folds = tuple(map_chunks(_fit_views, jobs, encoding, columns, weights, **workers))
+    views = tuple(map_chunks(_fit_fold, jobs, encoding, columns, weights, **workers))
+    # A row that was observed twice is no stranger to any fold. A last entry ends the search.
+    once = np.flatnonzero(rows.counts[drawn] < TIED)
+    prints = np.append(_fingerprints(columns[:, once]), np.uint64(2**64 - 1))
+    order = prints.argsort()
+    folds = Folds(encoding, views, prints[order], np.append(held_by[once], 0)[order])
 
-    # A row that was observed twice is no stranger to any fold. The last entry matches no row.
-    once = np.flatnonzero(rows.counts[drawn] < 1.5)
-    prints = _fingerprints(columns[:, once])
-    order, usual = prints.argsort(), np.zeros(len(columns))
-    known = np.append(prints[order], np.iinfo(np.uint64).max), np.append(held_by[once[order]], 0)
-    model, voters = (
-        OutlierModel(encoding, folds, *known, usual),
-        np.arange(FOLDS)[:, None] == held_by,
+    voters = np.arange(FOLDS)[:, None] == held_by
+    held = folds.log_pdfs(columns, voters)
+    usual = _usual_parts(folds, columns, voters, held)
+    held += usual @ np.isnan(columns)
+    lows, centres = np.transpose(
+        [weighted_quantiles(x, weights, [LOW_QUANTILE, 0.5]) for x in held]
     )
-    model = replace(model, usual=_usual_parts(model, columns, voters))
-    scores = model.score_by(columns, voters)
+    model = OutlierModel(folds, usual, centres, np.hypot((centres - lows) / 2, LEAST_UNIT))
     # A fresh row falls below the k-th lowest of n held-out scores with chance k / (n + 1).
-    threshold = weighted_quantiles(scores, weights, (rate * (n + 1) - 0.5) / n)
+    threshold = weighted_quantiles(model.combine(held), weights, (rate * (n + 1) - 0.5) / n)
     return model, float(threshold)
 
 
-def _fit_views(
+def _fit_fold(
     job: tuple[Array, np.random.Generator], encoding: Encoding, columns: Array, weights: Array
 ) -> Views:
     rows, rng = job
-    columns, weights = columns[:, rows], weights[rows]
-    numbers = encoding.standardise(columns).clip(-FARTHEST_SEEN, FARTHEST_SEEN)
-    values = fill_gaps(np.vstack([numbers, encoding.dummies(columns, encoding.n_common)]), weights)
-    members = cluster(values, min(KERNELS, ceil(len(rows) / KERNEL_ROWS)))
-    kernels = fit_kernels(values, weights, members, BLUR / np.sqrt(2))
-
-    squares = np.nansum(numbers**2, axis=0).astype(np.float32)
-    inner = np.flatnonzero(squares <= np.quantile(squares, 1 - TRIMMED))[::-1]
-    members = cluster(values[:, inner], count_clusters(len(inner), len(values)))
-    clusters = fit_ellipses(values[:, inner], weights[inner], members, BLUR**2, POOLED_ROWS)
-
-    curves = tuple(fit_present(x, weights) for x in rng.normal(numbers, BLUR))
-    totals = (one + UNSEEN_ROWS for one in encoding.level_weights(columns, weights).values())
-    return Views(kernels, clusters, curves, tuple(np.log(one / one.sum()) for one in totals))
+    return fit_views(encoding, columns[:, rows], weights[rows], rng)
 
 
-def _usual_parts(model: OutlierModel, columns: Array, voters: Array) -> Array:
-    """Return the median change in held-out scores that each column's presence makes."""
-    most = max(USUAL_CELLS // len(columns), 3)
-    chosen = [np.flatnonzero(~np.isnan(x))[:most] for x in columns]
-    counts = [len(rows) for rows in chosen]
-    rises = model.rises(
-        columns, voters, np.arange(len(columns)).repeat(counts), np.concatenate(chosen)
-    )
-    return np.array(
-        [-np.median(own) if len(own) else 0 for own in np.split(rises, np.cumsum(counts)[:-1])]
-    )
+def _usual_parts(folds: Folds, columns: Array, voters: Array, held: Array) -> Array:
+    """Return the median change in each view's held-out log density that each column makes."""
+    present = ~np.isnan(columns)
+    blanked, rows = np.nonzero(present & (present.cumsum(axis=1) <= 3 + USUAL_CELLS / len(columns)))
+    changes = held[:, rows] - folds.log_pdfs(_blank(columns, blanked, rows), voters[:, rows])
+    usual = np.zeros((N_VIEWS, len(columns)))
+    for j in np.unique(blanked):
+        usual[:, j] = np.median(changes[:, blanked == j], axis=1)
+    return usual
+
+
+def _blank(columns: Array, blanked: Array, rows: Array) -> Array:
+    """Return a copy of each listed row, with a gap in its listed column."""
+    copies = columns[:, rows]
+    copies[blanked, np.arange(len(rows))] = np.nan
+    return copies
 
 
 def _columns(X: Array) -> Array:

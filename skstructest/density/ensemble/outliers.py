@@ -17,7 +17,7 @@ from skstructest.density.ensemble.views import N_VIEWS, Views, fit_views
 from skstructest.density.joint.smooth.mixture import normalise
 from skstructest.density.joint.smooth.subsample import draw_observations
 
-FOLDS = 3
+FOLDS = 4
 # Each fold learns from at most this many rows.
 FIT_ROWS = 3000
 # The threshold rests on at most this many rows, unless it takes more to see this many false alarms.

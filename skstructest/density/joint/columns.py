@@ -3,6 +3,7 @@
 A column's levels are its categories or its atoms, and one more, the last, for everything else.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -82,8 +83,8 @@ class Axis(NamedTuple):
         if len(self.lows):
             cell = self.highs.searchsorted(x)
             x = np.minimum(x, np.append(self.lows, np.inf)[cell]) - self._cut()[cell]
-        with np.errstate(over="ignore"):
-            return ((x - self.centre) / self.scale).clip(-FARTHEST, FARTHEST)
+        reach = FARTHEST * float(self.scale)
+        return np.minimum(np.maximum(x - self.centre, -reach), reach) / self.scale
 
     def value(self, places: Array) -> Array:
         """Invert `place`."""
@@ -112,16 +113,16 @@ class Number:
 
     def split(self, x: Array) -> Cells:
         """Take cells apart."""
-        levels, log_within = np.where(np.isnan(x), GAP, len(self.values)), np.zeros(len(x))
-        lows, highs, _, scale = self.axis
+        other, (lows, highs, _, scale) = x == x, self.axis
+        levels = np.where(other, len(lows), GAP)
+        log_within = other * -math.log(scale) if self.is_smooth else np.zeros(len(x))
         if len(lows):
             cell = highs[:-1].searchsorted(x)
             inside = (lows[cell] <= x) & (x <= highs[cell])
             levels[inside], log_within[inside] = cell[inside], -np.log(highs - lows)[cell[inside]]
-        other = levels == len(self.values)
+            x, other = np.where(inside, np.nan, x), other & ~inside
         if self.is_smooth:
-            log_within[other] = -np.log(scale)
-            return Cells(levels, np.where(other, self.axis.place(x), np.nan), log_within)
+            return Cells(levels, self.axis.place(x), log_within)
         if other.any():
             curve = self.law.curve
             outside = max(1 - np.sum(curve.cdf(highs) - curve.cdf(lows)), 1e-12)

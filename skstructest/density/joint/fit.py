@@ -84,7 +84,7 @@ def _draw(smooth: Array, rows: Rows, rng: np.random.Generator) -> list[tuple[Arr
 
 def _bounds_on_axis(number: Number) -> Array:
     places = number.axis.place(np.array(number.law.bounds))
-    return np.where(np.abs(places) < FARTHEST, places, [-np.inf, np.inf])
+    return np.where(np.abs(places) < FARTHEST / 2, places, [-np.inf, np.inf])
 
 
 def _search(job: tuple[Points, Array, np.random.Generator], bounds: Array) -> tuple[Flow, ...]:

@@ -58,11 +58,13 @@ class Layout:
         for j, reading in self.free.items():
             levels[j], smooth[j], log_within = reading.split(columns[j])
             scores += log_within
-        merged = [factor.merge(levels) for factor in self.factors]
-        table = np.vstack([levels[self.levelled], *(one for one, _ in merged)], dtype=np.int32)
-        scores += sum(log_within for _, log_within in merged)
-        scores += sum(total.log_chance(columns) for total in self.totals)
-        return table, smooth[list(self.smooth)], scores
+        for factor in self.factors:
+            levels[factor.columns[0]], log_within = factor.merge(levels)
+            scores += log_within
+        for total in self.totals:
+            scores += total.log_chance(columns)
+        listed = self.levelled + [factor.columns[0] for factor in self.factors]
+        return levels.take(listed, axis=0), smooth.take(list(self.smooth), axis=0), scores
 
     def join(self, table: Array, smooth: Array, rng: Random) -> tuple[Array, Array]:
         """Return columns as they would be recorded, and whether each row's totals could be."""

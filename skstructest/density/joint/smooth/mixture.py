@@ -1,6 +1,7 @@
 """A mixture of Student distributions whose shares and means depend on covariates."""
 
 from dataclasses import dataclass
+from math import lgamma, log
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +62,9 @@ class Mixture:
 
     def log_shares(self, design: Array) -> Array:
         """Return the log of each component's share, in one column if it cannot vary."""
-        odds = self.gates @ design if len(design) > 1 else self.gates
+        if len(design) == 1:
+            return self.gates - np.logaddexp.reduce(self.gates)
+        odds = self.gates @ design
         return odds - normalise(odds)[1]
 
     def residuals(self, points: Points) -> Residuals:
@@ -97,7 +100,7 @@ def log_student(distances: Array, dimensions: Array | int, freedom: float) -> Ar
     if freedom == np.inf:
         return (distances + dimensions * np.log(2 * np.pi)) / -2
     power = (freedom + dimensions) / 2
-    constant = gammaln(power) - gammaln(freedom / 2) - dimensions / 2 * np.log(np.pi * freedom)
+    constant = gammaln(power) - (lgamma(freedom / 2) + dimensions / 2 * log(np.pi * freedom))
     return constant - power * np.log(1 + distances / freedom)
 
 

@@ -31,10 +31,12 @@ class Flow:
 
 def log_pdf(flows: tuple[Flow, ...], points: Points) -> Array:
     """Return the log density of the values that each row has."""
-    scores, complete = np.empty(len(points)), points.complete
-    for kind, rows in enumerate([complete, ~complete]):
+    if not points.missing.any():
+        return _sum_flows(flows, 0, points)
+    scores = np.empty(len(points))
+    for kind, rows in enumerate([points.complete, ~points.complete]):
         if rows.any():
-            scores[rows] = _sum_flows(flows, kind, points if rows.all() else points[rows])
+            scores[rows] = _sum_flows(flows, kind, points[rows])
     return scores
 
 

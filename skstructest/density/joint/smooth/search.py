@@ -10,6 +10,7 @@ from skstructest.density.joint.smooth.em import NORMAL, fit_mixture
 from skstructest.density.joint.smooth.fold import BLENDS, FOLDS, Candidate, Fold
 from skstructest.density.joint.smooth.points import Points
 from skstructest.density.joint.smooth.ranks import entropies, ranks
+from skstructest.density.joint.smooth.rare import add_rare_clusters
 from skstructest.density.joint.smooth.stack import Flow, apply
 from skstructest.density.joint.smooth.starts import partition
 from skstructest.density.joint.smooth.weighing import stacking_weights
@@ -49,7 +50,8 @@ def fit_flows(
         shares = _weigh(folds[:done], list(shares), prune=done == n_folds)
     shares = {one: share / n_folds for one, share in shares.items()}
     parts = dict.fromkeys(one.part for one in shares)
-    return tuple(fold.flow(part, shares) for fold in folds for part in parts)
+    flows = tuple(fold.flow(part, shares) for fold in folds for part in parts)
+    return add_rare_clusters(flows, points, weights, folds[0].parts[flows[0].part], rng)
 
 
 def _search(fold: Fold, rng: np.random.Generator) -> dict[Candidate, Array]:

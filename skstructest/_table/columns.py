@@ -1,6 +1,7 @@
 """Split any table into columns of numbers or of labels, and turn labels into codes."""
 
 import datetime
+import unicodedata
 from collections import Counter
 from contextlib import suppress
 from decimal import Decimal
@@ -29,7 +30,10 @@ def from_series(name: str, series: Any) -> Column:
     if dtype.is_temporal():
         raise dates_error(name)
     if dtype.is_numeric():
-        values = series.to_numpy()
+        # numpy has no integers as wide as these.
+        values = (
+            series.cast(nw.Float64) if dtype in (nw.Int128, nw.UInt128) else series
+        ).to_numpy()
         # Decimals, and some types that allow gaps, arrive as objects.
         return (
             Column(values) if values.dtype.kind in "iuf" else from_objects(name, series.to_list())
@@ -41,15 +45,12 @@ def from_series(name: str, series: Any) -> Column:
 
 def from_objects(name: str, cells: list[Any]) -> Column:
     """Read a column of Python objects: numbers if all are, and otherwise labels."""
-    kinds = set(map(type, cells))
-    if any(issubclass(kind, str | bytes) for kind in kinds):
+    if any(issubclass(kind, str | bytes) for kind in set(map(type, cells))):
         return Column(cells)
-    present = [cell for cell in cells if not is_gap(cell)]
-    kinds = set(map(type, present))
-    if kinds and kinds <= {bool, np.bool_}:
+    examples = {type(cell): cell for cell in cells if not is_gap(cell)}
+    kinds = {type(label(name, cell)) for cell in examples.values()}
+    if kinds == {bool} or str in kinds:
         return Column(cells, declared=True)
-    for cell in dict(zip(map(type, present), present, strict=True)).values():
-        label(name, cell)
     return Column(np.array([np.nan if is_gap(cell) else cell for cell in cells], dtype=float))
 
 
@@ -75,7 +76,9 @@ def is_gap(cell: Any) -> bool:
 def label(name: str, cell: Any) -> Any:
     """Return a cell's level as a plain value, or None for a gap."""
     if isinstance(cell, str | bytes):
-        return (cell.decode() if isinstance(cell, bytes) else str(cell)).strip() or None
+        text = cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
+        # An accented letter can be stored in two ways that look the same.
+        return unicodedata.normalize("NFC", text).strip() or None
     if is_gap(cell):
         return None
     if isinstance(cell, TEMPORAL):
@@ -104,11 +107,16 @@ def tally(name: str, column: Column) -> Counter[Any]:
 def codes(name: str, column: Column, levels: tuple[Any, ...]) -> Array:
     """Return each cell's place among the levels: NaN for a gap, and `UNSEEN` for a new one."""
     cells = _listed(column)
-    # A file's reader may take "1" for text in one file and for a number in the next.
-    places: dict[Any, float] = {str(level): place for place, level in enumerate(levels)}
-    places |= {level: place for place, level in enumerate(levels)} | {None: np.nan}
+    places: dict[Any, float] = {level: place for place, level in enumerate(levels)} | {None: np.nan}
     found = {cell: label(name, cell) for cell in _distinct(name, cells)}
-    coded = {cell: places.get(one, places.get(str(one), UNSEEN)) for cell, one in found.items()}
+    if new := set(found.values()).difference(places):
+        # A file's reader may take "01" or "TRUE" for text in one file, and parse it in the next.
+        known = {_parsed(level): level for level in levels}
+        for level in new:
+            twin = known.get(_parsed(level))
+            is_other = twin is None or (isinstance(twin, str) and isinstance(level, str))
+            places[level] = UNSEEN if is_other else places[twin]
+    coded = {cell: places[level] for cell, level in found.items()}
     return np.fromiter(map(coded.__getitem__, cells), float, len(cells))
 
 
@@ -137,6 +145,16 @@ def infinity_error(name: str) -> ValueError:
         f"Column {name!r} holds infinity. Replace it with NaN if it marks a gap, or with a "
         "finite value."
     )
+
+
+def _parsed(level: Any) -> Any:
+    """Return what a level stands for, whether it was held as text or in either precision."""
+    if isinstance(level, str):
+        level = {"true": True, "false": False}.get(level.lower(), level)
+        with suppress(ValueError):
+            level = int(level) if str(level).lstrip("-").isdigit() else float(level)
+    is_fraction = isinstance(level, float) and not level.is_integer()
+    return float(np.float32(level)) if is_fraction else level
 
 
 def _listed(column: Column) -> list[Any]:

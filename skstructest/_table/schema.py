@@ -16,7 +16,7 @@ class Storage:
     dtype: str
     categories: tuple[Any, ...] | None = None  # in the type's own order, if it lists them
     ordered: bool = False
-    padded: tuple[str, ...] = ()  # the levels that are always spelt with spaces around them
+    padded: tuple[str, ...] = ()  # levels that are only ever spelt with spaces or loose accents
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 # Signs, currency, any separator of thousands or decimals, and per cent. A code such as 02134 has
 # a leading zero, and is no number.
 NUMERAL = re.compile(
-    r"[-+\u2212(]?[$€£¥]?\s?[-+]?(?!0\d)(\d+([.,'\s]\d+)*[.,]?|[.,]\d+)(e[-+]?\d+)?\s?[%$€£)]?",
+    r"[-+\u2212(]?[$€£¥]?\s?[-+]?(?!0\d)(\d+([.,'\s]\d+)*[.,]?|[.,]\d+)(e[-+]?\d+)?\s?[-%$€£)]?",
     re.I,
 )
 DATE = re.compile(
@@ -47,7 +47,7 @@ def refuse_misread(name: str, tally: Mapping[Any, int]) -> None:
             f"Column {name!r} holds dates or times as text, such as {dates[0]!r}. Parse them and "
             f"convert them to numbers in a unit of your choice, {REMEDY}"
         )
-    numerals = list(filter(NUMERAL.fullmatch, texts))
+    numerals = _numerals(list(texts))
     strays = sorted(set(texts).difference(numerals))
     marked = [text for text in numerals if not text.lstrip("-").isdigit()]
     many = len(numerals) > max(FEW_NUMERALS, len(strays))
@@ -58,6 +58,17 @@ def refuse_misread(name: str, tally: Mapping[Any, int]) -> None:
             f"{example!r}. Read the file again with its decimal mark, its mark for a gap and any "
             f"title rows declared, or convert the column to numbers, {REMEDY}"
         )
+
+
+def _numerals(texts: list[str]) -> list[str]:
+    """Return the texts that spell numbers, alone or before a unit that many of them share."""
+    whole = [text for text in texts if text.isdigit()]
+    if len(set(map(len, whole))) == 1 and any(re.match(r"0\d", text) for text in whole):
+        return []  # padded to one length, as postcodes are
+    measures = [text for text in texts if NUMERAL.fullmatch(text.rpartition(" ")[0])]
+    units = Counter(text.split()[-1] for text in measures)
+    shared = {text for text in measures if units[text.split()[-1]] > FEW_NUMERALS}
+    return [text for text in texts if text in shared or NUMERAL.fullmatch(text)]
 
 
 def warn_of_case(name: str, levels: tuple[Any, ...]) -> None:

@@ -1,6 +1,7 @@
 """The way out: coded rows become a table like the one that `fit` saw."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -21,10 +22,11 @@ def describe_storage(frame: Any) -> tuple[Storage, ...]:
     for name, dtype in zip(frame.columns, dtypes, strict=True):
         padded = _padded(frame.get_column(name))
         if (listed := getattr(dtype, "categories", None)) is not None and np.iterable(listed):
-            categories = tuple(label(name, cell) for cell in listed)
+            levels = dict.fromkeys(label(name, cell) for cell in listed)
+            categories = tuple(level for level in levels if level is not None)
             kind = str(dtype).partition("(")[0]
             ordered = bool(getattr(dtype, "ordered", False))
-            described.append(Storage(name, kind, tuple(dict.fromkeys(categories)), ordered, padded))
+            described.append(Storage(name, kind, categories, ordered, padded))
         else:
             described.append(Storage(name, str(dtype), padded=padded))
     return tuple(described)
@@ -59,21 +61,22 @@ def as_frame(schema: Schema, values: Array) -> Any:
 
 
 def _padded(series: Any) -> tuple[str, ...]:
-    """Return one spelling of each level that never occurs without spaces around it."""
+    """Return one spelling of each level that never occurs as `label` spells it."""
     if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
         return ()
     spelt = {cell for cell in series.unique().to_list() if isinstance(cell, str)}
-    return tuple(sorted(cell for cell in spelt if cell.strip() and cell.strip() not in spelt))
+    plain = spelt | {None}
+    return tuple(sorted(cell for cell in spelt if label(series.name, cell) not in plain))
 
 
 def _respelt(levels: tuple[Any, ...], stored: Storage) -> tuple[Any, ...]:
-    spellings = {cell.strip(): cell for cell in stored.padded}
+    spellings = {label(stored.label, cell): cell for cell in stored.padded}
     return tuple(spellings.get(level, level) for level in levels)
 
 
 def _within_type(values: Array, dtype: str) -> Array:
     """Clip numbers to the range of an integer type, which would otherwise wrap them round."""
-    if named := re.match(r"u?int\d+", dtype.lower()):
+    if named := re.match(r"u?int(8|16|32|64)", dtype.lower()):
         limits = np.iinfo(named[0])
         return values.clip(limits.min, np.nextafter(limits.max + 1.0, 0) // 1)
     return values
@@ -88,7 +91,10 @@ def _pandas_column(pandas: Any, cells: Any, stored: Storage) -> Any:
     if stored.categories is not None:
         return pandas.Categorical(cells, stored.categories, stored.ordered)
     column = pandas.Series(cells)
-    return column.astype(stored.dtype) if stored.dtype else column
+    # A type that pandas cannot rebuild from its name falls back on the type of the cells.
+    with suppress(TypeError, NotImplementedError):
+        return column.astype(stored.dtype)
+    return column
 
 
 def _polars_column(polars: Any, cells: Any, stored: Storage) -> Any:
@@ -96,11 +102,14 @@ def _polars_column(polars: Any, cells: Any, stored: Storage) -> Any:
     if stored.dtype == "Enum":
         return column.cast(polars.Enum(stored.categories))
     # A type with parameters, such as a decimal, falls back on the type of the cells.
-    return column.cast(getattr(polars, stored.dtype, column.dtype))
+    dtype = getattr(polars, stored.dtype, column.dtype)
+    return column if stored.dtype == "Object" else column.cast(dtype)
 
 
 def _pyarrow_column(pyarrow: Any, cells: Any, stored: Storage) -> Any:
     column = pyarrow.array(cells, from_pandas=True)
     if stored.dtype.startswith("dictionary"):
         return column.dictionary_encode()
+    if stored.dtype == "null":
+        return pyarrow.nulls(len(column))
     return column if "(" in stored.dtype else column.cast(stored.dtype)

@@ -99,6 +99,50 @@ def test_queries_may_hold_new_levels_empty_columns_and_other_types():
     )
 
 
+@pytest.mark.parametrize(
+    ("levels", "queries", "places"),
+    [
+        (["01", "02", "x"], [2, 1, 3], [1, 0, -1]),
+        ([False, True], ["TRUE", "false", "maybe"], [1, 0, -1]),
+        ([0.1, 0.2, 1], np.float32([0.2, 1, 0.3]), [1, 2, -1]),
+        ([0.1, 1], ["0.10", "1.0", "x"], [0, 1, -1]),
+        ([2**60, 2**60 + 1], [str(2**60 + 1), str(2**60 + 2)], [1, -1]),
+        (["1.1", "x"], ["1.10", "1.1"], [-1, 0]),
+        (["Z\u00fcrich", "x"], ["Zu\u0308rich"], [0]),
+    ],
+)
+def test_a_level_is_recognised_however_a_file_was_read(levels, queries, places):
+    reader = Reader().fit(pd.DataFrame({"code": levels}), ["code"])
+    assert read_queries(reader, pd.DataFrame({"code": queries})).ravel().tolist() == places
+
+
+@pytest.mark.parametrize(
+    ("column", "coded"),
+    [
+        (pd.Series(["b", "", "a"], dtype="category"), [1, np.nan, 0]),
+        (pd.Series(["b", "a"], dtype=pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string()))), [1, 0]),
+        (pd.Series([Decimal("1.5")], dtype=pd.ArrowDtype(pa.decimal128(3, 1))), [1.5]),
+        (pd.Series(pd.interval_range(0, 2)), [0, 1]),
+        (pd.Series([b"\xe9", b"a"]), [0, 1]),
+        (pl.Series(["b", ""], dtype=pl.Enum(["", "b"])), [0, np.nan]),
+        (pl.Series([2**70, None], dtype=pl.Int128), [2.0**70, np.nan]),
+        (pl.Series(["b", "a"], dtype=pl.Object), [1, 0]),
+        (pa.chunked_array([pa.nulls(2)]), [np.nan, np.nan]),
+    ],
+)
+def test_less_usual_types_are_read_and_written(column, coded):
+    reader = Reader().fit(column)
+    assert_array_equal(reader.values_.ravel(), coded)
+    assert_array_equal(
+        Reader().fit(as_frame(reader.schema_, reader.values_)).values_.ravel(), coded
+    )
+
+
+def test_loose_accents_come_back_as_they_were_spelt():
+    reader = Reader().fit(pd.DataFrame({"city": ["Zu\u0308rich"]}))
+    assert as_frame(reader.schema_, reader.values_).city[0] == "Zu\u0308rich"
+
+
 def test_masked_cells_are_gaps():
     assert_array_equal(Reader().fit(np.ma.masked_equal([[1], [9]], 9)).values_, [[1], [np.nan]])
 
@@ -119,6 +163,8 @@ def test_levels_that_differ_in_case_are_named():
         (["3,5", "4"], "read as text.*'3,5'"),
         (["1", "2", "n/a"], "read as text.*'n/a'"),
         (["$1,200", "$15"], "read as text"),
+        (["0.5-", "1.5", "2.5-"], "read as text"),
+        ([f"{k} kg" for k in range(50, 70)], "read as text.*'50 kg'"),
         ([*map(str, range(50)), "about 7"], "read as text.*'about 7'"),
     ],
 )
@@ -128,7 +174,14 @@ def test_bad_columns_are_refused_by_name(library, cells, cause):
 
 
 @pytest.mark.parametrize(
-    "cells", [["1", "2", "3+"], ["4", "f", "r"], [f"{k:05}" for k in range(99)]]
+    "cells",
+    [
+        ["1", "2", "3+"],
+        ["4", "f", "r"],
+        ["36 months", "60 months"],
+        [f"{k:05}" for k in range(99)],
+        [f"{k:05}" for k in range(2134, 99999, 999)],
+    ],
 )
 def test_codes_that_resemble_numbers_are_levels(cells):
     assert Reader().fit(pd.DataFrame({"code": cells})).schema_.levels == (tuple(cells),)

@@ -25,6 +25,8 @@ BLUR = 1e-6
 ISOLATION = 1e-3
 # Recorded numbers seldom have more decimals than this, and single precision cannot show more.
 MOST_DECIMALS = 8
+# Values enough to show how a column is written.
+PROBES = 64
 
 
 def join_blurred(values: Array) -> tuple[Array, Array] | None:
@@ -62,11 +64,22 @@ def join_blurred(values: Array) -> tuple[Array, Array] | None:
 
 def count_decimals(values: Array) -> float:
     """Return the decimals that nearly all values are written with, or infinity."""
-    scaled = np.abs(values[spaced_rows(len(values), 64)]).clip(max=2.0**53)
+    scaled = np.abs(values[spaced_rows(len(values), PROBES)]).clip(max=2.0**53)
     scaled = scaled * 10.0 ** np.arange(MOST_DECIMALS + 1)[:, None]
     error = np.minimum(2 * np.finfo(np.float32).eps * scaled, 1e-3)
     written = (np.abs(scaled - scaled.round()) <= error).mean(axis=1) > 0.95
     return float(written.argmax()) if written.any() else np.inf
+
+
+def is_evenly_spaced(values: Array) -> bool:
+    """Tell whether most gaps are alike, as those of years are. That shows a grid without ties."""
+    if len(values) < 2:
+        return False
+    rows = spaced_rows(len(values) - 1, PROBES)
+    gaps = np.sort(values[rows + 1] - values[rows])
+    usual = gaps[len(gaps) // 2]
+    # The usual gap is like itself, and one more may be chance.
+    return np.count_nonzero(np.abs(gaps - usual) < ON_GRID / 5 * usual) > max(len(gaps) / 2, 2)
 
 
 def even_grid(values: Array, votes: Array, quorum: float) -> tuple[float, float]:

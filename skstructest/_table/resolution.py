@@ -157,14 +157,15 @@ def read_values(
     """
     whole = Layer(values, np.zeros(len(values)), counts, masses)
     tied = counts > TIED
-    if not tied.any():
+    if not tied.any() and not grids.is_evenly_spaced(values):
         return Reading([whole] if len(values) else [], [], Atoms())
     # Among rows that are not listed, a grid can only be a coarser rounding.
     finest, step, origin = ([whole], 0.0, 0.0) if others[0] else _finest_grid(whole, tied)
     # Of the values that a Poisson count with a small mean shows at all, half that mean are tied.
     # The least mean keeps a single pair from being a heap.
     chance = max(2 * tied.mean(), 0.2)
-    cluster = CLUSTER_ROWS * np.median(counts / independent_counts([values], counts))
+    independent = independent_counts([values], counts)
+    cluster = CLUSTER_ROWS * np.median(counts / independent)
     layers, heaped = [], np.zeros(len(values))
     for layer in chain.from_iterable(map(_split_roundings, finest)):
         excess = _certain_excess(layer, chance, ends, len(values))
@@ -175,7 +176,9 @@ def read_values(
     heaps, spread = whole.part(heaped), _spread(values)
     mass = others[0] + sum(layer.masses.sum() for layer in layers)
     variance = others[1] + sum(layer.variances.sum() for layer in layers)
-    is_atom = _large(heaps.masses, mass, variance) | np.isin(heaps.values, ends)
+    # Copies of the last row make no floor or ceiling.
+    limits = values[np.isin(values, ends) & (independent > TIED)]
+    is_atom = _large(heaps.masses, mass, variance) | np.isin(heaps.values, limits)
     # The fewer other rows there are, the more of the line the heaps' cells must cover.
     widening = min(1 + heaps.masses[~is_atom].sum() / max(mass, 1e-9), 1 / HEAP_STEP)
     lesser = heaps.part(heaps.counts * ~is_atom).with_step(max(step, HEAP_STEP * widening * spread))

@@ -192,3 +192,49 @@ def test_methods_follow_the_fit_and_not_later_parameters():
     assert not hasattr(fit([1, 2], bandwidth=1).set_params(bandwidth="auto"), "cdf")
     assert not hasattr(fit([1, 2]).set_params(method="classic"), "signed_density")
     assert fit([1, 2]).set_params(bandwidth=1).ppf(0.5) == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize("n", [30, 100, 2000])
+@pytest.mark.parametrize("step", [1, 0.25])
+def test_evenly_spaced_rows_without_ties_are_level(n, step):
+    x = 1990 + step * np.arange(n)
+    model = fit(x)
+    within = np.linspace(x[n // 4], x[-n // 4], 1000)
+    assert_allclose(model.pdf(within), 1 / (n * step), rtol=0.25 if n < 50 else 0.05)
+    assert count_modes(model.pdf(within)) <= 2
+    assert not np.any(model.sample(500, 0) % step)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("least", [1, 20, 21])
+def test_a_mode_at_an_edge_is_the_last_value(least, sign):
+    x = sign * (least + stats.geom(0.4, loc=-1).rvs(500, random_state=0))
+    assert fit(x).modes()[::sign][0] == sign * least
+
+
+@pytest.mark.parametrize("values", [[0, 1], [1, 2, 3, 4, 5], range(-128, 128)])
+def test_a_scale_with_full_ends_is_drawn_within_them(values):
+    model = fit(np.repeat(values, 30))
+    assert set(model.sample(50_000, 0).ravel()) == set(values)
+    assert model.std() == pytest.approx(np.std(values), rel=0.03)
+
+
+@pytest.mark.parametrize("n", [1, 3, 100])
+@pytest.mark.parametrize("value", [0, 1e-9, 5.5, -1e20])
+def test_a_constant_is_its_own_mean_and_draws(value, n):
+    model = fit(np.full(n, value))
+    assert (model.mean(), model.std()) == (value, 0)
+    assert (model.sample(100, 0) == value).all()
+
+
+def test_whole_weights_on_measurements_make_no_floor_or_ceiling():
+    rng = np.random.default_rng(0)
+    for weights in (rng.integers(1, 2000, 1000), np.full(1000, 50)):
+        assert not len(fit(rng.normal(size=1000), weights).atoms_)
+
+
+def test_an_atom_at_midnight_reaches_both_sides_of_it():
+    rng = np.random.default_rng(0)
+    model = fit(np.append(np.zeros(1000), rng.uniform(0, 24, 1000)), period=24)
+    assert model.pdf(-0.01) == pytest.approx(model.pdf(0.01), rel=0.01)
+    assert model.pdf(np.linspace(0, 24, 240_001)).mean() * 24 == pytest.approx(1, abs=0.005)

@@ -71,13 +71,9 @@ def test_draws_are_distributed_and_tied_as_the_rows_are(x):
 
 
 @each_column
-def test_normal_scores_are_standard_and_lead_back_to_the_cell(x):
-    column = fit_column(x)
-    scores = column.to_normal(x, default_rng(1).uniform(0.001, 0.999, len(x)))
-    assert stats.kstest(scores, "norm").statistic < 0.05
-    lows, highs = column.cells(x)
-    back = column.from_normal(scores)
-    assert ((lows - 1e-6 <= back) & (back <= highs + 1e-6)).all()
+def test_normal_scores_stand_at_the_middle_ranks(x):
+    middle_ranks = (stats.rankdata(x) - 0.5) / len(x)
+    assert_allclose(special.ndtr(fit_column(x).to_normal(x)), middle_ranks, atol=0.05)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from skstructest._table.resolution import Atoms, Recording
 from skstructest._typing import Array, Random
@@ -54,8 +54,14 @@ class Column:
         """Return the ends and the height of each atom's box."""
         values, masses, widths = self.atoms
         reach = np.maximum(widths / 2, np.spacing(np.abs(values)).clip(1e-300))
-        lows, highs = (values - reach).clip(*self.bounds), (values + reach).clip(*self.bounds)
-        return lows, highs, masses / (highs - lows)
+        lows, highs = values - reach, values + reach
+        if self.period is None:
+            lows, highs = lows.clip(*self.bounds), highs.clip(*self.bounds)
+            return lows, highs, masses / (highs - lows)
+        # A box that passes one end of the cycle comes back in at the other.
+        heights, turns = masses / (highs - lows), self.period * np.arange(-1, 2)[:, None]
+        lows, highs = (lows + turns).clip(*self.bounds), (highs + turns).clip(*self.bounds)
+        return lows[lows < highs], highs[lows < highs], np.tile(heights, (3, 1))[lows < highs]
 
     def cdf(self, x: Array) -> Array:
         """Return the probability of a value at most ``x``."""
@@ -92,27 +98,17 @@ class Column:
         """Return the ends of the interval that each recorded value stands for."""
         return self.recording.cells(x)
 
-    def ranks(self, x: Array) -> tuple[Array, Array]:
-        """Return the ends of each recorded value's interval of probability."""
+    def to_normal(self, x: Array) -> Array:
+        """Return the normal score at the middle of each recorded value's probability."""
         lows, highs = self.cells(x)
         below, above = self.curve.cdf(lows), self.curve.cdf(highs)
-        return self._with_atoms(below, x, "left"), self._with_atoms(above, x, "right")
-
-    def to_normal(self, x: Array, position: Array | float = 0.5) -> Array:
-        """Return the normal score at a position, from 0 to 1, within each value's `ranks`."""
-        lower, upper = self.ranks(x)
-        levels = lower + position * (upper - lower)
+        levels = (self._with_atoms(below, x, "left") + self._with_atoms(above, x, "right")) / 2
         # Where levels round to 0 or 1, the curve's own scores carry on.
         far = np.abs(levels - 0.5) > 0.5 - 1e-10
         scores = ndtri(levels)
         if far.any():
             scores[far] = self.curve.to_normal(x[far])[0]
         return scores
-
-    def from_normal(self, z: Array) -> Array:
-        """Return the quantiles at normal scores."""
-        levels = ndtr(-np.abs(z))
-        return np.where(z > 0, self.isf(levels), self.ppf(levels))
 
     def record(self, x: Array, rng: Random) -> Array:
         """Round draws as the column's rows were rounded. Atoms stay as they are."""

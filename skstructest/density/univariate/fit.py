@@ -14,6 +14,8 @@ from skstructest.density.univariate.tally import Tally, tally_rows
 
 # A lesser heap is spread over the range that holds this many times its mass on each side.
 HEAP_REACH = 5
+# With more rows than this at its last value and none beyond, a column has stopped, not thinned out.
+STOP_ROWS = 7.5
 
 
 def fit_column(
@@ -35,6 +37,8 @@ def fit_tally(
     tally: Tally, bounds: Bounds, period: float | None = None, *, rule: Rule | None = None
 ) -> Column:
     """Estimate the law of a tallied sample. With a period, its values lie within one cycle."""
+    # Plain floats overflow quietly when a distant bound is rescaled.
+    bounds = float(bounds[0]), float(bounds[1])
     pooled = [] if tally.pooled is None else [tally.pooled]
     others = sum(part.masses.sum() for part in pooled), sum(part.variances.sum() for part in pooled)
     reading = read_values(tally.values, tally.masses, tally.counts, tally.ends, others)
@@ -97,10 +101,11 @@ def _widened(heaps: Histogram, values: Array, others: list[Histogram]) -> Histog
 def _limits(tally: Tally, atoms: Atoms, bounds: Bounds) -> tuple[Bounds, Bounds]:
     """Return what no draw may pass, and what it is recorded as if it does.
 
-    A column stops at an atom on its end. Otherwise it keeps its sign, and its bounds.
+    A column stops at an end that is an atom or holds many rows, and a constant stays constant.
+    Otherwise it keeps its sign, and its bounds.
     """
     low, high = tally.ends
     floor = max(bounds[0], 0 if low >= 0 else -np.inf)
     ceiling = min(bounds[1], 0 if high <= 0 else np.inf)
-    limits = low if low in atoms.values else floor, high if high in atoms.values else ceiling
-    return limits, (low, high)
+    stops = np.append(atoms.values, tally.values[(tally.counts > STOP_ROWS) | (low == high)])
+    return (low if low in stops else floor, high if high in stops else ceiling), (low, high)

@@ -28,16 +28,16 @@ def mean_and_std(column: Column) -> tuple[float, float]:
     draws = column.curve.ppf(LEVELS)
     change = np.full(len(draws), column.smooth_share / len(draws))
     recorded = column.recording.record(draws, np.random.default_rng(0))
-    x = np.concatenate([x, recorded, draws, column.atoms.values])
+    x = np.concatenate([x, recorded, draws, column.atoms.values]).clip(*column.recording.limits)
     masses = np.concatenate([masses * column.smooth_share, change, -change, column.atoms.masses])
     if period := column.period:
         mean = np.angle(masses @ np.exp(2j * np.pi * x / period)) / (2 * np.pi) % 1 % 1 * period
         offsets = (x - mean + period / 2) % period - period / 2
     else:
-        middle = draws[len(draws) // 2]
+        middle = recorded[len(draws) // 2]
         mean = middle + masses @ (x - middle)
         offsets = x - mean
-    unit = np.abs(offsets).max()
+    unit = np.abs(offsets).max() or 1
     return float(mean), float(unit * np.sqrt(max(masses @ (offsets / unit) ** 2, 0)))
 
 
@@ -51,14 +51,16 @@ def entropy(column: Column) -> float:
 
 def modes(column: Column) -> Array:
     """Return the atoms, and the curve's visible peaks."""
-    knots, heights = column.curve.knots, column.curve.heights
+    if column.smooth_share < VISIBLE:
+        return column.atoms.values.copy()
+    knots, heights, recording = column.curve.knots, column.curve.heights, column.recording
     if column.period:
         order = np.roll(np.arange(len(knots) - 1), -heights[:-1].argmin())
         knots, heights = knots[order], heights[order]
     peaks = knots[find_peaks(np.pad(heights, 1), prominence=VISIBLE * heights.max())[0] - 1]
-    peaks = column.wrapped(column.recording.on_grid(peaks)).clip(*column.recording.limits)
-    if column.smooth_share < VISIBLE:
-        return column.atoms.values.copy()
+    # A peak at the outer edge of the last cell belongs to that cell.
+    ends = recording.replacements if recording.step else recording.limits
+    peaks = column.wrapped(recording.on_grid(peaks)).clip(*ends)
     lows, highs, _ = column.boxes()
     return np.union1d(peaks[~_within(peaks, lows, highs)], column.atoms.values)
 

@@ -168,6 +168,9 @@ def _as_array(X: Any) -> Any:
 
 
 def _check_names(estimator: Any, table: Any, *, reset: bool) -> None:
+    unnamed = isinstance(table, np.ndarray) and not hasattr(estimator, "feature_names_in_")
+    if unnamed and not reset and table.shape[1] == estimator.n_features_in_:
+        return  # there is nothing to compare, and asking costs as much as scoring a row
     native = table.to_native() if isinstance(table, nw.DataFrame) else table
     validate_data(estimator, native, skip_check_array=True, reset=reset)
 

@@ -86,9 +86,9 @@ class JointDensity:
         columns = np.array(X.T, dtype=float, order="C")
         low, high = self.bounds[:, :1], self.bounds[:, 1:]
         table, smooth, scores = self.layout.split(columns.clip(low, high))
-        branching = (table[self._needed] == GAP).any(axis=0)
-        plain = _batches(np.flatnonzero(~branching), BATCH_ROWS)
-        for group in plain + _batches(np.flatnonzero(branching), BRANCHING_ROWS):
+        branching = self._needed @ (table == GAP)
+        plain = _batches((~branching).nonzero()[0], BATCH_ROWS)
+        for group in plain + _batches(branching.nonzero()[0], BRANCHING_ROWS):
             rows, filled, terms = complete(self.conditionals, table.take(group, 1), self._needed)
             if self.flows:
                 points = Points(smooth.take(group[rows], 1), self.covariates.design(filled))

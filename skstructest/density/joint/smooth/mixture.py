@@ -106,6 +106,8 @@ def log_student(distances: Array, dimensions: Array | int, freedom: float) -> Ar
 
 def normalise(log_terms: Array) -> tuple[Array, Array]:
     """Return the softmax and the log-sum-exp down the first axis, for the price of one."""
+    if len(log_terms) == 1:
+        return np.ones(log_terms.shape), log_terms[0]
     top = log_terms.max(axis=0)
     # The floor avoids subnormal numbers, on which arithmetic is very slow.
     terms = np.exp(np.maximum(log_terms - top, -200))

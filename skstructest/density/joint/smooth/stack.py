@@ -1,6 +1,7 @@
 """The density of the smooth values: flows over mixtures, weighted by cross-validation."""
 
 from dataclasses import dataclass
+from math import log
 from typing import TypeAlias
 
 import numpy as np
@@ -67,9 +68,10 @@ def apply(maps: tuple[Map, ...], points: Points) -> tuple[Points, Array]:
 def _sum_flows(flows: tuple[Flow, ...], kind: int, points: Points) -> Array:
     terms = []
     for flow in flows:
-        weights = flow.weights[:, kind]
-        if weights.any():
+        weights = flow.weights[:, kind].tolist()
+        if any(weights):
             mapped, log_slopes = apply(flow.maps, points)
-            for k in np.flatnonzero(weights):
-                terms.append(flow.mixtures[k].log_pdf(mapped) + (log_slopes + np.log(weights[k])))
+            for mixture, weight in zip(flow.mixtures, weights, strict=True):
+                if weight:
+                    terms.append(mixture.log_pdf(mapped) + (log_slopes + log(weight)))
     return normalise(np.array(terms))[1]

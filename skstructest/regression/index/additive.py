@@ -47,16 +47,8 @@ def fit_additive(sample: Sample, loss: str, steering: Steering) -> tuple[Fit, in
         promise = [np.inf if b.period else _promise(b.evaluate(part.values), scores) for b in bases]
         bases = [bases[place] for place in np.sort(np.argsort(promise)[-MOST_CURVES:])]
     blocks = [Block("curve", (basis,)) for basis in bases]
-    paired = {
-        column: curves.pair_basis(part, column, steering.periods.get(column))
-        for pair in steering.pairs or ()
-        for column in pair
-    }
-    blocks += [
-        curves.pair_block(part, one, other)
-        for a, b in steering.pairs or ()
-        if (one := paired[a]) and (other := paired[b])
-    ]
+    paired = {column: curves.pair_basis(part, column, steering.periods.get(column)) for pair in steering.pairs or () for column in pair}
+    blocks += [curves.pair_block(part, one, other) for a, b in steering.pairs or () if (one := paired[a]) and (other := paired[b])]
     part = replace(part, design=trendless.extended(blocks))
     if not part.design.varies:
         return flat_fit(sample, pilot_loss), 1
@@ -67,9 +59,7 @@ def fit_additive(sample: Sample, loss: str, steering: Steering) -> tuple[Fit, in
     for number in range(PASSES + 1):
         if smoother is straight and number >= PASSES - 1 and is_spread(fit.index, part.weights):
             smoother = fit_series
-            fit = chosen_loss(
-                climb(relinked(fit, smoother), smoother, ROUNDS, rising), loss, rising, ROUNDS
-            )
+            fit = chosen_loss(climb(relinked(fit, smoother), smoother, ROUNDS, rising), loss, rising, ROUNDS)
         if number == PASSES:
             break
         pairs, screened = _find_pairs(fit, steering, PASSES - number)
@@ -119,13 +109,8 @@ def _find_pairs(fit: Fit, steering: Steering, passes_left: int) -> tuple[list[Bl
     # A straight or a monotone effect must be the whole of its column's.
     strengths = np.zeros(len(sample.values))
     np.add.at(strengths, [columns[0] for columns in design.columns], fit.variances[0])
-    free = [
-        j for j in np.argsort(-strengths).tolist() if j not in {*steering.linear, *steering.signs}
-    ]
-    found = (
-        curves.pair_basis(sample, j, steering.periods.get(j))
-        for j in sorted(free[:MOST_PAIRED_COLUMNS])
-    )
+    free = [j for j in np.argsort(-strengths).tolist() if j not in {*steering.linear, *steering.signs}]
+    found = (curves.pair_basis(sample, j, steering.periods.get(j)) for j in sorted(free[:MOST_PAIRED_COLUMNS]))
     if len(bases := [basis for basis in found if basis is not None and len(basis.table)]) < 2:
         return [], 1
     evidence = curves.pair_evidence(sample, bases, _scores(fit))
@@ -142,11 +127,7 @@ def _find_pairs(fit: Fit, steering: Steering, passes_left: int) -> tuple[list[Bl
 def _find_steps(fit: Fit, bases: list[Basis]) -> list[Block]:
     sample, scores = fit.sample, _scores(fit)
     information = fit.working().weights * fit.smooth.slopes[0] ** 2 + 1e-100
-    found = [
-        curves.find_step(sample, basis, scores, information)
-        for basis in bases
-        if len(basis.table) > 7
-    ]
+    found = [curves.find_step(sample, basis, scores, information) for basis in bases if len(basis.table) > 7]
     bar = np.sqrt(2 * np.log(len(found) * curves.N_KNOTS + 1) * fit.design_effect)
     return [block for z, block in filter(None, found) if z > bar and block.size]
 

@@ -33,9 +33,7 @@ def curve_basis(sample: Sample, column: int, n_terms: int, period: float | None)
         masses = np.bincount(places, sample.weights[~np.isnan(x)])
         ranks = masses.cumsum() - masses / 2
         ranks = (ranks - ranks[0]) / np.ptp(ranks)
-        progress = RANK_SHARE * ranks + (1 - RANK_SHARE) * (distinct - distinct[0]) / np.ptp(
-            distinct
-        )
+        progress = RANK_SHARE * ranks + (1 - RANK_SHARE) * (distinct - distinct[0]) / np.ptp(distinct)
         kept = np.arange(len(distinct))
         if len(kept) > 2 * N_KNOTS:
             marks = np.interp(np.linspace(0, 1, 2 * N_KNOTS), progress, kept)
@@ -53,12 +51,8 @@ def pair_basis(sample: Sample, column: int, period: float | None) -> Basis | Non
         if block.kind == "levels" and block.columns == (column,):
             basis = block.bases[0]
             spreads = basis.evaluate(sample.values) ** 2 @ sample.weights
-            kept = np.argsort(-spreads.round(8), kind="stable")[
-                : min(block.size - 1, 2 * PAIR_TERMS)
-            ]
-            return standardised(
-                replace(basis, table=basis.table[kept]), sample.values, sample.weights
-            )
+            kept = np.argsort(-spreads.round(8), kind="stable")[: min(block.size - 1, 2 * PAIR_TERMS)]
+            return standardised(replace(basis, table=basis.table[kept]), sample.values, sample.weights)
     x = sample.values[column]
     if column not in design.linear or not np.any(np.diff(x[~np.isnan(x)])):
         return None
@@ -76,9 +70,7 @@ def pair_block(sample: Sample, first: Basis, second: Basis) -> Block:
     return replace(block, means=block.evaluate(sample.values) @ sample.weights / sample.size)
 
 
-def pair_evidence(
-    sample: Sample, bases: Sequence[Basis], scores: Array
-) -> dict[tuple[int, int], float]:
+def pair_evidence(sample: Sample, bases: Sequence[Basis], scores: Array) -> dict[tuple[int, int], float]:
     """Return, for each two bases, how many standard errors their products stand from the scores."""
     functions = np.vstack([basis.evaluate(sample.values) for basis in bases])
     starts = np.cumsum([0, *(len(basis.table) for basis in bases[:-1])])
@@ -96,15 +88,9 @@ def pair_evidence(
     return {pair: z[pair] for pair in combinations(range(len(bases)), 2)}
 
 
-def find_step(
-    sample: Sample, curve: Basis, scores: Array, information: Array
-) -> tuple[float, Block] | None:
+def find_step(sample: Sample, curve: Basis, scores: Array, information: Array) -> tuple[float, Block] | None:
     """Return the z-value and the block of the jump that adds most to a smooth curve."""
-    x = (
-        sample.values[curve.column]
-        if curve.period is None
-        else sample.values[curve.column] % curve.period
-    )
+    x = sample.values[curve.column] if curve.period is None else sample.values[curve.column] % curve.period
     order = np.argsort(x, kind="stable")[: np.count_nonzero(~np.isnan(x))]
     x, scores, information = x[order], scores[order], information[order]
     smooth = np.vstack([np.ones(len(x)), curve.evaluate(sample.values, curve.table[:8])[:, order]])
@@ -120,9 +106,7 @@ def find_step(
     total = information.sum()
     below = mass < total / 2
     local = np.where(below, own[cuts] / mass, (own[-1] - own[cuts]) / (total - mass + 1e-100))
-    variances = (mass - np.sum(shared**2, axis=0)).clip(1e-6 * total) * np.maximum(
-        local, own[-1] / total
-    )
+    variances = (mass - np.sum(shared**2, axis=0)).clip(1e-6 * total) * np.maximum(local, own[-1] / total)
     z = np.abs(scores.cumsum()[cuts]) / np.sqrt(variances + 1e-300)
     best = cuts[z.round(6).argmax()]
     basis = Basis(curve.column, x[best : best + 2], np.array([[0.0, 1, 0, 0]]), curve.period)
@@ -133,13 +117,9 @@ def rising_constraints(sample: Sample, signs: dict[int, int]) -> Array | None:
     """Return the rises of each constrained column's term, between its knots and beyond them."""
     design, rows = sample.design, []
     for column, sign in signs.items():
-        own = [
-            block for block in design.blocks if block.columns == (column,) and block.kind != "gap"
-        ]
+        own = [block for block in design.blocks if block.columns == (column,) and block.kind != "gap"]
         place = np.searchsorted(design.linear, column)
-        knots = np.unique(
-            np.concatenate([design.centre[[place]], *(block.bases[0].knots for block in own)])
-        )
+        knots = np.unique(np.concatenate([design.centre[[place]], *(block.bases[0].knots for block in own)]))
         values = np.zeros((len(sample.values), len(knots) + 1))
         values[column] = np.append(knots, knots[-1] + np.nan_to_num(design.scale[place], posinf=1))
         rows.append(sign * np.diff(design.matrix(values)).T)

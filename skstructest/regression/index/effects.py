@@ -15,30 +15,24 @@ EFFECT_ROWS = 20_000
 SLOPE_STEP = 0.05
 
 
-def marginal_effects(
-    fit: Fit, sandwich: Sandwich, features: Features, wanted: Array
-) -> tuple[Array, Array]:
+def marginal_effects(fit: Fit, sandwich: Sandwich, features: Features, wanted: Array) -> tuple[Array, Array]:
     """Return the change in the mean for a unit of each wanted feature, and its standard error."""
     part, direction, terms = fit.sample.thin(EFFECT_ROWS), fit.directions[:, 0], sandwich.terms
     matrix, shares = part.design.matrix(part.values), part.weights / part.size
-    index = direction @ matrix
+    index, reach = direction @ matrix, fit.index_variances.reach
 
     def predict(index: Array) -> tuple[Array, Array, Array]:
         """Return the means, their average's gradient in the link, and each one's pull on it."""
-        values, slopes = terms.evaluate(index[None])
+        values, slopes = terms.link.value(index[None]), terms.link.rises(index[None], reach)
         pulls = shares * fit.loss.slope(values)
-        return (
-            fit.loss.mean(values),
-            terms.at(index[None], values, slopes) @ pulls,
-            pulls * slopes[0],
-        )
+        return (fit.loss.mean(values), terms.at(index[None], values, slopes) @ pulls, pulls * slopes[0])
 
     def average(changes: Array) -> tuple[float, float]:
         mean = shares @ changes
         return mean, np.linalg.norm(part.group_sums(shares * (changes - mean)))
 
     # A number's mean slope is its coefficient times the link's.
-    step = max(terms.step, SLOPE_STEP)
+    step = max(reach[0], SLOPE_STEP)
     pairs = zip(predict(index + step), predict(index - step), strict=True)
     changes, by_link, pulls = ((high - low) / (2 * step) for high, low in pairs)
     slope, sampling = average(changes)
@@ -65,9 +59,7 @@ def marginal_effects(
     return effects * (fit.loss.scale / units), errors * (fit.loss.scale / units)
 
 
-def _switches(
-    fit: Fit, features: Features, contrasts: Array
-) -> Iterator[tuple[int, Array, Array, Array]]:
+def _switches(fit: Fit, features: Features, contrasts: Array) -> Iterator[tuple[int, Array, Array, Array]]:
     """Yield each two-valued feature, the functions that it sets, and their values off and on."""
     design, values = fit.sample.design, fit.sample.values
     owners = np.abs(contrasts).argmax(axis=1)
@@ -75,16 +67,9 @@ def _switches(
         for row in np.flatnonzero((span.start <= owners) & (owners < span.stop)).tolist():
             places, table = np.arange(span.start, span.stop), block.bases[0].table
             moves = table - features.origin[span, None]
-            yield (
-                row,
-                places,
-                features.origin[span],
-                table[:, (contrasts[row, span] @ moves).argmax()],
-            )
+            yield (row, places, features.origin[span], table[:, (contrasts[row, span] @ moves).argmax()])
 
-    dummies = [
-        place for place, column in enumerate(design.linear) if _has_two_values(values[column])
-    ]
+    dummies = [place for place, column in enumerate(design.linear) if _has_two_values(values[column])]
     columns = values[design.linear[dummies]]
     ends = np.array([columns.min(axis=1), columns.max(axis=1)])
     is_on = (columns == ends[1][:, None]).astype(np.float32)

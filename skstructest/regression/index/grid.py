@@ -11,12 +11,14 @@ from scipy.ndimage import gaussian_filter1d
 from skstructest._numerics.statistics import spaced_rows
 from skstructest._typing import Array
 
-# Cells along each axis, for one, two and three indices: factor * rows ** power, and the most.
-CELLS = ((18, 0.4, 384), (2, 0.42, 63), (2, 0.3, 19))
-# One index gets up to this many times as many, if the residuals show detail within the cells...
-FINEST = 16
+# Cells along each axis, for two and three indices: this power of the rows, doubled, and the most.
+CELLS = {2: (0.42, 63), 3: (0.3, 19)}
+# One index has this many, doubled up to this many times while residuals in one cell are alike...
+FEWEST_CELLS, DOUBLINGS = 81, 6
 # ...by this many standard errors.
-DETAIL_EVIDENCE = 4.0
+DETAIL_EVIDENCE = 3.0
+# Up to this many nodes, a matrix is the fastest way to smooth.
+DENSE_NODES = 400
 # The share of the cells that are laid by rank.
 RANK_SHARE = 0.2
 # Index values closer than this differ by rounding alone.
@@ -48,12 +50,7 @@ class Grid:
     def in_index_units(self, widths: list[Array]) -> Array:
         """Convert a width in cells, for each axis at each node."""
         steps = np.meshgrid(*map(np.gradient, self.knots, self.places), indexing="ij")
-        return np.array(
-            [
-                np.minimum(step * width, np.ptp(knots))
-                for step, width, knots in zip(steps, widths, self.knots, strict=True)
-            ]
-        )
+        return np.array([np.minimum(step * width, np.ptp(knots)) for step, width, knots in zip(steps, widths, self.knots, strict=True)])
 
     def total(self, nodes: Array, values: Array) -> Array:
         """Add up one value a row at the rows' nodes."""
@@ -64,7 +61,7 @@ class Grid:
         sums = fields
         for axis, width in enumerate(widths):
             sums = sums.reshape(-1, self.shape[axis], prod(self.shape[axis + 1 :]))
-            if self.shape[axis] > CELLS[0][2] + 1:
+            if self.shape[axis] > DENSE_NODES:
                 sums = _pooled_sums(sums, self.places[axis], width)
                 continue
             # The floor keeps products clear of denormal numbers, which are slow.
@@ -78,15 +75,21 @@ class Grid:
         return [np.abs(places - places[:, None]) for places in self.places]
 
 
-def lay_grid(index: Array, residuals: Array, weights: Array) -> tuple[Grid, Array]:
-    """Put a node at the mean of each cell's rows. Also return the node of each row."""
-    factor, power, most = CELLS[len(index) - 1]
-    # An odd number keeps the middle rows of a symmetric design off the edge of a cell.
-    size = int(np.clip(factor * index.shape[1] ** power, 9, most)) | 1
-    filled, knots, nodes = [], [], np.zeros(index.shape[1], dtype=np.intp)
+def lay_grid(index: Array, scores: Array, counts: Array, least: int) -> tuple[Grid, Array]:
+    """Put a node at the mean of each cell's rows. Also return the node of each row.
+
+    One index gets at least ``least`` cells, and more if the weighted residuals show finer detail.
+    """
+    knots, filled, nodes = [], [], np.zeros(index.shape[1], dtype=np.intp)
     for values in index:
-        places = (_progress(values) * (size * FINEST * (1 - SAME_PLACE))).astype(np.intp)
-        places //= _coarsest_without_loss(places, residuals, weights) if len(index) == 1 else FINEST
+        progress = _progress(values) * (1 - SAME_PLACE)
+        if len(index) == 1:
+            size = max(_cells_for_detail(progress, scores, counts), least)
+        else:
+            power, most = CELLS[len(index)]
+            # An odd number keeps the middle rows of a symmetric design off the edge of a cell.
+            size = int(np.clip(2 * len(values) ** power, 9, most)) | 1
+        places = (progress * size).astype(np.intp)
         rows = np.bincount(places)
         means = np.bincount(places, values)[rows > 0] / rows[rows > 0]
         means[[0, -1]] = values.min(), values.max()
@@ -107,22 +110,20 @@ def _progress(values: Array) -> Array:
     return np.interp(values, marks, RANK_SHARE * ranks + (1 - RANK_SHARE) * distances)
 
 
-def _coarsest_without_loss(places: Array, residuals: Array, weights: Array) -> int:
-    """Return how many fine cells can be joined, by an analysis of variance of the residuals."""
-    masses, sums = np.bincount(places, weights), np.bincount(places, weights * residuals)
-    explained, used = [weights @ residuals**2], [len(places)]
-    for joined in (1, 4, FINEST):
-        mass, total = np.add.reduceat([masses, sums], np.arange(0, len(sums), joined), axis=1)
-        explained.append(np.sum(total[mass > 0] ** 2 / mass[mass > 0]))
-        used.append(np.count_nonzero(mass))
-    for level, joined in enumerate((1, 4), start=1):
-        within, between = used[0] - used[level], used[level] - used[level + 1]
-        if within and between:
-            noise = (explained[0] - explained[level]) / within
-            allowed = np.exp(DETAIL_EVIDENCE * np.sqrt(2 / within + 2 / between))
-            if (explained[level] - explained[level + 1]) / between > allowed * noise:
-                return joined
-    return FINEST
+def _cells_for_detail(progress: Array, scores: Array, counts: Array) -> int:
+    """Return cells enough for the scale, if any, at which neighbouring residuals agree most."""
+    size, squares = FEWEST_CELLS << DOUBLINGS, scores**2 / counts
+    places = (progress * size).astype(np.intp)
+    sums = np.array([np.bincount(places, one, size) for one in (scores, squares, squares**2 / counts)])
+    evidence = {}
+    while size >= FEWEST_CELLS:
+        # Each pair's product stands for its own variance, which no outlier can exploit.
+        products, variance = np.sum(sums[:2] ** 2 - sums[1:], axis=1)
+        evidence[size] = products / (np.sqrt(2 * abs(variance)) + 1e-6 * sums[1].sum() + 1e-300)
+        size, sums = size // 2, sums[:, : size - 1 : 2] + sums[:, 1::2]
+    clearest = max(evidence, key=evidence.__getitem__)
+    # Following that detail takes several cells.
+    return FEWEST_CELLS if evidence[clearest] < DETAIL_EVIDENCE else 4 * clearest + 1
 
 
 def _pooled_sums(fields: Array, places: Array, width: float) -> Array:

@@ -7,15 +7,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skstructest._numerics.polynomials import monomials
+from numpy.polynomial.chebyshev import chebvander
 from skstructest._typing import Array
 from skstructest.regression.index.link import Link
 from skstructest.regression.index.sample import Sample
+from skstructest.regression.index.series import SQUASH
 from skstructest.regression.index.solver import STRAIGHT_KINDS, Fit
 from skstructest.regression.index.working import Working
 
-# The link's error is that of a polynomial about as flexible, of this degree at most.
-HIGHEST_DEGREE = 5
+# The link's error is that of a polynomial with twice its bends, of this degree at most. The
+# spare ones take up its bias.
+HIGHEST_DEGREE = 16
 # Eigenvalues of a correlation matrix below this are exact collinearity.
 COLLINEAR = 1e-9
 
@@ -28,31 +30,17 @@ class LinkTerms:
     level: float
     spread: float
     degree: int
-    step: float  # slopes are read across the index's own error, since they are noisy at a point
-
-    def evaluate(self, index: Array) -> tuple[Array, Array]:
-        """Return the link's values and slopes."""
-        low, values, high = (self.link.value(index + step) for step in (-self.step, 0, self.step))
-        return values, (high - low)[None] / (2 * self.step)
 
     def at(self, index: Array, values: Array, slopes: Array) -> Array:
         """Return a shift, a change of height, a stretch and bends, given the link at the index."""
-        shift, _, *curves = monomials(index / np.sqrt(4 + index**2), self.degree)
-        return np.array(
-            [
-                shift,
-                (values - self.level) / self.spread,
-                slopes[0] * index[0] / self.spread,
-                *curves,
-            ]
-        )
+        shift, _, *curves = chebvander(index[0] / np.sqrt(SQUASH**2 + index[0] ** 2), self.degree).T
+        return np.array([shift, (values - self.level) / self.spread, slopes[0] * index[0] / self.spread, *curves])
 
 
 @dataclass(frozen=True, eq=False)
 class Sandwich:
     """The step that removes the shrinkage, and a factor of the covariance after it."""
 
-    fit: Fit  # with the slopes that the step used
     terms: LinkTerms
     step: Array
     factor: Array
@@ -66,29 +54,25 @@ class Sandwich:
     def identifies(self, contrasts: Array) -> Array:
         """Tell whether the rows determine each contrast of the direction's coefficients."""
         largest = np.abs(contrasts).max(axis=1, initial=0)
-        return (largest > 0) & (
-            np.abs(contrasts @ self.unidentified).max(axis=1, initial=0) <= 1e-4 * largest
-        )
+        return (largest > 0) & (np.abs(contrasts @ self.unidentified).max(axis=1, initial=0) <= 1e-4 * largest)
 
 
 def fit_sandwich(fit: Fit) -> Sandwich | None:
     """Return the sandwich of a fit with one index, or None if the rows are too few to have one."""
-    sample, working, link = fit.sample, fit.working(), fit.smooth.link
-    design = sample.design
+    sample, design, link = fit.sample, fit.sample.design, fit.smooth.link
+    if link is None:
+        return None
+    # A few very noisy rows would otherwise carry the estimate, and their errors are poorly known.
+    noise = link.read(link.noise, fit.index) ** 2
+    reliability = 1 / np.maximum(noise / np.average(noise, weights=sample.weights), 1)
+    working = replace(fit, reliability=reliability).working()
     is_free = np.repeat([kind in STRAIGHT_KINDS for kind in design.kinds], design.sizes)
     n_straight = is_free.sum() - design.kinds.count("levels")
     level = np.average(fit.smooth.values, weights=working.weights)
     spread = np.sqrt(np.average((fit.smooth.values - level) ** 2, weights=working.weights))
-    if link is None or spread < 1e-13 or n_straight + 2 > sample.counts.sum():
+    if spread < 1e-13 or n_straight + 2 > sample.counts.sum():
         return None
-    terms = LinkTerms(
-        link,
-        level,
-        spread,
-        int(np.clip(round(fit.smooth.freedom) - 1, 1, HIGHEST_DEGREE)),
-        np.sqrt(3 * np.sum(fit.index_variances)).clip(1e-3, 1),
-    )
-    fit = replace(fit, smooth=replace(fit.smooth, slopes=terms.evaluate(fit.index)[1]))
+    terms = LinkTerms(link, level, spread, int(np.clip(round(2 * fit.smooth.freedom) - 3, 1, HIGHEST_DEGREE)))
     products = sum(sample.over_batches(_products, fit, working, terms))
     information, score = products[:-1, :-1], products[:-1, -1]
     direction, own = fit.directions[:, 0], slice(len(score) - len(is_free), None)
@@ -99,23 +83,15 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
     prior = np.r_[0, 0, np.full(own.start - 2, information[0, 0]), weak] / sample.size
     score = score - prior * np.r_[np.zeros(own.start), direction]
     # The index keeps its length, because the link can stretch.
-    centred = (
-        information[own, own]
-        - np.outer(information[0, own], information[0, own]) / information[0, 0]
-    )
+    centred = information[own, own] - np.outer(information[0, own], information[0, own]) / information[0, 0]
     length = np.r_[np.zeros(own.start), centred @ direction]
-    system = (
-        information + np.diag(prior) + np.outer(length, length) / (length[own] @ direction + 1e-300)
-    )
+    system = information + np.diag(prior) + np.outer(length, length) / (length[own] @ direction + 1e-300)
     inverse, _ = _pseudo_inverse(system)
     _, unidentified = _pseudo_inverse(centred + np.diag(prior[own]))
     step = inverse @ score
 
     parts = sample.over_batches(_scatter, fit, working, terms, inverse, step)
-    scatter, freedom = (
-        sum(part[0] for part in parts),
-        sample.counts.sum() - np.sum(inverse * information),
-    )
+    scatter, freedom = (sum(part[0] for part in parts), sample.counts.sum() - np.sum(inverse * information))
     if sample.groups is not None:
         sums = sum(part[1] for part in parts)
         freedom = min(freedom, sums.shape[1] - 1)
@@ -123,12 +99,11 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
     scales = np.sqrt(scatter.diagonal()) + 1e-150
     variances, axes = np.linalg.eigh(scatter / np.outer(scales, scales))
     factor = inverse @ (scales[:, None] * axes * np.sqrt(variances.clip(0)))
-    return Sandwich(fit, terms, step, factor, unidentified, max(freedom, 1.0))
+    return Sandwich(terms, step, factor, unidentified, max(freedom, 1.0))
 
 
-def standardised_coefficients(sandwich: Sandwich) -> tuple[Array, Array]:
+def standardised_coefficients(fit: Fit, sandwich: Sandwich) -> tuple[Array, Array]:
     """Return the direction times the spread of the fitted means over that of y, and its factor."""
-    fit = sandwich.fit
     sample, loss, values = fit.sample, fit.loss, fit.smooth.values
     shares, means = sample.weights / sample.size, loss.mean(values)
     means = means - shares @ means
@@ -142,14 +117,8 @@ def standardised_coefficients(sandwich: Sandwich) -> tuple[Array, Array]:
     return sandwich.estimate(signal * direction / total, gradients / total)
 
 
-def _signal_gradient(
-    batch: slice, sample: Sample, fit: Fit, terms: LinkTerms, pulls: Array
-) -> Array:
-    index, values, slopes = (
-        fit.index[:, batch],
-        fit.smooth.values[batch],
-        fit.smooth.slopes[:, batch],
-    )
+def _signal_gradient(batch: slice, sample: Sample, fit: Fit, terms: LinkTerms, pulls: Array) -> Array:
+    index, values, slopes = (fit.index[:, batch], fit.smooth.values[batch], fit.smooth.slopes[:, batch])
     by_link = terms.at(index, values, slopes) @ pulls[0, batch]
     return np.r_[by_link, sample.matrix(batch) @ (pulls[0, batch] * slopes[0] - pulls[1, batch])]
 
@@ -159,7 +128,7 @@ def _jacobian(batch: slice, sample: Sample, fit: Fit, working: Working, terms: L
     slopes = fit.smooth.slopes[:, batch]
     by_link = terms.at(fit.index[:, batch], fit.smooth.values[batch], slopes)
     rows = np.vstack([by_link, sample.matrix(batch) * slopes, working.residuals[batch]])
-    rows *= np.sqrt(sample.weights[batch] * working.precisions[batch])
+    rows *= np.sqrt(working.weights[batch])
     return rows
 
 
@@ -168,15 +137,7 @@ def _products(batch: slice, sample: Sample, fit: Fit, working: Working, terms: L
     return rows @ rows.T
 
 
-def _scatter(
-    batch: slice,
-    sample: Sample,
-    fit: Fit,
-    working: Working,
-    terms: LinkTerms,
-    inverse: Array,
-    step: Array,
-) -> tuple[Array, Array]:
+def _scatter(batch: slice, sample: Sample, fit: Fit, working: Working, terms: LinkTerms, inverse: Array, step: Array) -> tuple[Array, Array]:
     """Return the scores' sums of products and, apart from that, their sums within any groups."""
     rows = _jacobian(batch, sample, fit, working, terms)
     jacobian, residuals = rows[:-1], rows[-1] - step @ rows[:-1]

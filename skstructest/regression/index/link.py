@@ -48,11 +48,9 @@ class Link:
     beyond: Continuation
 
     @classmethod
-    def through(
-        cls, knots: tuple[Array, ...], values: Array, bandwidths: Array, errors: Array, noise: Array
-    ) -> Self:
-        """Join values. Along one index the curve never overshoots them, so a gap has no hump."""
-        slopes = PchipInterpolator(knots[0], values)(knots[0], 1) if len(knots) == 1 else None
+    def through(cls, knots: tuple[Array, ...], values: Array, bandwidths: Array, errors: Array, noise: Array) -> Self:
+        """Join values. Along one index the curve keeps to their shape, so a gap has no hump."""
+        slopes = _limited_slopes(knots[0], values) if len(knots) == 1 else None
         return cls(knots, values, slopes, bandwidths, errors, noise, Continuation())
 
     def evaluate(self, points: Array, *, with_slopes: bool = True) -> tuple[Array, Array]:
@@ -74,6 +72,13 @@ class Link:
         """Return the values alone."""
         return self.evaluate(points, with_slopes=False)[0]
 
+    def rises(self, points: Array, steps: Array) -> Array:
+        """Return the slope along each index across a step each way, which no narrow spike upsets."""
+        shifts = np.diag(steps)[:, :, None]
+        ends = self.value(np.hstack([points + sign * shift for sign in (1, -1) for shift in shifts]))
+        high, low = ends.reshape(2, len(steps), -1)
+        return (high - low) / (2 * steps[:, None])
+
     def read(self, field: Array, points: Array) -> Array:
         """Interpolate a field linearly, holding it constant beyond the grid."""
         pairs = zip(self.knots, points, strict=True)
@@ -92,12 +97,7 @@ class Link:
     def scaled(self, factor: float, shift: float) -> Self:
         """Shrink the link about its level. What is taken may be signal, so it counts as error."""
         taken = (1 - factor) * self.values - (1 - factor) * np.median(self.values)
-        return replace(
-            self,
-            values=factor * self.values + shift,
-            slopes=None if self.slopes is None else factor * self.slopes,
-            errors=np.hypot(self.errors, taken),
-        )
+        return replace(self, values=factor * self.values + shift, slopes=None if self.slopes is None else factor * self.slopes, errors=np.hypot(self.errors, taken))
 
     def extended(self, means: Array, rates: Array) -> Self:
         """Let a link of one index carry on along its nearest line, as far as it is straight.
@@ -115,12 +115,7 @@ class Link:
         ratio = float(trust @ (slope * knots) ** 2 / (bends + 1e-200 * trust.sum()))
         straightness = 1 / (1 + (BEND_RATIO / max(ratio, 1e-9)) ** 2)
         relative_error = np.sqrt(trust @ errors**2 / (trust @ (slope * knots) ** 2 + 1e-100))
-        beyond = Continuation(
-            straightness=straightness,
-            line_slope=slope / rates.max(),
-            line_reach=ratio / BEND_RATIO,
-            doubt=min(float(np.hypot(1 - straightness, relative_error)), 1.0),
-        )
+        beyond = Continuation(straightness=straightness, line_slope=slope / rates.max(), line_reach=ratio / BEND_RATIO, doubt=min(float(np.hypot(1 - straightness, relative_error)), 1.0))
         return replace(self, beyond=beyond)
 
     def _continuation(self, edge: Array) -> tuple[Array, Array]:
@@ -149,3 +144,12 @@ class Link:
         surface = NdBSpline(tuple(breaks), coefficients, tuple(degrees))
         orders = np.eye(len(breaks) + 1, len(breaks), -1, dtype=int)
         return [surface(points.T, nu=order) for order in orders[: None if with_slopes else 1]]
+
+
+def _limited_slopes(knots: Array, values: Array) -> Array:
+    """Return the slopes of local parabolas, held to where a cubic stays monotone (Hyman, 1983)."""
+    secants = np.pad(np.diff(values) / np.diff(knots), 1, "edge")
+    sides = np.array([secants[:-1], secants[1:]])
+    limit = 3 * np.abs(sides).min(axis=0)
+    slopes = np.gradient(values, knots, edge_order=1 + (len(knots) > 2))
+    return slopes.clip(-limit * (sides.min(axis=0) < 0), limit * (sides.max(axis=0) > 0))

@@ -168,10 +168,7 @@ def make_loss(name: str, y: Array, weights: Array, knee: float = 1.0) -> Loss:
     if name in ("poisson", "gamma"):
         if y.min() < 0 or y.max() == 0 or (name == "gamma" and y.min() == 0):
             needs = "above zero" if name == "gamma" else "of zero or more, and some above zero"
-            raise ValueError(
-                f"loss={name!r} needs values of y {needs}, but y holds {y.min():g}. Use "
-                "loss='auto'."
-            )
+            raise ValueError(f"loss={name!r} needs values of y {needs}, but y holds {y.min():g}. Use loss='auto'.")
         return (Poisson if name == "poisson" else Gamma)(0.0, size * mean, not np.any(y % 1), knee)
     spread = size * np.sqrt(np.average((y / size - mean) ** 2, weights=weights)) or 1.0
     if name == "huber":
@@ -183,12 +180,14 @@ def likeliest_loss(y: Array, means: Array, weights: Array, counts: Array) -> str
     """Choose the variance function of an amount, by the likelihood of a pilot's residuals."""
     squares = (y - means) ** 2 + 1e-30
     relative = relative_variances(squares / means, weights, counts)
-    size, squares, weights = counts.sum(), squares / relative, counts
-    costs = {}
-    for power, name in enumerate(["squared_error", "poisson", "gamma"][: 3 if y.min() > 0 else 2]):
-        dispersion = weights @ (squares / means**power) / size
-        # Akaike's charge for each step away from constant variance.
-        costs[name] = size * np.log(dispersion) + power * (weights @ np.log(means) + 2)
+    squares, costs = squares / relative, []
+    for power in range(3 if y.min() > 0 else 2):
+        variances = means**power * np.average(squares / means**power, weights=counts)
+        costs.append(np.log(variances) + squares / variances)
         if power == 0:  # noise of constant variance would have made some amounts negative
-            costs[name] -= 2 * weights @ special.log_ndtr(means / np.sqrt(dispersion * relative))
-    return min(costs, key=costs.__getitem__)
+            costs[0] -= 2 * special.log_ndtr(means / np.sqrt(variances * relative))
+    # Each step takes weight from the large amounts, which matter most, so it needs more evidence.
+    for power, gains in enumerate(-np.diff(costs, axis=0)):
+        if counts @ gains <= 2 + 2 * power * np.sqrt(counts @ gains**2):
+            return ("squared_error", "poisson")[power]
+    return "gamma" if len(costs) == 3 else "poisson"

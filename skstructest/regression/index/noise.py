@@ -9,6 +9,8 @@ from skstructest.regression.index.grid import Grid
 PRIOR_ROWS = 12.0
 # The least variance, for a response of unit variance; it keeps noiseless fits finite.
 FLOOR = 1e-20
+# Rows count as tied if they share one of this many places along the index.
+TIE_PLACES = 2**17
 
 
 def relative_variances(squares: Array, weights: Array, counts: Array) -> Array:
@@ -22,6 +24,22 @@ def relative_variances(squares: Array, weights: Array, counts: Array) -> Array:
     options = own ** -np.linspace(0, 1, 5)[:, None]
     costs = counts.sum() * np.log((squares + FLOOR) / options @ counts) + np.log(options) @ counts
     return options[costs.argmin()]
+
+
+def shared_misfit(index: Array, residuals: Array, weights: Array, counts: Array) -> Array:
+    """Return how many times noisier each row counts because rows with its index share one misfit.
+
+    Where one index is not enough, equal rows of X err together, and would pass for fine detail.
+    """
+    keys = np.arcsinh(np.sqrt(np.arange(2, 2 + len(index))) @ index)
+    places = ((keys - keys.min()) * (TIE_PLACES / np.ptp(keys))).astype(np.intp)
+    own, scores = weights / counts, weights * residuals
+    masses, sums = np.bincount(places, weights), np.bincount(places, scores)
+    pairs, squares = masses @ masses - weights @ own, scores @ (scores / counts)
+    products = sums @ sums - squares
+    # Chance is given two standard errors.
+    excess = products / (squares + FLOOR) * (weights @ own) - 2 * np.sqrt(2 * abs(pairs)) * own.mean()
+    return 1 + np.clip(excess / (abs(pairs) + FLOOR), 0, 1) * (masses[places] / own - 1)
 
 
 def without_detail(grid: Grid, nodes: Array, residuals: Array, weights: Array) -> Array:

@@ -66,9 +66,7 @@ def solve(root: Array, target: Array, variances: Array, rising: Array | None = N
     mean = factor.T @ (inverse @ (target if is_wide else target @ scaled))
     if rising is not None and len(rising):
         # The nearest point of a cone is what the projection on its polar cone leaves.
-        whitener = (
-            np.linalg.cholesky(scaled.T @ scaled + np.eye(len(mean))).T if is_wide else lower.T
-        )
+        whitener = np.linalg.cholesky(scaled.T @ scaled + np.eye(len(mean))).T if is_wide else lower.T
         normals = linalg.solve_triangular(whitener, (rising * deviations).T, trans="T")
         normals /= np.linalg.norm(normals, axis=0) + np.finfo(float).tiny
         pushes = optimize.nnls(normals, -whitener @ mean, maxiter=30 * len(rising))[0]
@@ -76,9 +74,7 @@ def solve(root: Array, target: Array, variances: Array, rising: Array | None = N
     return Posterior(deviations * mean, deviations, factor, 2 * np.log(lower.diagonal()).sum())
 
 
-def update_variances(
-    posterior: Posterior, sizes: Array, families: Array, information: float, inflation: Array
-) -> Array:
+def update_variances(posterior: Posterior, sizes: Array, families: Array, information: float, inflation: Array) -> Array:
     """Return each group's variance, given what the data say of it beyond the other groups.
 
     ``information`` is that of a typical coefficient, and ``inflation`` each group's design effect.

@@ -7,19 +7,11 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest.regression.index import start
-from skstructest.regression.index.lepski import Rule, fit_link, lepski_shares, link_at
+from skstructest.regression.index.lepski import Rule, fit_link, carried, lepski_shares
 from skstructest.regression.index.loss import Loss, Poisson, likeliest_loss, make_loss
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.series import fit_series
-from skstructest.regression.index.solver import (
-    Fit,
-    Smoother,
-    climb,
-    flat_fit,
-    is_spread,
-    relinked,
-    straight,
-)
+from skstructest.regression.index.solver import Fit, Smoother, climb, flat_fit, is_spread, relinked, straight
 from skstructest.regression.index.working import IndexVariances
 
 # The search reads this many rows, or this many for each column...
@@ -38,20 +30,14 @@ RIVAL_EVIDENCE, INDEX_EVIDENCE = 1.0, 2.0
 # Smaller gains come from giving a dummy's rows their own copy of the link, which cannot be read.
 RIVAL_SIGNAL, RIVAL_LOSS = 0.1, 0.5
 # The best of many directions gains this many noise variances a column, even in pure noise.
-SEARCH_COST = 1.5
+SEARCH_COST = 2.0
 # The means, over that of y, at which an amount's mean may turn from exponential to straight.
 KNEES = (0.2, 1.5)
+# A start whose index has this correlation with the best so far would climb to the same place.
+SAME_OPTIMUM = 0.97
 
 
-def fit_indices(
-    sample: Sample,
-    loss: str,
-    n_indices: range,
-    rng: np.random.Generator,
-    *,
-    monotonic: bool = False,
-    rule: Rule = lepski_shares,
-) -> Fit:
+def fit_indices(sample: Sample, loss: str, n_indices: range, rng: np.random.Generator, *, monotonic: bool = False, rule: Rule = lepski_shares) -> Fit:
     """Find and refine as many directions, within ``n_indices``, as the data support."""
     width, n_rows = sample.design.sizes.sum(), len(sample.y)
     pilot_loss = first_loss(loss, sample)
@@ -99,9 +85,7 @@ def first_loss(name: str, sample: Sample) -> Loss:
     return make_loss(name, y, sample.weights)
 
 
-def chosen_loss(
-    pilot: Fit, name: str, rising: Array | None = None, rounds: int = MOST_ROUNDS
-) -> Fit:
+def chosen_loss(pilot: Fit, name: str, rising: Array | None = None, rounds: int = MOST_ROUNDS) -> Fit:
     """Settle the variance function of an amount, if it was left open, and climb under it."""
     sample, means = pilot.sample, pilot.loss.mean(pilot.smooth.values)
     if name != "auto" or pilot.loss.name != "poisson":
@@ -115,39 +99,25 @@ def chosen_loss(
     return climb(relinked(fit, fit_series), fit_series, rounds, rising)
 
 
-def refine(
-    fit: Fit, sample: Sample, lepski: Smoother, rounds: int, rising: Array | None = None
-) -> Fit:
+def refine(fit: Fit, sample: Sample, lepski: Smoother, rounds: int, rising: Array | None = None) -> Fit:
     """Climb on Lepski's link, on the fit's own rows and then on ever more of the sample."""
     doubt = fit.working().lining_up * fit.smooth.straightness
     lepski = partial(lepski, caution=1 + doubt)
     fit = climb((relinked(fit, lepski)), lepski, rounds, rising)
     while (used := len(fit.sample.y)) < len(sample.y):
-        assert fit.smooth.link is not None
         part = sample.thin(2 * GROWTH * used)
         sample.workers.report(f"Refining on {len(part.y):,} rows")
         index = part.index(fit.directions)
-        smooth = link_at(fit.smooth.link, index, fit.smooth.freedom)
+        smooth = carried(fit.smooth, index, fit.index_variances.reach)
         rounds = min(rounds, 2 if used <= GROWTH * SEARCH_ROWS / 2 else 1)
-        fit = climb(
-            (replace(fit, sample=part, index=index, smooth=smooth, reliability=1.0)),
-            lepski,
-            rounds,
-            rising,
-        )
+        fit = climb((replace(fit, sample=part, index=index, smooth=smooth, reliability=1.0)), lepski, rounds, rising)
     return replace(fit, reliability=1.0)
 
 
 def along(fit: Fit, directions: Array) -> Fit:
     """Start afresh from given directions, taken as exact, with a series for the link."""
     groups = fit.variances.shape[1]
-    fresh = replace(
-        fit,
-        directions=directions,
-        index=fit.sample.index(directions),
-        index_variances=IndexVariances(*np.zeros((2, directions.shape[1]))),
-        posterior=None,
-    )
+    fresh = replace(fit, directions=directions, index=fit.sample.index(directions), index_variances=IndexVariances(*np.zeros((2, directions.shape[1]))), posterior=None)
     # The prior starts as a ridge with the directions' own length.
     lengths = np.sum(directions**2, axis=0)[:, None]
     return relinked(replace(fresh, variances=lengths.repeat(groups, axis=1) / groups), fit_series)
@@ -156,33 +126,30 @@ def along(fit: Fit, directions: Array) -> Fit:
 def _first_direction(line: Fit, lepski: Smoother, rng: np.random.Generator, search: bool) -> Fit:
     """Climb from the straight fit and from its best rivals, and keep the one that predicts best."""
     sample = line.sample
+    climbed = None
     if is_spread(line.index, sample.weights):
-        default = climb(relinked(line, fit_series), fit_series, MOST_ROUNDS)
+        default = relinked(line, fit_series)
+        climbed = climb(default, fit_series, MOST_ROUNDS)
+        default = climbed if _beats(climbed, default, 0) else default
     elif (axes := start.whitening(sample)).size:  # no trend at all, as in a balanced design
         default = along(line, axes[:, -1:])
     else:
         return line
     if not (search and _has_rows_for(sample, 1)):
         return default
-    starts = _starts(default, np.empty((len(line.directions), 0)), rng)
+    starts = _starts(line, rng)
     # The straight fit's direction also starts unshrunk, since a link without a trend shrinks it.
-    rivals = _best_of(line, [default.directions, *starts], 2)
+    starts = [one for one in starts if _cosine(sample, one, default.directions) < SAME_OPTIMUM]
+    rivals = _best_of(line, starts if default is climbed else [default.directions, *starts], 2)
     rivals = [rival for rival in rivals if _matters(rival, default, 0.5)]
     if not rivals:
         return default
-    linked, *contest = sample.workers.map(_contest, [default, *rivals], lepski)
-    best = min(contest, key=lambda pair: _held_out(pair[1]).sum())
-    return (
-        best[0]
-        if _matters(best[1], linked[1]) and _beats(best[1], linked[1], RIVAL_EVIDENCE)
-        else linked[0]
-    )
-
-
-def _contest(fit: Fit, lepski: Smoother) -> tuple[Fit, Fit]:
-    """Climb to the optimum, and run Lepski's comparisons along the direction found there."""
-    fit = climb(fit, fit_series, MOST_ROUNDS)
-    return fit, relinked(fit, lepski)
+    rivals = sample.workers.map(climb, rivals, fit_series, MOST_ROUNDS)
+    # Lepski's comparisons run along each direction, and the links that they choose decide.
+    incumbent, *linked = sample.workers.map(relinked, [default, *rivals], lepski)
+    best = int(np.argmin([_held_out(fit).sum() for fit in linked]))
+    wins = _matters(linked[best], incumbent) and _beats(linked[best], incumbent, RIVAL_EVIDENCE)
+    return rivals[best] if wins else default
 
 
 def _rising(fit: Fit) -> Fit:
@@ -192,32 +159,23 @@ def _rising(fit: Fit) -> Fit:
 
 
 def _one_more_direction(fit: Fit, rng: np.random.Generator) -> Fit | None:
-    wider = [np.c_[fit.directions, new] for new in _starts(fit, fit.directions, rng)]
+    wider = [np.c_[fit.directions, new] for new in _starts(fit, rng, further=True)]
     best = _best_of(fit, wider, 3)
     return climb(best[0], fit_series, MOST_ROUNDS * len(best[0].index)) if best else None
 
 
-def _starts(fit: Fit, known: Array, rng: np.random.Generator) -> list[Array]:
-    """Suggest directions from a fit's residuals, each uncorrelated with the known ones."""
+def _starts(fit: Fit, rng: np.random.Generator, further: bool = False) -> list[Array]:
+    """Suggest directions from a fit's residuals, which if ``further`` leave its own aside."""
     sample, working = fit.sample, fit.working()
     axes = start.whitening(sample)
     white, residuals = sample.index(axes), working.residuals * np.sqrt(working.precisions)
     signal = start.clipped(residuals, sample.weights)
-    found = [
-        start.curved_directions(white, signal, 2),
-        start.wave_directions(white, signal, 4, rng),
-    ]
-    if known.size:
+    found = [start.curved_directions(white, signal, 2), start.wave_directions(white, signal, 4, rng)]
+    if further:
         # A direction that acts through products shows in the size of the residuals.
         sizes = start.clipped(np.abs(residuals), sample.weights)
-        across = np.eye(len(white)) - (
-            own := (white * sample.weights) @ fit.index.T
-        ) @ np.linalg.pinv(own)
-        found += [
-            start.curved_directions(white, sizes, 2),
-            [white @ sizes],
-            [across[across.diagonal().argmax()]],
-        ]
+        across = np.eye(len(white)) - (own := (white * sample.weights) @ fit.index.T) @ np.linalg.pinv(own)
+        found += [start.curved_directions(white, sizes, 2), [white @ sizes], [across[across.diagonal().argmax()]]]
         found = [np.array(part) @ across for part in found]
     return [axes @ direction[:, None] for direction in start.distinct(np.vstack(found))]
 
@@ -227,6 +185,11 @@ def _best_of(fit: Fit, starts: list[Array], count: int) -> list[Fit]:
     fits = sorted((along(fit, one) for one in starts), key=lambda one: _held_out(one).sum())
     fits = fit.sample.workers.map(climb, fits[:count], fit_series, FIRST_ROUNDS)
     return sorted(fits, key=lambda one: _held_out(one).sum())
+
+
+def _cosine(sample: Sample, first: Array, second: Array) -> float:
+    products = ((index := sample.index(np.c_[first, second])) * sample.weights) @ index.T
+    return abs(products[0, 1]) / np.sqrt(products[0, 0] * products[1, 1])
 
 
 def _has_rows_for(sample: Sample, n_indices: int) -> bool:
@@ -253,7 +216,4 @@ def _beats(rival: Fit, incumbent: Fit, standard_errors: float) -> bool:
 def _matters(rival: Fit, incumbent: Fit, share: float = 1.0) -> bool:
     left = _held_out(incumbent).sum()
     explained = flat_fit(rival.sample, rival.loss).deviance - left
-    return bool(
-        left - _held_out(rival).sum()
-        > share * max(min(RIVAL_SIGNAL * explained, RIVAL_LOSS * left), 0)
-    )
+    return bool(left - _held_out(rival).sum() > share * max(min(RIVAL_SIGNAL * explained, RIVAL_LOSS * left), 0))

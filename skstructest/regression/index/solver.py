@@ -61,10 +61,7 @@ class Fit:
     @property
     def deviance(self) -> float:
         """Twice the total loss."""
-        return float(
-            (self.sample.weights * self.reliability)
-            @ self.loss.deviance(self.response, self.smooth.values)
-        )
+        return float((self.sample.weights * self.reliability) @ self.loss.deviance(self.response, self.smooth.values))
 
     def working(self) -> Working:
         """Linearise the loss, and measure the noise."""
@@ -72,26 +69,10 @@ class Fit:
         residuals, precisions = self.loss.linearise(self.response, values)
         rows = sample.counts.sum()
         optimism = (rows / max(rows - self.freedom, 1)) ** FREEDOM_CHARGE
-        squares = (
-            1.0
-            if self.loss.known_dispersion
-            else optimism * precisions * self.reliability * residuals**2 + FLOOR
-        )
+        squares = 1.0 if self.loss.known_dispersion else optimism * precisions * self.reliability * residuals**2 + FLOOR
         information = sample.weights * precisions * self.reliability
         dispersion = (sample.weights / sample.counts * squares) @ information / information.sum()
-        return Working(
-            sample,
-            self.smooth,
-            residuals,
-            precisions,
-            self.reliability,
-            dispersion,
-            self.loss.known_dispersion,
-            optimism,
-            self.design_effect,
-            self.index_variances,
-            self.freedom - self.smooth.freedom,
-        )
+        return Working(sample, self.smooth, residuals, precisions, self.reliability, dispersion, self.loss.known_dispersion, optimism, self.design_effect, self.index_variances, self.freedom - self.smooth.freedom)
 
 
 def flat_fit(sample: Sample, loss: Loss) -> Fit:
@@ -101,15 +82,7 @@ def flat_fit(sample: Sample, loss: Loss) -> Fit:
     level = 0.0 if loss.name == "huber" else loss.working(np.array(mean))
     smooth = Smooth(level * ones[0], ones, 1.0, ones)
     variances = np.full((1, len(sizes)), 1 / max(len(sizes), 1))
-    return Fit(
-        sample,
-        loss,
-        np.zeros((sizes.sum(), 1)),
-        0 * ones,
-        smooth,
-        variances,
-        IndexVariances(*np.zeros((2, 1))),
-    )
+    return Fit(sample, loss, np.zeros((sizes.sum(), 1)), 0 * ones, smooth, variances, IndexVariances(*np.zeros((2, 1))))
 
 
 def straight(index: Array, working: Working) -> Smooth:
@@ -124,13 +97,7 @@ def relinked(fit: Fit, smoother: Smoother, working: Working | None = None) -> Fi
     if smoother is not straight:
         weights = fit.sample.weights
         scales = np.sqrt(fit.index**2 @ weights / weights.sum())
-        fit = replace(
-            fit,
-            directions=fit.directions / scales,
-            index=fit.index / scales[:, None],
-            variances=fit.variances / scales[:, None] ** 2,
-            index_variances=fit.index_variances.scaled(1 / scales),
-        )
+        fit = replace(fit, directions=fit.directions / scales, index=fit.index / scales[:, None], variances=fit.variances / scales[:, None] ** 2, index_variances=fit.index_variances.scaled(1 / scales))
     working = replace(working or fit.working(), index_variances=fit.index_variances)
     return replace(fit, smooth=smoother(fit.index, working.damped()))
 
@@ -138,20 +105,14 @@ def relinked(fit: Fit, smoother: Smoother, working: Working | None = None) -> Fi
 def climb(fit: Fit, smoother: Smoother, rounds: int, rising: Array | None = None) -> Fit:
     """Improve prior, directions and link in turn, keeping ``rising @ directions >= 0``."""
     for _ in range(rounds):
-        fit = replace(
-            fit, loss=fit.loss.adapted(fit.response, fit.smooth.values, fit.sample.weights)
-        )
+        fit = replace(fit, loss=fit.loss.adapted(fit.response, fit.smooth.values, fit.sample.weights))
         fit = _bounded(fit)
         working = fit.working()
         fit, target = _turn(fit, working, rising)
         before, index = _cost(fit, working, smoother), fit.sample.index(target)
         feasible = rising is None or np.all(rising @ fit.directions > -1e-9)
         for length in STEP_LENGTHS:
-            moved = replace(
-                fit,
-                directions=fit.directions + length * (target - fit.directions),
-                index=fit.index + length * (index - fit.index),
-            )
+            moved = replace(fit, directions=fit.directions + length * (target - fit.directions), index=fit.index + length * (index - fit.index))
             if smoother is not straight and not is_spread(moved.index, fit.sample.weights):
                 continue
             moved = relinked(moved, smoother, working)
@@ -190,9 +151,7 @@ def _cost(fit: Fit, working: Working, smoother: Smoother) -> float:
     """Return the part of twice the free energy that a step changes."""
     blur = 0.0  # a straight link has no height or bends to give back
     if smoother is not straight:
-        blur = replace(working, index_variances=fit.index_variances).blur(
-            fit.index, fit.smooth.values, fit.smooth.slopes
-        )
+        blur = replace(working, index_variances=fit.index_variances).blur(fit.index, fit.smooth.values, fit.smooth.slopes)
     prior = np.sum(fit.directions.T**2 / fit.variances.repeat(fit.sample.design.sizes, axis=1))
     return float((fit.deviance + blur) / working.dispersion + prior + fit.smooth.complexity)
 
@@ -203,16 +162,12 @@ def _turn(fit: Fit, working: Working, rising: Array | None) -> tuple[Fit, Array]
     root, target, inflation = _least_squares(fit, working)
     sizes = np.tile(design.sizes, n_indices)
     starts = sizes.cumsum() - sizes
-    families = np.array(
-        [STRAIGHT_KINDS[0] if kind in STRAIGHT_KINDS else kind for kind in design.kinds] * n_indices
-    )
+    families = np.array([STRAIGHT_KINDS[0] if kind in STRAIGHT_KINDS else kind for kind in design.kinds] * n_indices)
     information = np.add.reduceat(np.einsum("ij,ij->j", root, root), starts)
     design_effects = np.add.reduceat(inflation, starts) / sizes
     variances = fit.variances.ravel()
     posterior = solve(root, target, variances.repeat(sizes))
-    variances = update_variances(
-        posterior, sizes, families, information.mean() + FLOOR, design_effects
-    )
+    variances = update_variances(posterior, sizes, families, information.mean() + FLOOR, design_effects)
     posterior = solve(root, target, variances.repeat(sizes), rising)
 
     # Each degree of freedom adds one dispersion to the weighted sum of the fit's variances.
@@ -222,15 +177,7 @@ def _turn(fit: Fit, working: Working, rising: Array | None) -> tuple[Fit, Array]
     variances = variances.reshape(n_indices, -1)
     directions = posterior.mean.reshape(n_indices, -1).T
     shares = directions.T.ravel() ** 2 + FLOOR
-    updated = replace(
-        fit,
-        variances=variances,
-        index_variances=IndexVariances(
-            *np.array([freedom - stretching, stretching]) / (steepness + FLOOR)
-        ),
-        posterior=posterior,
-        design_effect=float(inflation @ shares / shares.sum()),
-    )
+    updated = replace(fit, variances=variances, index_variances=IndexVariances(*np.array([freedom - stretching, stretching]) / (steepness + FLOOR)), posterior=posterior, design_effect=float(inflation @ shares / shares.sum()))
     return updated, directions
 
 
@@ -257,9 +204,7 @@ def _least_squares(fit: Fit, working: Working) -> tuple[Array, Array, Array]:
         stretches = (root * present).reshape(len(root), len(fit.index), -1).sum(axis=2)
         terms = terms - stretches @ np.linalg.lstsq(stretches, terms)[0]
         strengths, axes = np.linalg.eigh(terms.T @ terms)
-        penalty = (
-            fit.smooth.penalty / working.dispersion + 1e-10 * strengths[-1] + 1e-9 * roots @ roots
-        )
+        penalty = fit.smooth.penalty / working.dispersion + 1e-10 * strengths[-1] + 1e-9 * roots @ roots
         left = np.sqrt(penalty / (np.maximum(strengths, 0) + penalty))
         terms = terms @ axes
         absorbed = terms * (left**2 / (1 + left) / penalty)
@@ -267,9 +212,7 @@ def _least_squares(fit: Fit, working: Working) -> tuple[Array, Array, Array]:
     return root, root @ present + residuals, inflation
 
 
-def _linearised(
-    batch: slice, sample: Sample, fit: Fit, roots: Array, residuals: Array, is_wide: bool
-) -> tuple[Array, Array, Array]:
+def _linearised(batch: slice, sample: Sample, fit: Fit, roots: Array, residuals: Array, is_wide: bool) -> tuple[Array, Array, Array]:
     """Return a batch's weighted Jacobian and residuals or, unless wide, their products.
 
     Also return the directions' scores summed within groups, and their sum of squares without.

@@ -75,7 +75,19 @@ class AdditiveIndexLepskiRegressor(AdditiveIndexReport, IndexRegressor):
     ['x0', 'x1', 'x2', 'x1 & x2']
     """
 
-    def __init__(self, *, interactions: Any = "auto", linear_features: Any = None, monotonic_cst: Any = None, periods: dict[Any, float] | None = None, loss: str = "auto", categorical_features: Any = None, weight_type: str = "auto", n_jobs: int | None = None, verbose: int = 0) -> None:
+    def __init__(
+        self,
+        *,
+        interactions: Any = "auto",
+        linear_features: Any = None,
+        monotonic_cst: Any = None,
+        periods: dict[Any, float] | None = None,
+        loss: str = "auto",
+        categorical_features: Any = None,
+        weight_type: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
         self.interactions = interactions
         self.linear_features = linear_features
         self.monotonic_cst = monotonic_cst
@@ -87,7 +99,13 @@ class AdditiveIndexLepskiRegressor(AdditiveIndexReport, IndexRegressor):
         self.verbose = verbose
 
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the terms and the link.
 
         Parameters
@@ -168,7 +186,19 @@ class AdditiveIndexLepskiClassifier(AdditiveIndexReport, IndexClassifier):
     ['inside', 'outside']
     """
 
-    def __init__(self, *, interactions: Any = "auto", linear_features: Any = None, monotonic_cst: Any = None, periods: dict[Any, float] | None = None, class_weight: dict[Any, float] | str | None = None, categorical_features: Any = None, weight_type: str = "auto", n_jobs: int | None = None, verbose: int = 0) -> None:
+    def __init__(
+        self,
+        *,
+        interactions: Any = "auto",
+        linear_features: Any = None,
+        monotonic_cst: Any = None,
+        periods: dict[Any, float] | None = None,
+        class_weight: dict[Any, float] | str | None = None,
+        categorical_features: Any = None,
+        weight_type: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
         self.interactions = interactions
         self.linear_features = linear_features
         self.monotonic_cst = monotonic_cst
@@ -180,7 +210,13 @@ class AdditiveIndexLepskiClassifier(AdditiveIndexReport, IndexClassifier):
         self.verbose = verbose
 
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the terms and the link for each class.
 
         Parameters

@@ -39,7 +39,9 @@ class AdditiveIndexReport:
             Columns follow ``term_names_``. Three or more classes add a last axis.
         """
         queries = self._queries(X)
-        parts = [contributions(model, self.term_columns_, queries, return_std) for model in self._models]
+        parts = [
+            contributions(model, self.term_columns_, queries, return_std) for model in self._models
+        ]
         joined = parts[0] if len(parts) == 1 else np.stack(parts, axis=-1)
         return (joined[0], joined[1]) if return_std else joined[0]
 
@@ -61,12 +63,34 @@ class AdditiveIndexReport:
         check_is_fitted(self, "fits_")
         check_coverage(coverage)
         names = column_names(feature_names, self.schema_.names)
-        tables = [{"term": _term_names(tests.terms, names), "importance": tests.importance, "degrees_of_freedom": tests.degrees_of_freedom, "p_value": tests.p_value, **limits("marginal_effect", tests.marginal_effect, tests.marginal_effect_error, tests.freedom, coverage)} for tests in (fit.tests for fit in self.fits_)]
+        tables = [
+            {
+                "term": _term_names(tests.terms, names),
+                "importance": tests.importance,
+                "degrees_of_freedom": tests.degrees_of_freedom,
+                "p_value": tests.p_value,
+                **limits(
+                    "marginal_effect",
+                    tests.marginal_effect,
+                    tests.marginal_effect_error,
+                    tests.freedom,
+                    coverage,
+                ),
+            }
+            for tests in (fit.tests for fit in self.fits_)
+        ]
         return stacked(tables, getattr(self, "classes_", None))
 
     def _fit_terms(self: Any, samples: Iterable[Sample], loss: str) -> None:
-        self.fits_ = tuple(fit_additive_index(rows, self.schema_.levels, loss, read_steering(self.get_params(), self.schema_)) for rows in samples)
-        self.term_columns_ = tuple(dict.fromkeys(term for fit in self.fits_ for term in fit.tests.terms))
+        self.fits_ = tuple(
+            fit_additive_index(
+                rows, self.schema_.levels, loss, read_steering(self.get_params(), self.schema_)
+            )
+            for rows in samples
+        )
+        self.term_columns_ = tuple(
+            dict.fromkeys(term for fit in self.fits_ for term in fit.tests.terms)
+        )
         self.term_names_ = _term_names(self.term_columns_, self.schema_.names)
         intercepts = np.concatenate([-model.origins / model.lengths for model in self._models])
         self.intercept_ = float(intercepts[0]) if len(intercepts) == 1 else intercepts

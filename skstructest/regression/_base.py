@@ -13,7 +13,14 @@ from skstructest._saved import Saved
 from skstructest._table.read import read_labels, read_queries, read_target, read_training
 from skstructest._table.schema import Schema
 from skstructest._typing import Array
-from skstructest._validation import check_coverage, check_option, check_weights, check_workers, forget_fit, refuse_disguised
+from skstructest._validation import (
+    check_coverage,
+    check_option,
+    check_weights,
+    check_workers,
+    forget_fit,
+    refuse_disguised,
+)
 from skstructest.regression.index.loss import LOSSES
 from skstructest.regression.index.model import IndexModel
 from skstructest.regression.index.prepare import merge_rows
@@ -83,16 +90,23 @@ class IndexEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved):
         check_workers(self.n_jobs, self.verbose)
         table = read_training(self, X, self.categorical_features, accept_sparse=True)
         if sparse.issparse(table) and table.shape[0] * table.shape[1] > MAX_SPARSE_ENTRIES:
-            raise ValueError(f"Sparse X of shape {table.shape} would be made dense, and the limit is {MAX_SPARSE_ENTRIES:,} entries. Use fewer rows, or TruncatedSVD first.")
+            raise ValueError(
+                f"Sparse X of shape {table.shape} would be made dense, and the limit is "
+                f"{MAX_SPARSE_ENTRIES:,} entries. Use fewer rows, or TruncatedSVD first."
+            )
         return table.toarray() if sparse.issparse(table) else table
 
-    def _merge(self, table: Array, y: Array, sample_weight: Any, groups: ArrayLike | None) -> Sample:
+    def _merge(
+        self, table: Array, y: Array, sample_weight: Any, groups: ArrayLike | None
+    ) -> Sample:
         weights, members = check_weights(sample_weight, len(y)), None
         if groups is not None:
             members = read_labels(groups, len(y), "groups")[1]
             if np.ptp(members if weights is None else members[weights > 0]) == 0:
                 raise ValueError("groups holds one group. Give two or more, or pass None.")
-        return merge_rows(table, y, weights, members, self.weight_type, Workers(self.n_jobs, self.verbose))
+        return merge_rows(
+            table, y, weights, members, self.weight_type, Workers(self.n_jobs, self.verbose)
+        )
 
     def _queries(self, X: ArrayLike) -> Any:
         return read_queries(self, X, accept_sparse=True)
@@ -101,15 +115,21 @@ class IndexEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved):
         """Check index values in the user's units, and return each model with its own."""
         width = self._n_features_out
         refuse_disguised(index_values, "index_values")
-        values = check_array(np.atleast_1d(index_values), ensure_2d=False, dtype=float, input_name="index_values")
+        values = check_array(
+            np.atleast_1d(index_values), ensure_2d=False, dtype=float, input_name="index_values"
+        )
         columns = values.reshape(len(values), -1)
         if columns.shape[1] != width:
-            raise ValueError(f"index_values has shape {values.shape}; pass (n, {width}), as transform returns.")
+            raise ValueError(
+                f"index_values has shape {values.shape}; pass (n, {width}), as transform returns."
+            )
         parts = zip(self._models, np.hsplit(columns, len(self._models)), strict=True)
         return [(model, model.standardised(part)) for model, part in parts]
 
     def _along(self, read: Any, index_values: ArrayLike) -> Array:
-        columns = np.column_stack([read(model, index) for model, index in self._standardised(index_values)])
+        columns = np.column_stack(
+            [read(model, index) for model, index in self._standardised(index_values)]
+        )
         return columns[:, 0] if columns.shape[1] == 1 else columns
 
 
@@ -123,7 +143,9 @@ class IndexRegressor(RegressorMixin, IndexEstimator):
         queries, (model,) = self._queries(X), self._models
         return model.mean(model.index(queries))
 
-    def predict_interval(self, X: ArrayLike, coverage: float = 0.95, *, kind: str = "response") -> Array:
+    def predict_interval(
+        self, X: ArrayLike, coverage: float = 0.95, *, kind: str = "response"
+    ) -> Array:
         """Return an interval at each row, which follows unequal noise and the index's error.
 
         Parameters
@@ -144,7 +166,9 @@ class IndexRegressor(RegressorMixin, IndexEstimator):
         queries, (model,) = self._queries(X), self._models
         return model.interval(model.index(queries), queries, coverage, kind)
 
-    def link_interval(self, index_values: ArrayLike, coverage: float = 0.95, *, kind: str = "response") -> Array:
+    def link_interval(
+        self, index_values: ArrayLike, coverage: float = 0.95, *, kind: str = "response"
+    ) -> Array:
         """Return `predict_interval`'s limits at index values, taking the index as known."""
         _check_interval(coverage, kind)
         ((model, index),) = self._standardised(index_values)
@@ -155,7 +179,9 @@ class IndexRegressor(RegressorMixin, IndexEstimator):
         """The noise model that was fitted: a named loss, or "log_loss" for two values."""
         return self._models[0].loss.name
 
-    def _rows(self, X: ArrayLike, y: ArrayLike, sample_weight: Any, groups: ArrayLike | None) -> Sample:
+    def _rows(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: Any, groups: ArrayLike | None
+    ) -> Sample:
         check_option("loss", self.loss, LOSSES)
         table = self._read(X)
         return self._merge(table, read_target(y, len(table)), sample_weight, groups)

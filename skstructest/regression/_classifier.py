@@ -45,24 +45,37 @@ class IndexClassifier(ClassifierMixin, IndexEstimator):
     def link_interval(self, index_values: ArrayLike, coverage: float = 0.95) -> Array:
         """Return limits for `link`, of shape (n, 2) or, for more classes, (n, n_classes, 2)."""
         check_coverage(coverage)
-        limits = [model.interval(index, None, coverage, "mean") for model, index in self._standardised(index_values)]
+        limits = [
+            model.interval(index, None, coverage, "mean")
+            for model, index in self._standardised(index_values)
+        ]
         return limits[0] if len(limits) == 1 else np.stack(limits, axis=1)
 
-    def _samples(self, X: ArrayLike, y: ArrayLike, sample_weight: Any, groups: ArrayLike | None) -> Iterator[Sample]:
+    def _samples(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: Any, groups: ArrayLike | None
+    ) -> Iterator[Sample]:
         """Yield the rows once for each model, with 1 as the response of its class."""
         table = self._read(X)
         self.classes_, places = read_labels(y, len(table))
-        check_classification_targets(self.classes_[places] if self.classes_.dtype.kind == "f" else places)
+        check_classification_targets(
+            self.classes_[places] if self.classes_.dtype.kind == "f" else places
+        )
         weights = check_weights(sample_weight, len(places))
         masses = np.bincount(places, weights)
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
             factors = np.divide(masses.max(), masses, out=np.zeros(len(masses)), where=masses > 0)
         else:
-            factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
+            factors = compute_class_weight(
+                self.class_weight, classes=self.classes_, y=self.classes_
+            )
         if not np.all(np.isfinite(factors) & (factors >= 0)):
-            raise ValueError(f"class_weight must hold weights of zero or more; got {self.class_weight!r}.")
+            raise ValueError(
+                f"class_weight must hold weights of zero or more; got {self.class_weight!r}."
+            )
         if np.count_nonzero(masses * factors) < 2:
-            raise ValueError("y holds only one class with any weight. A classifier needs two or more.")
+            raise ValueError(
+                "y holds only one class with any weight. A classifier needs two or more."
+            )
         if not factors.all():
             weights = (factors > 0)[places] * (1.0 if weights is None else weights)
         rows = self._merge(table, places, weights, groups)

@@ -38,7 +38,14 @@ class SingleIndexReport:
         check_is_fitted(self, "fits_")
         check_coverage(coverage)
         names = column_names(feature_names, self.schema_.names)
-        tables = [{"feature": fit.features.names(names), **fit.effects.columns(coverage), "n_rows": fit.features.n_rows} for fit in self.fits_]
+        tables = [
+            {
+                "feature": fit.features.names(names),
+                **fit.effects.columns(coverage),
+                "n_rows": fit.features.n_rows,
+            }
+            for fit in self.fits_
+        ]
         return stacked(tables, getattr(self, "classes_", None))
 
     @property
@@ -60,7 +67,10 @@ class SingleIndexReport:
 def _covariance(fit: LinearIndex) -> Array:
     direction = fit.unit_directions[0]
     if len(direction) > MAX_COVARIANCE_FEATURES:
-        raise ValueError(f"index_covariance_ would have {len(direction):,} rows and columns, and the limit is {MAX_COVARIANCE_FEATURES:,}. Select fewer features, or use predict_interval.")
+        raise ValueError(
+            f"index_covariance_ would have {len(direction):,} rows and columns, and the limit is "
+            f"{MAX_COVARIANCE_FEATURES:,}. Select fewer features, or use predict_interval."
+        )
     factor = fit.features.contrasts @ fit.model.error_factor / fit.model.lengths[0]
     factor = factor.toarray() if sparse.issparse(factor) else factor
     factor -= np.outer(direction, direction @ factor)

@@ -77,7 +77,17 @@ class MultiIndexLepskiRegressor(IndexRegressor):
     (500, 2)
     """
 
-    def __init__(self, n_indices: int | str = "auto", *, loss: str = "auto", categorical_features: Any = None, weight_type: str = "auto", n_jobs: int | None = None, verbose: int = 0, random_state: Seed = 0) -> None:
+    def __init__(
+        self,
+        n_indices: int | str = "auto",
+        *,
+        loss: str = "auto",
+        categorical_features: Any = None,
+        weight_type: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Seed = 0,
+    ) -> None:
         self.n_indices = n_indices
         self.loss = loss
         self.categorical_features = categorical_features
@@ -87,7 +97,13 @@ class MultiIndexLepskiRegressor(IndexRegressor):
         self.random_state = random_state
 
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the directions and the link.
 
         Parameters
@@ -107,12 +123,18 @@ class MultiIndexLepskiRegressor(IndexRegressor):
         """
         counts, rows = _allowed_counts(self.n_indices), self._rows(X, y, sample_weight, groups)
         rng = generator(self.random_state)
-        fit = fit_linear_index(rows, self.schema_.levels, self.loss, counts, rng, with_effects=False)
+        fit = fit_linear_index(
+            rows, self.schema_.levels, self.loss, counts, rng, with_effects=False
+        )
         self.fits_, self.indices_ = (fit,), fit.unit_directions
         self.n_indices_ = len(self.indices_)
         self.index_names_ = fit.features.names(self.schema_.names)
         if self.n_indices_ < counts[0]:
-            raise ValueError(f"n_indices={self.n_indices} is more than the {self.n_indices_} independent feature(s) in X, with n_features={self.n_features_in_} and n_samples={len(rows.y)}. Ask for fewer, or 'auto'.")
+            raise ValueError(
+                f"n_indices={self.n_indices} is more than the {self.n_indices_} independent "
+                f"feature(s) in X, with n_features={self.n_features_in_} and "
+                f"n_samples={len(rows.y)}. Ask for fewer, or 'auto'."
+            )
         return self
 
     def link_slope(self, index_values: ArrayLike) -> Array:

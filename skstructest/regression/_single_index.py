@@ -12,17 +12,34 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skstructest._table.read import read_target
 from skstructest._typing import Array, Seed
-from skstructest._validation import all_or_nothing, check_flag, check_option, check_weights, check_workers, forget_fit, generator, refuse_disguised
+from skstructest._validation import (
+    all_or_nothing,
+    check_flag,
+    check_option,
+    check_weights,
+    check_workers,
+    forget_fit,
+    generator,
+    refuse_disguised,
+)
 from skstructest.regression._base import IndexRegressor
 from skstructest.regression._linear_index import SingleIndexReport
 from skstructest.regression.index.fit import fit_linear_index
 from skstructest.regression.pointwise.field import FieldFit
-from skstructest.regression.pointwise.fit import Selection, fit_practical, fit_published, select_pointwise
+from skstructest.regression.pointwise.fit import (
+    Selection,
+    fit_practical,
+    fit_published,
+    select_pointwise,
+)
 from skstructest.regression.pointwise.note import NoteFit
 
 POINTWISE_OPTIONS = ("threshold", "kernel_order", "n_directions")
 # The parameters that only one method reads, with their defaults.
-OWN_DEFAULTS = {"global": {"loss": "auto", "monotonic": False}, "pointwise": dict.fromkeys(("design_density", *POINTWISE_OPTIONS))}
+OWN_DEFAULTS = {
+    "global": {"loss": "auto", "monotonic": False},
+    "pointwise": dict.fromkeys(("design_density", *POINTWISE_OPTIONS)),
+}
 
 
 def _only(method: str) -> Callable[[Any], Any]:
@@ -30,7 +47,9 @@ def _only(method: str) -> Callable[[Any], Any]:
 
     def check(estimator: "SingleIndexLepskiRegressor") -> bool:
         if estimator._method != method:
-            raise AttributeError(f"This needs a fit with method={method!r}, not {estimator._method!r}.")
+            raise AttributeError(
+                f"This needs a fit with method={method!r}, not {estimator._method!r}."
+            )
         return True
 
     return available_if(check)
@@ -171,7 +190,13 @@ class SingleIndexLepskiRegressor(_GlobalOnly, SingleIndexReport, IndexRegressor)
         return tags
 
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the direction and the link.
 
         Parameters
@@ -196,14 +221,22 @@ class SingleIndexLepskiRegressor(_GlobalOnly, SingleIndexReport, IndexRegressor)
             check_workers(self.n_jobs, self.verbose)
             points = self._plain_numbers(X, reset=True)
             data = points, read_target(y, len(points)), check_weights(sample_weight, len(points))
-            self.pointwise_ = fit_published(*data, self.design_density, **options, n_jobs=self.n_jobs, verbose=self.verbose)
+            self.pointwise_ = fit_published(
+                *data, self.design_density, **options, n_jobs=self.n_jobs, verbose=self.verbose
+            )
             return self
         rows, rng = self._rows(X, y, sample_weight, groups), generator(self.random_state)
         levels = self.schema_.levels
         if self.method == "pointwise":
             self.pointwise_ = fit_practical(rows, levels, rng, **options)
         else:
-            self._store([fit_linear_index(rows, levels, self.loss, range(1, 2), rng, monotonic=self.monotonic)])
+            self._store(
+                [
+                    fit_linear_index(
+                        rows, levels, self.loss, range(1, 2), rng, monotonic=self.monotonic
+                    )
+                ]
+            )
         return self
 
     def predict(self, X: ArrayLike) -> Array:
@@ -220,17 +253,31 @@ class SingleIndexLepskiRegressor(_GlobalOnly, SingleIndexReport, IndexRegressor)
 
     @property
     def _method(self) -> str:
-        return "global" if hasattr(self, "fits_") else "pointwise" if hasattr(self, "pointwise_") else self.method
+        return (
+            "global"
+            if hasattr(self, "fits_")
+            else "pointwise"
+            if hasattr(self, "pointwise_")
+            else self.method
+        )
 
     def _check_method(self, groups: object) -> None:
         check_option("method", self.method, OWN_DEFAULTS)
         check_flag("monotonic", self.monotonic)
         other = "global" if self.method == "pointwise" else "pointwise"
-        given = [name for name, default in OWN_DEFAULTS[other].items() if getattr(self, name) != default]
+        given = [
+            name for name, default in OWN_DEFAULTS[other].items() if getattr(self, name) != default
+        ]
         if given := given + ["groups"] * (other == "global" and groups is not None):
-            raise ValueError(f"Only method={other!r} uses {', '.join(given)}. Choose it, or leave that out.")
-        if self.design_density is not None and (self.categorical_features is not None or self.weight_type != "auto"):
-            raise ValueError("The published rule takes no categorical_features or weight_type. Leave them out.")
+            raise ValueError(
+                f"Only method={other!r} uses {', '.join(given)}. Choose it, or leave that out."
+            )
+        if self.design_density is not None and (
+            self.categorical_features is not None or self.weight_type != "auto"
+        ):
+            raise ValueError(
+                "The published rule takes no categorical_features or weight_type. Leave them out."
+            )
 
     def _plain_numbers(self, X: ArrayLike, *, reset: bool) -> Array:
         """Read the published rule's input, which has no text and no gaps."""

@@ -67,7 +67,17 @@ class SingleIndexLepskiClassifier(SingleIndexReport, IndexClassifier):
     ['near', 'far']
     """
 
-    def __init__(self, *, class_weight: dict[Any, float] | str | None = None, monotonic: bool = False, categorical_features: Any = None, weight_type: str = "auto", n_jobs: int | None = None, verbose: int = 0, random_state: Seed = 0) -> None:
+    def __init__(
+        self,
+        *,
+        class_weight: dict[Any, float] | str | None = None,
+        monotonic: bool = False,
+        categorical_features: Any = None,
+        weight_type: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Seed = 0,
+    ) -> None:
         self.class_weight = class_weight
         self.monotonic = monotonic
         self.categorical_features = categorical_features
@@ -77,7 +87,13 @@ class SingleIndexLepskiClassifier(SingleIndexReport, IndexClassifier):
         self.random_state = random_state
 
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit a direction and a link for each class.
 
         Parameters
@@ -97,5 +113,17 @@ class SingleIndexLepskiClassifier(SingleIndexReport, IndexClassifier):
         """
         check_flag("monotonic", self.monotonic)
         rng = generator(self.random_state)
-        self._store([fit_linear_index(rows, self.schema_.levels, "log_loss", range(1, 2), rng, monotonic=self.monotonic) for rows in self._samples(X, y, sample_weight, groups)])
+        self._store(
+            [
+                fit_linear_index(
+                    rows,
+                    self.schema_.levels,
+                    "log_loss",
+                    range(1, 2),
+                    rng,
+                    monotonic=self.monotonic,
+                )
+                for rows in self._samples(X, y, sample_weight, groups)
+            ]
+        )
         return self

@@ -15,7 +15,10 @@ MAX_COLUMNS = 1_000
 def read_steering(params: dict[str, Any], schema: Schema) -> Steering:
     """Turn names into positions, and refuse what cannot be honoured."""
     if len(schema.names) > MAX_COLUMNS:
-        raise ValueError(f"X has {len(schema.names):,} columns, and an additive index takes at most {MAX_COLUMNS:,}. Select some first, as with SelectFromModel on a single index.")
+        raise ValueError(
+            f"X has {len(schema.names):,} columns, and an additive index takes at most "
+            f"{MAX_COLUMNS:,}. Select some first, as with SelectFromModel on a single index."
+        )
     listed = _listed("linear_features", params["linear_features"], "names or positions")
     linear = frozenset(schema.position(column, "linear_features") for column in listed)
     signs, periods = _signs(params["monotonic_cst"], schema), _periods(params["periods"], schema)
@@ -40,14 +43,20 @@ def _listed(name: str, value: Any, what: str) -> list[Any]:
 
 def _signs(constraints: Any, schema: Schema) -> dict[int, int]:
     if isinstance(constraints, Mapping):
-        signs = {schema.position(column, "monotonic_cst"): sign for column, sign in constraints.items()}
+        signs = {
+            schema.position(column, "monotonic_cst"): sign for column, sign in constraints.items()
+        }
     else:
         signs = dict(enumerate(_listed("monotonic_cst", constraints, "-1, 0 or 1, or a dict")))
         if constraints is not None and len(signs) != len(schema.names):
-            raise ValueError(f"monotonic_cst has {len(signs)} entries, but X has {len(schema.names)} columns.")
+            raise ValueError(
+                f"monotonic_cst has {len(signs)} entries, but X has {len(schema.names)} columns."
+            )
     for column, sign in signs.items():
         if sign not in (-1, 0, 1):
-            raise ValueError(f"monotonic_cst must be -1, 0 or 1; got {sign!r} for {schema.names[column]!r}.")
+            raise ValueError(
+                f"monotonic_cst must be -1, 0 or 1; got {sign!r} for {schema.names[column]!r}."
+            )
     return {column: int(sign) for column, sign in signs.items() if sign}
 
 
@@ -56,10 +65,15 @@ def _periods(periods: Any, schema: Schema) -> dict[int, float]:
         raise TypeError(f"periods must be a dict from columns to their periods; got {periods!r}.")
     for column, period in (periods or {}).items():
         check_positive(f"periods[{column!r}]", period)
-    return {schema.position(column, "periods"): float(period) for column, period in (periods or {}).items()}
+    return {
+        schema.position(column, "periods"): float(period)
+        for column, period in (periods or {}).items()
+    }
 
 
-def _pairs(interactions: Any, schema: Schema) -> tuple[tuple[tuple[int, int], ...] | None, int | None]:
+def _pairs(
+    interactions: Any, schema: Schema
+) -> tuple[tuple[tuple[int, int], ...] | None, int | None]:
     if isinstance(interactions, str) and interactions in ("auto", "none"):
         return (None if interactions == "auto" else ()), None
     if isinstance(interactions, Integral):
@@ -67,7 +81,10 @@ def _pairs(interactions: Any, schema: Schema) -> tuple[tuple[tuple[int, int], ..
         return None, int(interactions)
     pairs = []
     for pair in _listed("interactions", interactions, "pairs of columns, a number, 'auto' or None"):
-        columns = {schema.position(column, "interactions") for column in _listed("Each of interactions", pair, "two columns")}
+        columns = {
+            schema.position(column, "interactions")
+            for column in _listed("Each of interactions", pair, "two columns")
+        }
         if len(columns) != 2:
             raise ValueError(f"Each of interactions must be two different columns; got {pair!r}.")
         pairs.append((min(columns), max(columns)))

@@ -8,7 +8,18 @@ from skstructest._pipelines import flattened
 from skstructest._typing import Array
 
 # The columns that print, and their headings.
-HEADINGS = {"coefficient": "coefficient", "coefficient_error": "s.e.", "importance": "importance", "degrees_of_freedom": "d.f.", "z_value": "z", "p_value": "p", "marginal_effect": "marginal effect", "marginal_effect_error": "s.e.", "marginal_effect_lower": "lower", "marginal_effect_upper": "upper"}
+HEADINGS = {
+    "coefficient": "coefficient",
+    "coefficient_error": "s.e.",
+    "importance": "importance",
+    "degrees_of_freedom": "d.f.",
+    "z_value": "z",
+    "p_value": "p",
+    "marginal_effect": "marginal effect",
+    "marginal_effect_error": "s.e.",
+    "marginal_effect_lower": "lower",
+    "marginal_effect_upper": "upper",
+}
 
 
 class IndexSummary(dict[str, Array]):
@@ -46,8 +57,14 @@ class IndexSummary(dict[str, Array]):
     """
 
     def __repr__(self) -> str:
-        labels = [[key, *map(str, self[key])] for key in ("class", "feature", "term") if key in self]
-        figures = [[title, *("" if np.isnan(x) else f"{x:.3g}" for x in self[key])] for key, title in HEADINGS.items() if key in self]
+        labels = [
+            [key, *map(str, self[key])] for key in ("class", "feature", "term") if key in self
+        ]
+        figures = [
+            [title, *("" if np.isnan(x) else f"{x:.3g}" for x in self[key])]
+            for key, title in HEADINGS.items()
+            if key in self
+        ]
         columns = [[cell.ljust(max(map(len, column))) for cell in column] for column in labels]
         columns += [[cell.rjust(max(map(len, column))) for cell in column] for column in figures]
         if "identified" in self:

@@ -21,6 +21,8 @@ WAVES_POWER, WAVES = 0.4, (8, 24)
 # Each step costs the square of the functions. Past these numbers, the most promising are kept.
 MOST_CURVES, MOST_PAIRED_COLUMNS, PAIRS_A_PASS = 40, 60, 10
 PASSES, ROUNDS = 3, 5
+# A new block starts with a prior variance of this many squared standard errors.
+NEW_BLOCK_ROWS = 10.0
 
 
 @dataclass(frozen=True)
@@ -42,24 +44,35 @@ def fit_additive(sample: Sample, loss: str, steering: Steering) -> tuple[Fit, in
     part, pilot_loss = sample.thin(CHOICE_ROWS), first_loss(loss, sample)
     bases = _curve_bases(part, steering)
     part = replace(part, design=trendless)
+    fit = straight_fit(part, pilot_loss) if trendless.varies else flat_fit(part, pilot_loss)
     if len(bases) > MOST_CURVES:
-        scores = _scores(climb(flat_fit(part, pilot_loss), straight, ROUNDS))
+        scores = _scores(fit)
         promise = [np.inf if b.period else _promise(b.evaluate(part.values), scores) for b in bases]
         bases = [bases[place] for place in np.sort(np.argsort(promise)[-MOST_CURVES:])]
     blocks = [Block("curve", (basis,)) for basis in bases]
-    paired = {column: curves.pair_basis(part, column, steering.periods.get(column)) for pair in steering.pairs or () for column in pair}
-    blocks += [curves.pair_block(part, one, other) for a, b in steering.pairs or () if (one := paired[a]) and (other := paired[b])]
-    part = replace(part, design=trendless.extended(blocks))
-    if not part.design.varies:
+    paired = {
+        column: curves.pair_basis(part, column, steering.periods.get(column))
+        for pair in steering.pairs or ()
+        for column in pair
+    }
+    blocks += [
+        curves.pair_block(part, one, other)
+        for a, b in steering.pairs or ()
+        if (one := paired[a]) and (other := paired[b])
+    ]
+    fit = _extended(fit, blocks)
+    if not fit.sample.design.varies:
         return flat_fit(sample, pilot_loss), 1
 
     part.workers.report(f"Fitting {len(bases)} curves on {len(part.y):,} rows")
-    rising = curves.rising_constraints(part, steering.signs)
-    fit, smoother, n_screened = (straight_fit(part, pilot_loss, rising), straight, 1)
+    rising = curves.rising_constraints(fit.sample, steering.signs)
+    fit, smoother, n_screened = (climb(fit, straight, 2 * ROUNDS, rising), straight, 1)
     for number in range(PASSES + 1):
         if smoother is straight and number >= PASSES - 1 and is_spread(fit.index, part.weights):
             smoother = fit_series
-            fit = chosen_loss(climb(relinked(fit, smoother), smoother, ROUNDS, rising), loss, rising, ROUNDS)
+            fit = chosen_loss(
+                climb(relinked(fit, smoother), smoother, ROUNDS, rising), loss, rising, ROUNDS
+            )
         if number == PASSES:
             break
         pairs, screened = _find_pairs(fit, steering, PASSES - number)
@@ -109,32 +122,82 @@ def _find_pairs(fit: Fit, steering: Steering, passes_left: int) -> tuple[list[Bl
     # A straight or a monotone effect must be the whole of its column's.
     strengths = np.zeros(len(sample.values))
     np.add.at(strengths, [columns[0] for columns in design.columns], fit.variances[0])
-    free = [j for j in np.argsort(-strengths).tolist() if j not in {*steering.linear, *steering.signs}]
-    found = (curves.pair_basis(sample, j, steering.periods.get(j)) for j in sorted(free[:MOST_PAIRED_COLUMNS]))
+    free = [
+        j for j in np.argsort(-strengths).tolist() if j not in {*steering.linear, *steering.signs}
+    ]
+    found = (
+        curves.pair_basis(sample, j, steering.periods.get(j))
+        for j in sorted(free[:MOST_PAIRED_COLUMNS])
+    )
     if len(bases := [basis for basis in found if basis is not None and len(basis.table)]) < 2:
         return [], 1
     evidence = curves.pair_evidence(sample, bases, _scores(fit))
     new = [(a, b) for a, b in evidence if (bases[a].column, bases[b].column) not in present]
     new.sort(key=lambda pair: -round(evidence[pair], 6))
-    if steering.n_pairs is None:
-        bar = np.sqrt(2 * np.log(len(evidence) + 1) * fit.design_effect)
-        new = [pair for pair in new[:PAIRS_A_PASS] if evidence[pair] > bar]
-    else:
-        new = new[: -((len(present) - steering.n_pairs) // passes_left)]
-    return [curves.pair_block(sample, bases[a], bases[b]) for a, b in new], len(evidence)
+    wanted = (
+        PAIRS_A_PASS
+        if steering.n_pairs is None
+        else -((len(present) - steering.n_pairs) // passes_left)
+    )
+    blocks = [
+        curves.pair_block(sample, bases[a], bases[b]) for a, b in new[: max(wanted, PAIRS_A_PASS)]
+    ]
+    z = _evidence_beyond(fit, blocks)
+    bar = np.sqrt(2 * np.log(len(evidence) + 1)) if steering.n_pairs is None else -np.inf
+    return [blocks[place] for place in np.argsort(-z.round(6))[:wanted] if z[place] > bar], len(
+        evidence
+    )
+
+
+def _evidence_beyond(fit: Fit, blocks: list[Block]) -> Array:
+    """Score-test each block, allowing for what the present terms could absorb of it."""
+    if not blocks or fit.posterior is None:
+        return np.zeros(len(blocks))
+    sample, working, scores = fit.sample, fit.working(), _scores(fit)
+    matrix, information = sample.matrix(), working.weights * fit.smooth.slopes[0] ** 2
+    functions = np.vstack([block.evaluate(sample.values) for block in blocks])
+    functions -= (functions @ information / (information.sum() + 1e-100))[:, None]
+    absorbed = fit.posterior.covariances(
+        matrix @ (functions * (information / working.dispersion)).T
+    )
+    whole, left = (
+        sample.group_sums(functions * scores),
+        sample.group_sums((functions - absorbed.T @ matrix) * scores),
+    )
+    moments = []
+    for own in np.split(
+        np.arange(len(functions)), np.cumsum([block.size for block in blocks])[:-1]
+    ):
+        covariance = working.optimism * whole[own] @ left[own].T
+        moments.append(
+            [
+                np.sum((functions[own] @ scores) ** 2),
+                covariance.trace(),
+                np.sum(covariance * covariance.T),
+            ]
+        )
+    return curves.normal_score(*np.transpose(moments))
 
 
 def _find_steps(fit: Fit, bases: list[Basis]) -> list[Block]:
     sample, scores = fit.sample, _scores(fit)
     information = fit.working().weights * fit.smooth.slopes[0] ** 2 + 1e-100
-    found = [curves.find_step(sample, basis, scores, information) for basis in bases if len(basis.table) > 7]
+    found = [
+        curves.find_step(sample, basis, scores, information)
+        for basis in bases
+        if len(basis.table) > 7
+    ]
     bar = np.sqrt(2 * np.log(len(found) * curves.N_KNOTS + 1) * fit.design_effect)
     return [block for z, block in filter(None, found) if z > bar and block.size]
 
 
 def _extended(fit: Fit, blocks: list[Block]) -> Fit:
-    """Add blocks with no effect as yet, each with a prior as wide as the average group's."""
+    """Add blocks with no effect as yet, under a prior that lets each take a little of what is left."""
     sample = replace(fit.sample, design=fit.sample.design.extended(blocks))
+    working = fit.working()
+    width = (
+        NEW_BLOCK_ROWS * working.dispersion / (working.weights @ fit.smooth.slopes[0] ** 2 + 1e-100)
+    )
     directions = np.pad(fit.directions, ((0, sum(block.size for block in blocks)), (0, 0)))
-    variances = np.pad(fit.variances, ((0, 0), (0, len(blocks))), "mean")
+    variances = np.pad(fit.variances, ((0, 0), (0, len(blocks))), constant_values=width)
     return replace(fit, sample=sample, directions=directions, variances=variances)

@@ -86,11 +86,15 @@ def standardised(basis: Basis, values: Array, weights: Array) -> Basis:
     return Basis(basis.column, basis.knots, table, basis.period)
 
 
-def level_scores(column: int, codes: Array, n_levels: int, residuals: Array, weights: Array, counts: Array) -> tuple[Basis, Array]:
+def level_scores(
+    column: int, codes: Array, n_levels: int, residuals: Array, weights: Array, counts: Array
+) -> tuple[Basis, Array]:
     """Return each level's shrunk mean residual, and each row's without its own part in it."""
     places = np.nan_to_num(codes, nan=n_levels).astype(np.intp)
     own = weights / counts
-    masses, sums = (np.bincount(places, part, n_levels + 2) for part in (weights, weights * residuals))
+    masses, sums = (
+        np.bincount(places, part, n_levels + 2) for part in (weights, weights * residuals)
+    )
     other_mass, other_sum = masses[places] - own, sums[places] - own * residuals
     # The variance of the effects is the covariance of two rows at one level.
     between = max(weights @ (residuals * other_sum), 0) / max(weights @ other_mass, ROUNDING)

@@ -33,7 +33,9 @@ def curve_basis(sample: Sample, column: int, n_terms: int, period: float | None)
         masses = np.bincount(places, sample.weights[~np.isnan(x)])
         ranks = masses.cumsum() - masses / 2
         ranks = (ranks - ranks[0]) / np.ptp(ranks)
-        progress = RANK_SHARE * ranks + (1 - RANK_SHARE) * (distinct - distinct[0]) / np.ptp(distinct)
+        progress = RANK_SHARE * ranks + (1 - RANK_SHARE) * (distinct - distinct[0]) / np.ptp(
+            distinct
+        )
         kept = np.arange(len(distinct))
         if len(kept) > 2 * N_KNOTS:
             marks = np.interp(np.linspace(0, 1, 2 * N_KNOTS), progress, kept)
@@ -51,8 +53,12 @@ def pair_basis(sample: Sample, column: int, period: float | None) -> Basis | Non
         if block.kind == "levels" and block.columns == (column,):
             basis = block.bases[0]
             spreads = basis.evaluate(sample.values) ** 2 @ sample.weights
-            kept = np.argsort(-spreads.round(8), kind="stable")[: min(block.size - 1, 2 * PAIR_TERMS)]
-            return standardised(replace(basis, table=basis.table[kept]), sample.values, sample.weights)
+            kept = np.argsort(-spreads.round(8), kind="stable")[
+                : min(block.size - 1, 2 * PAIR_TERMS)
+            ]
+            return standardised(
+                replace(basis, table=basis.table[kept]), sample.values, sample.weights
+            )
     x = sample.values[column]
     if column not in design.linear or not np.any(np.diff(x[~np.isnan(x)])):
         return None
@@ -60,7 +66,7 @@ def pair_basis(sample: Sample, column: int, period: float | None) -> Basis | Non
     if period is None and basis.knots is not None and len(basis.knots) > PAIR_TERMS:
         place = np.searchsorted(design.linear, column)
         line = np.r_[(basis.knots - design.centre[place]) / design.scale[place], 0, 0]
-        basis = replace(basis, table=np.vstack([line.clip(-5, 5), basis.table]))
+        basis = replace(basis, table=np.vstack([2 * np.tanh(line / 2), basis.table]))
     return standardised(basis, sample.values, sample.weights)
 
 
@@ -70,8 +76,10 @@ def pair_block(sample: Sample, first: Basis, second: Basis) -> Block:
     return replace(block, means=block.evaluate(sample.values) @ sample.weights / sample.size)
 
 
-def pair_evidence(sample: Sample, bases: Sequence[Basis], scores: Array) -> dict[tuple[int, int], float]:
-    """Return, for each two bases, how many standard errors their products stand from the scores."""
+def pair_evidence(
+    sample: Sample, bases: Sequence[Basis], scores: Array
+) -> dict[tuple[int, int], float]:
+    """Return a rough z-value for the products of each two bases, at the cost of one matrix product."""
     functions = np.vstack([basis.evaluate(sample.values) for basis in bases])
     starts = np.cumsum([0, *(len(basis.table) for basis in bases[:-1])])
     sums = (functions * scores) @ functions.T
@@ -81,16 +89,26 @@ def pair_evidence(sample: Sample, bases: Sequence[Basis], scores: Array) -> dict
     def by_pair(matrix: Array) -> Array:
         return np.add.reduceat(np.add.reduceat(matrix, starts, axis=0), starts, axis=1)
 
-    # The score test of a prior variance: a weighted sum of chi-squares, made normal by a cube root.
-    expected = by_pair(variances) + 1e-100
-    spread = np.sqrt(2 * by_pair(variances**2)) / expected / 3 + 1e-100
-    z = (np.cbrt(by_pair(sums**2) / expected) - 1) / spread + spread
+    z = normal_score(by_pair(sums**2), by_pair(variances), by_pair(variances**2))
     return {pair: z[pair] for pair in combinations(range(len(bases)), 2)}
 
 
-def find_step(sample: Sample, curve: Basis, scores: Array, information: Array) -> tuple[float, Block] | None:
+def normal_score(squares: Array, trace: Array, trace_of_square: Array) -> Array:
+    """Turn a sum of squared scores into a z-value, given their covariance, by Wilson's cube root."""
+    trace = np.abs(trace) + 1e-100
+    spread = np.sqrt(2 * np.abs(trace_of_square)) / trace / 3 + 1e-100
+    return (np.cbrt(squares / trace) - 1) / spread + spread
+
+
+def find_step(
+    sample: Sample, curve: Basis, scores: Array, information: Array
+) -> tuple[float, Block] | None:
     """Return the z-value and the block of the jump that adds most to a smooth curve."""
-    x = sample.values[curve.column] if curve.period is None else sample.values[curve.column] % curve.period
+    x = (
+        sample.values[curve.column]
+        if curve.period is None
+        else sample.values[curve.column] % curve.period
+    )
     order = np.argsort(x, kind="stable")[: np.count_nonzero(~np.isnan(x))]
     x, scores, information = x[order], scores[order], information[order]
     smooth = np.vstack([np.ones(len(x)), curve.evaluate(sample.values, curve.table[:8])[:, order]])
@@ -106,7 +124,9 @@ def find_step(sample: Sample, curve: Basis, scores: Array, information: Array) -
     total = information.sum()
     below = mass < total / 2
     local = np.where(below, own[cuts] / mass, (own[-1] - own[cuts]) / (total - mass + 1e-100))
-    variances = (mass - np.sum(shared**2, axis=0)).clip(1e-6 * total) * np.maximum(local, own[-1] / total)
+    variances = (mass - np.sum(shared**2, axis=0)).clip(1e-6 * total) * np.maximum(
+        local, own[-1] / total
+    )
     z = np.abs(scores.cumsum()[cuts]) / np.sqrt(variances + 1e-300)
     best = cuts[z.round(6).argmax()]
     basis = Basis(curve.column, x[best : best + 2], np.array([[0.0, 1, 0, 0]]), curve.period)
@@ -117,9 +137,13 @@ def rising_constraints(sample: Sample, signs: dict[int, int]) -> Array | None:
     """Return the rises of each constrained column's term, between its knots and beyond them."""
     design, rows = sample.design, []
     for column, sign in signs.items():
-        own = [block for block in design.blocks if block.columns == (column,) and block.kind != "gap"]
+        own = [
+            block for block in design.blocks if block.columns == (column,) and block.kind != "gap"
+        ]
         place = np.searchsorted(design.linear, column)
-        knots = np.unique(np.concatenate([design.centre[[place]], *(block.bases[0].knots for block in own)]))
+        knots = np.unique(
+            np.concatenate([design.centre[[place]], *(block.bases[0].knots for block in own)])
+        )
         values = np.zeros((len(sample.values), len(knots) + 1))
         values[column] = np.append(knots, knots[-1] + np.nan_to_num(design.scale[place], posinf=1))
         rows.append(sign * np.diff(design.matrix(values)).T)

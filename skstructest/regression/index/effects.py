@@ -15,7 +15,9 @@ EFFECT_ROWS = 20_000
 SLOPE_STEP = 0.05
 
 
-def marginal_effects(fit: Fit, sandwich: Sandwich, features: Features, wanted: Array) -> tuple[Array, Array]:
+def marginal_effects(
+    fit: Fit, sandwich: Sandwich, features: Features, wanted: Array
+) -> tuple[Array, Array]:
     """Return the change in the mean for a unit of each wanted feature, and its standard error."""
     part, direction, terms = fit.sample.thin(EFFECT_ROWS), fit.directions[:, 0], sandwich.terms
     matrix, shares = part.design.matrix(part.values), part.weights / part.size
@@ -25,7 +27,11 @@ def marginal_effects(fit: Fit, sandwich: Sandwich, features: Features, wanted: A
         """Return the means, their average's gradient in the link, and each one's pull on it."""
         values, slopes = terms.link.value(index[None]), terms.link.rises(index[None], reach)
         pulls = shares * fit.loss.slope(values)
-        return (fit.loss.mean(values), terms.at(index[None], values, slopes) @ pulls, pulls * slopes[0])
+        return (
+            fit.loss.mean(values),
+            terms.at(index[None], values, slopes) @ pulls,
+            pulls * slopes[0],
+        )
 
     def average(changes: Array) -> tuple[float, float]:
         mean = shares @ changes
@@ -59,7 +65,9 @@ def marginal_effects(fit: Fit, sandwich: Sandwich, features: Features, wanted: A
     return effects * (fit.loss.scale / units), errors * (fit.loss.scale / units)
 
 
-def _switches(fit: Fit, features: Features, contrasts: Array) -> Iterator[tuple[int, Array, Array, Array]]:
+def _switches(
+    fit: Fit, features: Features, contrasts: Array
+) -> Iterator[tuple[int, Array, Array, Array]]:
     """Yield each two-valued feature, the functions that it sets, and their values off and on."""
     design, values = fit.sample.design, fit.sample.values
     owners = np.abs(contrasts).argmax(axis=1)
@@ -67,9 +75,16 @@ def _switches(fit: Fit, features: Features, contrasts: Array) -> Iterator[tuple[
         for row in np.flatnonzero((span.start <= owners) & (owners < span.stop)).tolist():
             places, table = np.arange(span.start, span.stop), block.bases[0].table
             moves = table - features.origin[span, None]
-            yield (row, places, features.origin[span], table[:, (contrasts[row, span] @ moves).argmax()])
+            yield (
+                row,
+                places,
+                features.origin[span],
+                table[:, (contrasts[row, span] @ moves).argmax()],
+            )
 
-    dummies = [place for place, column in enumerate(design.linear) if _has_two_values(values[column])]
+    dummies = [
+        place for place, column in enumerate(design.linear) if _has_two_values(values[column])
+    ]
     columns = values[design.linear[dummies]]
     ends = np.array([columns.min(axis=1), columns.max(axis=1)])
     is_on = (columns == ends[1][:, None]).astype(np.float32)

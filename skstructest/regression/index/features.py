@@ -27,7 +27,9 @@ class Features:
     def names(self, column_names: Sequence[str]) -> Array:
         """Return each feature's name."""
         pairs = zip(self.columns, self.suffixes, strict=True)
-        return np.array([f"{column_names[column]}{suffix}" for column, suffix in pairs], dtype=object)
+        return np.array(
+            [f"{column_names[column]}{suffix}" for column, suffix in pairs], dtype=object
+        )
 
 
 def list_features(sample: Sample, levels: Sequence[tuple[Any, ...] | None]) -> Features:
@@ -41,13 +43,21 @@ def list_features(sample: Sample, levels: Sequence[tuple[Any, ...] | None]) -> F
         contrasts = np.empty((0, block.size))
         origin.append(np.zeros(block.size))
         if block.kind in ("gap", "levels"):
-            named = [f" = {level}" for level in levels[basis.column] or ()] if block.kind == "levels" else [""]
-            places = np.where(np.isnan(x), len(named), x if block.kind == "levels" else 0).astype(np.intp)
+            named = (
+                [f" = {level}" for level in levels[basis.column] or ()]
+                if block.kind == "levels"
+                else [""]
+            )
+            places = np.where(np.isnan(x), len(named), x if block.kind == "levels" else 0).astype(
+                np.intp
+            )
             counts = np.bincount(places, sample.counts, len(named) + 1)
             shares = np.bincount(places, sample.weights, len(named) + 1) / sample.size
             # Of two levels the first is the reference, as it is for a column of zeros and ones.
             seen = np.flatnonzero(counts)
-            reference = seen[0] if np.count_nonzero(counts[:-1]) <= 2 else counts[:-1].round(6).argmax()
+            reference = (
+                seen[0] if np.count_nonzero(counts[:-1]) <= 2 else counts[:-1].round(6).argmax()
+            )
             others = seen[seen != reference]
             columns += [basis.column] * len(others)
             suffixes += [[*named, " is missing"][place] for place in others]
@@ -57,10 +67,24 @@ def list_features(sample: Sample, levels: Sequence[tuple[Any, ...] | None]) -> F
             contrasts = basis.table[:, others].T - origin[-1]
         parts.append(sparse.csr_array(contrasts))
     order = np.argsort(columns, kind="stable")
-    return Features(np.array(columns, dtype=int)[order], tuple(suffixes[place] for place in order), np.array(n_rows)[order], sparse.block_diag(parts, format="csr")[order], np.array(spreads)[order], np.concatenate(origin))
+    return Features(
+        np.array(columns, dtype=int)[order],
+        tuple(suffixes[place] for place in order),
+        np.array(n_rows)[order],
+        sparse.block_diag(parts, format="csr")[order],
+        np.array(spreads)[order],
+        np.concatenate(origin),
+    )
 
 
 def number_features(design: Design) -> Features:
     """List the linear columns alone, without their counts of rows."""
     size, places = len(design.linear), np.arange(len(design.linear) + 1)
-    return Features(design.linear, tuple(" (level score)" * (column in design.level_scores) for column in design.linear), np.full(size, np.nan), sparse.csr_array((1 / design.scale, places[:-1], places), (size, size)), np.where(np.isfinite(design.scale), design.scale, 0), -design.centre / design.scale)
+    return Features(
+        design.linear,
+        tuple(" (level score)" * (column in design.level_scores) for column in design.linear),
+        np.full(size, np.nan),
+        sparse.csr_array((1 / design.scale, places[:-1], places), (size, size)),
+        np.where(np.isfinite(design.scale), design.scale, 0),
+        -design.centre / design.scale,
+    )

@@ -46,7 +46,17 @@ class AdditiveIndex:
     tests: TermTests
 
 
-def fit_linear_index(rows: Sample, levels: Levels, loss: str, n_indices: range, rng: np.random.Generator, *, monotonic: bool = False, with_effects: bool = True, rule: Rule = lepski_shares) -> LinearIndex:
+def fit_linear_index(
+    rows: Sample,
+    levels: Levels,
+    loss: str,
+    n_indices: range,
+    rng: np.random.Generator,
+    *,
+    monotonic: bool = False,
+    with_effects: bool = True,
+    rule: Rule = lepski_shares,
+) -> LinearIndex:
     """Fit directions and link. Another ``rule`` can choose among the ladder's bandwidths."""
     sample = with_linear_design(rows, levels)
     fit = fit_indices(sample, loss, n_indices, rng, monotonic=monotonic, rule=rule)
@@ -57,7 +67,9 @@ def fit_linear_index(rows: Sample, levels: Levels, loss: str, n_indices: range, 
         factor = factor if sandwich is None else sandwich.factor[-len(fit.directions) :]
     origins, lengths = features.origin @ fit.directions, direction_lengths(features, fit.directions)
     model = make_model(fit, origins, lengths, factor, monotonic)
-    return LinearIndex(model, features, importances(fit, list_terms(sample.design, len(levels))), effects)
+    return LinearIndex(
+        model, features, importances(fit, list_terms(sample.design, len(levels))), effects
+    )
 
 
 def direction_lengths(features: Features, directions: Array) -> Array:
@@ -66,7 +78,9 @@ def direction_lengths(features: Features, directions: Array) -> Array:
     return np.where(lengths > 0, lengths, 1.0)
 
 
-def fit_additive_index(rows: Sample, levels: Levels, loss: str, steering: Steering) -> AdditiveIndex:
+def fit_additive_index(
+    rows: Sample, levels: Levels, loss: str, steering: Steering
+) -> AdditiveIndex:
     """Fit the terms and the link. Users see the index on the scale of the link's nearest line."""
     fit, n_screened = fit_additive(with_linear_design(rows, levels), loss, steering)
     shares, loss_ = fit.sample.weights / fit.sample.size, fit.loss
@@ -77,8 +91,12 @@ def fit_additive_index(rows: Sample, levels: Levels, loss: str, steering: Steeri
     level = shares @ values
     slope = abs(shares @ (fit.index[0] * (values - level)))
     length = 1 / slope if slope > 1e-12 * loss_.scale else 1 / loss_.scale
-    model = make_model(fit, np.array([-level * length]), np.array([length]), posterior_factor(fit), True)
-    tests = assess_terms(fit, list_features(fit.sample, levels), fit_sandwich(fit), length, n_screened)
+    model = make_model(
+        fit, np.array([-level * length]), np.array([length]), posterior_factor(fit), True
+    )
+    tests = assess_terms(
+        fit, list_features(fit.sample, levels), fit_sandwich(fit), length, n_screened
+    )
     # A pair's variance is shared between its two columns.
     variances = np.zeros(len(levels))
     for term, importance in zip(tests.terms, tests.importance * length, strict=True):

@@ -50,7 +50,12 @@ class Grid:
     def in_index_units(self, widths: list[Array]) -> Array:
         """Convert a width in cells, for each axis at each node."""
         steps = np.meshgrid(*map(np.gradient, self.knots, self.places), indexing="ij")
-        return np.array([np.minimum(step * width, np.ptp(knots)) for step, width, knots in zip(steps, widths, self.knots, strict=True)])
+        return np.array(
+            [
+                np.minimum(step * width, np.ptp(knots))
+                for step, width, knots in zip(steps, widths, self.knots, strict=True)
+            ]
+        )
 
     def total(self, nodes: Array, values: Array) -> Array:
         """Add up one value a row at the rows' nodes."""
@@ -114,7 +119,9 @@ def _cells_for_detail(progress: Array, scores: Array, counts: Array) -> int:
     """Return cells enough for the scale, if any, at which neighbouring residuals agree most."""
     size, squares = FEWEST_CELLS << DOUBLINGS, scores**2 / counts
     places = (progress * size).astype(np.intp)
-    sums = np.array([np.bincount(places, one, size) for one in (scores, squares, squares**2 / counts)])
+    sums = np.array(
+        [np.bincount(places, one, size) for one in (scores, squares, squares**2 / counts)]
+    )
     evidence = {}
     while size >= FEWEST_CELLS:
         # Each pair's product stands for its own variance, which no outlier can exploit.

@@ -6,8 +6,8 @@ Its parameters are a few functions that can be added to the link, and then the d
 from dataclasses import dataclass, replace
 
 import numpy as np
-
 from numpy.polynomial.chebyshev import chebvander
+
 from skstructest._typing import Array
 from skstructest.regression.index.link import Link
 from skstructest.regression.index.sample import Sample
@@ -34,7 +34,14 @@ class LinkTerms:
     def at(self, index: Array, values: Array, slopes: Array) -> Array:
         """Return a shift, a change of height, a stretch and bends, given the link at the index."""
         shift, _, *curves = chebvander(index[0] / np.sqrt(SQUASH**2 + index[0] ** 2), self.degree).T
-        return np.array([shift, (values - self.level) / self.spread, slopes[0] * index[0] / self.spread, *curves])
+        return np.array(
+            [
+                shift,
+                (values - self.level) / self.spread,
+                slopes[0] * index[0] / self.spread,
+                *curves,
+            ]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +61,9 @@ class Sandwich:
     def identifies(self, contrasts: Array) -> Array:
         """Tell whether the rows determine each contrast of the direction's coefficients."""
         largest = np.abs(contrasts).max(axis=1, initial=0)
-        return (largest > 0) & (np.abs(contrasts @ self.unidentified).max(axis=1, initial=0) <= 1e-4 * largest)
+        return (largest > 0) & (
+            np.abs(contrasts @ self.unidentified).max(axis=1, initial=0) <= 1e-4 * largest
+        )
 
 
 def fit_sandwich(fit: Fit) -> Sandwich | None:
@@ -72,7 +81,9 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
     spread = np.sqrt(np.average((fit.smooth.values - level) ** 2, weights=working.weights))
     if spread < 1e-13 or n_straight + 2 > sample.counts.sum():
         return None
-    terms = LinkTerms(link, level, spread, int(np.clip(round(2 * fit.smooth.freedom) - 3, 1, HIGHEST_DEGREE)))
+    terms = LinkTerms(
+        link, level, spread, int(np.clip(round(2 * fit.smooth.freedom) - 3, 1, HIGHEST_DEGREE))
+    )
     products = sum(sample.over_batches(_products, fit, working, terms))
     information, score = products[:-1, :-1], products[:-1, -1]
     direction, own = fit.directions[:, 0], slice(len(score) - len(is_free), None)
@@ -83,15 +94,23 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
     prior = np.r_[0, 0, np.full(own.start - 2, information[0, 0]), weak] / sample.size
     score = score - prior * np.r_[np.zeros(own.start), direction]
     # The index keeps its length, because the link can stretch.
-    centred = information[own, own] - np.outer(information[0, own], information[0, own]) / information[0, 0]
+    centred = (
+        information[own, own]
+        - np.outer(information[0, own], information[0, own]) / information[0, 0]
+    )
     length = np.r_[np.zeros(own.start), centred @ direction]
-    system = information + np.diag(prior) + np.outer(length, length) / (length[own] @ direction + 1e-300)
+    system = (
+        information + np.diag(prior) + np.outer(length, length) / (length[own] @ direction + 1e-300)
+    )
     inverse, _ = _pseudo_inverse(system)
     _, unidentified = _pseudo_inverse(centred + np.diag(prior[own]))
     step = inverse @ score
 
     parts = sample.over_batches(_scatter, fit, working, terms, inverse, step)
-    scatter, freedom = (sum(part[0] for part in parts), sample.counts.sum() - np.sum(inverse * information))
+    scatter, freedom = (
+        sum(part[0] for part in parts),
+        sample.counts.sum() - np.sum(inverse * information),
+    )
     if sample.groups is not None:
         sums = sum(part[1] for part in parts)
         freedom = min(freedom, sums.shape[1] - 1)
@@ -117,8 +136,14 @@ def standardised_coefficients(fit: Fit, sandwich: Sandwich) -> tuple[Array, Arra
     return sandwich.estimate(signal * direction / total, gradients / total)
 
 
-def _signal_gradient(batch: slice, sample: Sample, fit: Fit, terms: LinkTerms, pulls: Array) -> Array:
-    index, values, slopes = (fit.index[:, batch], fit.smooth.values[batch], fit.smooth.slopes[:, batch])
+def _signal_gradient(
+    batch: slice, sample: Sample, fit: Fit, terms: LinkTerms, pulls: Array
+) -> Array:
+    index, values, slopes = (
+        fit.index[:, batch],
+        fit.smooth.values[batch],
+        fit.smooth.slopes[:, batch],
+    )
     by_link = terms.at(index, values, slopes) @ pulls[0, batch]
     return np.r_[by_link, sample.matrix(batch) @ (pulls[0, batch] * slopes[0] - pulls[1, batch])]
 
@@ -137,7 +162,15 @@ def _products(batch: slice, sample: Sample, fit: Fit, working: Working, terms: L
     return rows @ rows.T
 
 
-def _scatter(batch: slice, sample: Sample, fit: Fit, working: Working, terms: LinkTerms, inverse: Array, step: Array) -> tuple[Array, Array]:
+def _scatter(
+    batch: slice,
+    sample: Sample,
+    fit: Fit,
+    working: Working,
+    terms: LinkTerms,
+    inverse: Array,
+    step: Array,
+) -> tuple[Array, Array]:
     """Return the scores' sums of products and, apart from that, their sums within any groups."""
     rows = _jacobian(batch, sample, fit, working, terms)
     jacobian, residuals = rows[:-1], rows[-1] - step @ rows[:-1]

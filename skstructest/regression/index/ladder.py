@@ -44,7 +44,15 @@ class Ladder:
     highest: int  # the rung that is that polynomial
 
 
-def fit_ladder(grid: Grid, nodes: Array, index: Array, response: Array, weights: Array, noise: Array, workers: Workers) -> Ladder:
+def fit_ladder(
+    grid: Grid,
+    nodes: Array,
+    index: Array,
+    response: Array,
+    weights: Array,
+    noise: Array,
+    workers: Workers,
+) -> Ladder:
     """Fit every rung, given each row's weight and the variance of its response."""
     n_indices, rows = len(index), (grid, nodes, index, response, weights, noise)
     parts = workers.map(_cell_moments, gen_batches(len(response), TASK_SIZE), *rows)
@@ -70,10 +78,29 @@ def fit_ladder(grid: Grid, nodes: Array, index: Array, response: Array, weights:
     order = np.argsort(freedom.round(6), kind="stable")
     highest = order.tolist().index(len(local))
     values, departures, variances, leverages = fields[:, order]
-    return Ladder(grid, mass, target[0] / np.where(mass > 0, mass, 1), widths[order], values, departures, variances, leverages, freedom[order], highest)
+    return Ladder(
+        grid,
+        mass,
+        target[0] / np.where(mass > 0, mass, 1),
+        widths[order],
+        values,
+        departures,
+        variances,
+        leverages,
+        freedom[order],
+        highest,
+    )
 
 
-def _cell_moments(batch: slice, grid: Grid, nodes: Array, index: Array, response: Array, weights: Array, noise: Array) -> list[Array]:
+def _cell_moments(
+    batch: slice,
+    grid: Grid,
+    nodes: Array,
+    index: Array,
+    response: Array,
+    weights: Array,
+    noise: Array,
+) -> list[Array]:
     """Sum monomials in each cell, under the weights for the design, its noise and the response."""
     degree = GLOBAL_DEGREES[0]
     terms = monomials(index[:, batch], 2 * degree) * weights[batch]
@@ -107,7 +134,9 @@ def _normal_equations(products: Array, design: Array) -> tuple[Array, Array]:
     return normal, jitter
 
 
-def _polynomial_fits(nodes: Array, degree: int, design: Array, scatter: Array, targets: Array) -> Array:
+def _polynomial_fits(
+    nodes: Array, degree: int, design: Array, scatter: Array, targets: Array
+) -> Array:
     """Fit polynomials at the nodes; return a value for each target, the variance and leverage."""
     products = product_table(len(nodes), degree)
     at_nodes = monomials(nodes, degree)[:, None, :]

@@ -10,7 +10,12 @@ from skstructest._typing import Array
 from skstructest.regression.index.grid import lay_grid
 from skstructest.regression.index.ladder import TASK_SIZE, Ladder, fit_ladder
 from skstructest.regression.index.link import Link
-from skstructest.regression.index.noise import noise_variance, relative_variances, shared_misfit, without_detail
+from skstructest.regression.index.noise import (
+    noise_variance,
+    relative_variances,
+    shared_misfit,
+    without_detail,
+)
 from skstructest.regression.index.sample import Workers
 from skstructest.regression.index.working import Smooth, Working
 
@@ -59,7 +64,9 @@ def _rejections(judges: range, ladder: Ladder, caution: float) -> Array:
         squares = (ladder.values[stiffer] - ladder.values[rung]) ** 2
         # A local quadratic is biased where the cubic is exact, so it must judge its residuals.
         squares[stiffer == ladder.highest] = ladder.departures[rung] ** 2
-        pooled = ladder.grid.smooth(np.array([squares, saved]) * (ladder.mass / variance), POOLING * width)
+        pooled = ladder.grid.smooth(
+            np.array([squares, saved]) * (ladder.mass / variance), POOLING * width
+        )
         ratios, places = pooled[0] / (leeway[stiffer] * pooled[1]), ladder.freedom[rung]
         threshold = THRESHOLD + caution * MULTIPLICITY * np.log(places)
         # As in controlling false discoveries, chance explains less the more places have failed.
@@ -77,14 +84,21 @@ def _soft_step(ratio: Array) -> Array:
     return power / (1 + power)
 
 
-def fit_link(index: Array, working: Working, *, caution: float = 1.0, monotonic: bool = False, rule: Rule = lepski_shares) -> Smooth:
+def fit_link(
+    index: Array,
+    working: Working,
+    *,
+    caution: float = 1.0,
+    monotonic: bool = False,
+    rule: Rule = lepski_shares,
+) -> Smooth:
     """Fit the link with a bandwidth chosen at each node, allowing for error in the indices."""
     sample, weights = working.sample, working.sample.weights * working.precisions
     residuals, least = working.residuals, working.smooth.n_cells
     grid, nodes = lay_grid(index, weights * residuals, sample.counts, least)
     if grid.lengths[0] > least:
         residuals = without_detail(grid, nodes, residuals, weights)
-    held_out = working.smooth.held_out(residuals)
+    held_out = working.held_out(residuals)
     squares = working.optimism * residuals**2 * working.precisions
     relative, node_noise = np.ones(1), np.ones(np.prod(grid.shape))
     if not working.known_dispersion:
@@ -93,7 +107,10 @@ def fit_link(index: Array, working: Working, *, caution: float = 1.0, monotonic:
     noise = node_noise[nodes]
     precisions = weights / (noise / noise.mean() + QUIETEST)
     precisions *= sample.size / precisions.sum()
-    variances = np.maximum(noise * relative, working.optimism * held_out**2 * working.precisions / SURPRISE**2) / working.precisions
+    variances = (
+        np.maximum(noise * relative, held_out**2 * working.precisions / SURPRISE**2)
+        / working.precisions
+    )
     variances *= working.design_effect / sample.counts
     if len(sample.values) > 1:  # with one column there is no other source of misfit
         variances *= shared_misfit(index, working.residuals, weights, sample.counts)
@@ -108,10 +125,15 @@ def fit_link(index: Array, working: Working, *, caution: float = 1.0, monotonic:
     values = blend(ladder.values)
     if monotonic:
         values = isotonic_regression(values, weights=ladder.mass).x
-    widths = [np.exp(blend(np.log(one)[:, None])) for one in np.minimum(ladder.widths, grid.lengths).T]
+    widths = [
+        np.exp(blend(np.log(one)[:, None])) for one in np.minimum(ladder.widths, grid.lengths).T
+    ]
     errors, deviations = blend(np.sqrt(ladder.variances)), np.sqrt(node_noise).reshape(grid.shape)
     link = Link.through(grid.knots, values, grid.in_index_units(widths), errors, deviations)
-    fitted, slopes = link.value(index), link.rises(grid.nodes, working.index_variances.reach)[:, nodes]
+    fitted, slopes = (
+        link.value(index),
+        link.rises(grid.nodes, working.index_variances.reach)[:, nodes],
+    )
     # Fitted indices have lined up some noise with the response, which the link must give back.
     mean = np.average(fitted, weights=working.weights)
     signal = working.weights @ (fitted - mean) ** 2
@@ -119,11 +141,22 @@ def fit_link(index: Array, working: Working, *, caution: float = 1.0, monotonic:
     shift = level + (1 - kept) * mean
     leverages = blend(ladder.leverages).ravel()
     freedom = np.minimum(leverages * ladder.mass, 1).sum()
-    return Smooth(kept * fitted + shift, kept * slopes, freedom, np.ones((1, len(fitted))), leverages=leverages[nodes] * precisions / sample.counts, complexity=freedom, n_cells=grid.lengths[0], link=link.scaled(kept, shift))
+    return Smooth(
+        kept * fitted + shift,
+        kept * slopes,
+        freedom,
+        np.ones((1, len(fitted))),
+        leverages=leverages[nodes] * precisions / sample.counts,
+        complexity=freedom,
+        n_cells=grid.lengths[0],
+        link=link.scaled(kept, shift),
+    )
 
 
 def carried(smooth: Smooth, index: Array, reach: Array) -> Smooth:
     """Carry a link over to other rows."""
     assert smooth.link is not None
     values, slopes = smooth.link.value(index), smooth.link.rises(index, reach)
-    return replace(smooth, values=values, slopes=slopes, terms=np.ones((1, len(values))), leverages=0.0)
+    return replace(
+        smooth, values=values, slopes=slopes, terms=np.ones((1, len(values))), leverages=0.0
+    )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline, NdBSpline, PchipInterpolator, make_interp_spline
+from scipy.interpolate import CubicHermiteSpline, NdBSpline, make_interp_spline
 from scipy.ndimage import map_coordinates
 
 from skstructest._typing import Array
@@ -48,7 +48,9 @@ class Link:
     beyond: Continuation
 
     @classmethod
-    def through(cls, knots: tuple[Array, ...], values: Array, bandwidths: Array, errors: Array, noise: Array) -> Self:
+    def through(
+        cls, knots: tuple[Array, ...], values: Array, bandwidths: Array, errors: Array, noise: Array
+    ) -> Self:
         """Join values. Along one index the curve keeps to their shape, so a gap has no hump."""
         slopes = _limited_slopes(knots[0], values) if len(knots) == 1 else None
         return cls(knots, values, slopes, bandwidths, errors, noise, Continuation())
@@ -75,7 +77,9 @@ class Link:
     def rises(self, points: Array, steps: Array) -> Array:
         """Return the slope along each index across a step each way, which no narrow spike upsets."""
         shifts = np.diag(steps)[:, :, None]
-        ends = self.value(np.hstack([points + sign * shift for sign in (1, -1) for shift in shifts]))
+        ends = self.value(
+            np.hstack([points + sign * shift for sign in (1, -1) for shift in shifts])
+        )
         high, low = ends.reshape(2, len(steps), -1)
         return (high - low) / (2 * steps[:, None])
 
@@ -97,7 +101,12 @@ class Link:
     def scaled(self, factor: float, shift: float) -> Self:
         """Shrink the link about its level. What is taken may be signal, so it counts as error."""
         taken = (1 - factor) * self.values - (1 - factor) * np.median(self.values)
-        return replace(self, values=factor * self.values + shift, slopes=None if self.slopes is None else factor * self.slopes, errors=np.hypot(self.errors, taken))
+        return replace(
+            self,
+            values=factor * self.values + shift,
+            slopes=None if self.slopes is None else factor * self.slopes,
+            errors=np.hypot(self.errors, taken),
+        )
 
     def extended(self, means: Array, rates: Array) -> Self:
         """Let a link of one index carry on along its nearest line, as far as it is straight.
@@ -115,7 +124,12 @@ class Link:
         ratio = float(trust @ (slope * knots) ** 2 / (bends + 1e-200 * trust.sum()))
         straightness = 1 / (1 + (BEND_RATIO / max(ratio, 1e-9)) ** 2)
         relative_error = np.sqrt(trust @ errors**2 / (trust @ (slope * knots) ** 2 + 1e-100))
-        beyond = Continuation(straightness=straightness, line_slope=slope / rates.max(), line_reach=ratio / BEND_RATIO, doubt=min(float(np.hypot(1 - straightness, relative_error)), 1.0))
+        beyond = Continuation(
+            straightness=straightness,
+            line_slope=slope / rates.max(),
+            line_reach=ratio / BEND_RATIO,
+            doubt=min(float(np.hypot(1 - straightness, relative_error)), 1.0),
+        )
         return replace(self, beyond=beyond)
 
     def _continuation(self, edge: Array) -> tuple[Array, Array]:

@@ -168,7 +168,10 @@ def make_loss(name: str, y: Array, weights: Array, knee: float = 1.0) -> Loss:
     if name in ("poisson", "gamma"):
         if y.min() < 0 or y.max() == 0 or (name == "gamma" and y.min() == 0):
             needs = "above zero" if name == "gamma" else "of zero or more, and some above zero"
-            raise ValueError(f"loss={name!r} needs values of y {needs}, but y holds {y.min():g}. Use loss='auto'.")
+            raise ValueError(
+                f"loss={name!r} needs values of y {needs}, but y holds {y.min():g}. Use "
+                "loss='auto'."
+            )
         return (Poisson if name == "poisson" else Gamma)(0.0, size * mean, not np.any(y % 1), knee)
     spread = size * np.sqrt(np.average((y / size - mean) ** 2, weights=weights)) or 1.0
     if name == "huber":

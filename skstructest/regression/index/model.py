@@ -44,7 +44,9 @@ class IndexModel:
 
     def batches(self, X: Any, width: int | None = None) -> Iterator[Array]:
         """Yield runs of dense or sparse rows, in the form that the design reads."""
-        for batch in gen_batches(X.shape[0], min(BATCH_ENTRIES // (width or X.shape[1]) + 1, 2**14)):
+        for batch in gen_batches(
+            X.shape[0], min(BATCH_ENTRIES // (width or X.shape[1]) + 1, 2**14)
+        ):
             yield self.design.scored((X[batch].toarray() if sparse.issparse(X) else X[batch]).T)
 
     def index(self, X: Any) -> Array:
@@ -92,7 +94,9 @@ class IndexModel:
         spread = loss.scale * np.sqrt(noise + variance * loss.slope(values) ** 2)[:, None]
         if (counts := loss.count_limits(mean, spread**2, ndtr(ends))) is not None:
             return counts
-        return (mean + spread * np.interp(ends, self.normal_scores, self.noise_quantiles)).clip(*self.bounds)
+        return (mean + spread * np.interp(ends, self.normal_scores, self.noise_quantiles)).clip(
+            *self.bounds
+        )
 
     def _in_units(self, working: Array) -> Array:
         return self.loss.offset + self.loss.scale * self.loss.mean(working)
@@ -106,16 +110,40 @@ class IndexModel:
         return np.concatenate(variances)
 
 
-def make_model(fit: Fit, origins: Array, lengths: Array, error_factor: Any, monotonic: bool) -> IndexModel:
+def make_model(
+    fit: Fit, origins: Array, lengths: Array, error_factor: Any, monotonic: bool
+) -> IndexModel:
     """Finish a fit: make its predictions add up, let them continue, and tabulate its noise."""
     y, loss, link = fit.sample.y, fit.loss, _balanced(fit, monotonic)
     # An amount that comes near zero stops there, under any loss.
-    bounds = 0.0 if 0 <= y.min() < loss.scale or loss.name in ("poisson", "gamma") else -np.inf, np.inf
+    bounds = (
+        0.0 if 0 <= y.min() < loss.scale or loss.name in ("poisson", "gamma") else -np.inf,
+        np.inf,
+    )
     limits = bounds
     if len(fit.index) > 1:
         limits = max(bounds[0], y.min() - OVERSHOOT * np.ptp(y)), y.max() + OVERSHOOT * np.ptp(y)
     scores = np.linspace(-9, 9, 181)
-    return IndexModel(fit.sample.design, fit.directions, link.extended(*((link.values, np.ones(link.values.shape)) if loss.known_dispersion else (loss.mean(link.values), loss.slope(link.values)))), loss, limits, bounds, origins, lengths, error_factor, BIAS_ALLOWANCE, scores, _noise_quantiles(fit, link, scores))
+    return IndexModel(
+        fit.sample.design,
+        fit.directions,
+        link.extended(
+            *(
+                (link.values, np.ones(link.values.shape))
+                if loss.known_dispersion
+                else (loss.mean(link.values), loss.slope(link.values))
+            )
+        ),
+        loss,
+        limits,
+        bounds,
+        origins,
+        lengths,
+        error_factor,
+        BIAS_ALLOWANCE,
+        scores,
+        _noise_quantiles(fit, link, scores),
+    )
 
 
 def posterior_factor(fit: Fit) -> Any:
@@ -123,7 +151,9 @@ def posterior_factor(fit: Fit) -> Any:
     if (posterior := fit.posterior) is None:
         return np.zeros((fit.directions.size, 1))
     if posterior.is_wide:
-        return sparse.diags_array(posterior.deviations * np.sqrt((1 - posterior.freedom).clip(0))).tocsr()
+        return sparse.diags_array(
+            posterior.deviations * np.sqrt((1 - posterior.freedom).clip(0))
+        ).tocsr()
     return (posterior.factor * posterior.deviations).T
 
 
@@ -137,7 +167,9 @@ def _balanced(fit: Fit, monotonic: bool) -> Link:
         working = fit.working()
         noise = np.sqrt(working.dispersion * np.ones(2))
         errors = noise / np.sqrt(working.weights.sum())
-        return Link.through((np.array([-1.0, 1]),), values[[0, 0]], np.full((1, 2), 2.0), errors, noise)
+        return Link.through(
+            (np.array([-1.0, 1]),), values[[0, 0]], np.full((1, 2), 2.0), errors, noise
+        )
     if loss.name == "huber":
         return link
     shape = np.ones(link.noise.shape) if monotonic else link.noise**2 / np.mean(link.noise**2)
@@ -156,7 +188,9 @@ def _noise_quantiles(fit: Fit, link: Link, scores: Array) -> Array:
     rows, working = spaced_rows(len(fit.sample.y), 50_000), fit.working()
     weights, noise = fit.sample.weights[rows], link.read(link.noise, fit.index[:, rows])
     means = fit.loss.mean(fit.smooth.values[rows])
-    residuals = (fit.response[rows] - means) * np.sqrt(working.optimism / fit.loss.variance(means)) / noise
+    residuals = (
+        (fit.response[rows] - means) * np.sqrt(working.optimism / fit.loss.variance(means)) / noise
+    )
     # A new residual passes the outermost of n with a chance of 1 in n + 1. Past it, tails are
     # normal.
     size = max(min(fit.sample.size, fit.sample.counts[rows].sum()), 1)

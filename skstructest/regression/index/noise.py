@@ -38,7 +38,9 @@ def shared_misfit(index: Array, residuals: Array, weights: Array, counts: Array)
     pairs, squares = masses @ masses - weights @ own, scores @ (scores / counts)
     products = sums @ sums - squares
     # Chance is given two standard errors.
-    excess = products / (squares + FLOOR) * (weights @ own) - 2 * np.sqrt(2 * abs(pairs)) * own.mean()
+    excess = (
+        products / (squares + FLOOR) * (weights @ own) - 2 * np.sqrt(2 * abs(pairs)) * own.mean()
+    )
     return 1 + np.clip(excess / (abs(pairs) + FLOOR), 0, 1) * (masses[places] / own - 1)
 
 

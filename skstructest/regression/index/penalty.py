@@ -15,11 +15,21 @@ from skstructest._typing import Array
 
 # Candidate variances run from one that keeps this share of a typical coefficient...
 LEAST_KEPT = 0.01
-# ...to one that explains this many times the variance of the index.
+# ...to one that explains this many times the variance of the index, or beyond any in use.
 LARGEST_VARIANCE = 30.0
 N_VARIANCES = 20
-SLAB_SHARES = (1.0, 1.0, 0.6, 0.3, 0.1, 0.03, 0.01)
-SLAB_WIDTHS = (0.6, 2.0)  # in steps between candidates
+SLAB_SHARES = (
+    1.0,
+    1.0,
+    1.0,
+    1.0,
+    0.6,
+    0.3,
+    0.1,
+    0.03,
+    0.01,
+)  # a dense fit is about as likely as not
+SLAB_WIDTHS = (0.3, 2.0)  # in steps between candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +50,25 @@ class Posterior:
         parts = self.factor.T[places]
         squares = parts @ parts.mT
         return np.eye(places.shape[1]) - squares if self.is_wide else squares
+
+    def covariances(self, gradients: Array) -> Array:
+        """Return the covariance matrix times ``gradients``."""
+        scaled = gradients * self.deviations[:, None]
+        parts = self.factor.T @ (self.factor @ scaled)
+        return (scaled - parts if self.is_wide else parts) * self.deviations[:, None]
+
+    def variances(self, gradients: Array) -> Array:
+        """Return the variance of each column's weighted sum of the coefficients."""
+        parts = (self.factor * self.deviations) @ gradients
+        squares = np.einsum("jn,jn->n", parts, parts)
+        return self.deviations**2 @ gradients**2 - squares if self.is_wide else squares
+
+    @property
+    def overlaps(self) -> Array:
+        """For each coefficient, the squares of how far each true one moves its estimate, summed."""
+        if self.is_wide:
+            return np.einsum("ij,ij->j", self.factor, self.factor @ self.factor.T @ self.factor)
+        return np.sum((np.eye(len(self.mean)) - self.factor.T @ self.factor) ** 2, axis=0)
 
     @property
     def is_wide(self) -> bool:
@@ -66,7 +95,9 @@ def solve(root: Array, target: Array, variances: Array, rising: Array | None = N
     mean = factor.T @ (inverse @ (target if is_wide else target @ scaled))
     if rising is not None and len(rising):
         # The nearest point of a cone is what the projection on its polar cone leaves.
-        whitener = np.linalg.cholesky(scaled.T @ scaled + np.eye(len(mean))).T if is_wide else lower.T
+        whitener = (
+            np.linalg.cholesky(scaled.T @ scaled + np.eye(len(mean))).T if is_wide else lower.T
+        )
         normals = linalg.solve_triangular(whitener, (rising * deviations).T, trans="T")
         normals /= np.linalg.norm(normals, axis=0) + np.finfo(float).tiny
         pushes = optimize.nnls(normals, -whitener @ mean, maxiter=30 * len(rising))[0]
@@ -74,20 +105,34 @@ def solve(root: Array, target: Array, variances: Array, rising: Array | None = N
     return Posterior(deviations * mean, deviations, factor, 2 * np.log(lower.diagonal()).sum())
 
 
-def update_variances(posterior: Posterior, sizes: Array, families: Array, information: float, inflation: Array) -> Array:
+def ridge_variance(root: Array, target: Array) -> float:
+    """Return the common variance of greatest evidence. Columns that nearly cancel need a vast one."""
+    axes, singular, _ = np.linalg.svd(root, full_matrices=False)
+    candidates = np.geomspace(1, 1e12, 49) / (singular[0] ** 2 + np.finfo(float).tiny ** 0.5)
+    odds = candidates[:, None] * singular**2
+    return candidates[np.sum((target @ axes) ** 2 / (1 + odds) + np.log1p(odds), axis=1).argmin()]
+
+
+def update_variances(
+    posterior: Posterior, sizes: Array, families: Array, information: float, inflation: Array
+) -> Array:
     """Return each group's variance, given what the data say of it beyond the other groups.
 
     ``information`` is that of a typical coefficient, and ``inflation`` each group's design effect.
     """
     least = min(LEAST_KEPT / information, LEAST_KEPT)
-    candidates = np.geomspace(least, LARGEST_VARIANCE, N_VARIANCES)
+    candidates = np.geomspace(
+        least, max(LARGEST_VARIANCE, 3 * posterior.deviations.max() ** 2), N_VARIANCES
+    )
     starts = sizes.cumsum() - sizes
     evidence, kept, lost = np.empty((3, len(sizes), N_VARIANCES))
+    own = np.empty(len(sizes))
     for size in np.unique(sizes):
         members = np.flatnonzero(sizes == size)
         places = starts[members, None] + np.arange(size)
         left, axes = np.linalg.eigh(posterior.blocks(places))
         left = left.clip(1e-15, 1 - 1e-10)
+        own[members] = np.sum((1 - left) ** 2, axis=1)
         estimates = np.einsum("gi,gij->gj", (posterior.mean / posterior.deviations)[places], axes)
         squared_z = estimates**2 / (left * (1 - left)) / inflation[members, None]
         precision = (1 - left) / left / posterior.deviations[places] ** 2
@@ -102,7 +147,10 @@ def update_variances(posterior: Posterior, sizes: Array, families: Array, inform
     wanted = np.log(np.sum(chances * kept, axis=1) / np.sum(chances * lost, axis=1))
     ladder = np.log(kept / lost)
     steps = ((wanted[:, None] - ladder[:, :-1]) / np.diff(ladder)).clip(0, 1).sum(axis=1)
-    return least * (candidates[1] / least) ** steps
+    present, best = posterior.deviations[starts] ** 2, least * (candidates[1] / least) ** steps
+    # Groups that can stand in for each other would all move at once, and so overshoot together.
+    alone = own / np.maximum(np.add.reduceat(posterior.overlaps, starts), own)
+    return present * (best / present) ** np.minimum(1.5 * alone, 1)
 
 
 def _pool(evidence: Array) -> Array:

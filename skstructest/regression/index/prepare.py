@@ -8,7 +8,12 @@ from sklearn.utils import gen_batches
 
 from skstructest._table.rows import count_rows
 from skstructest._typing import Array
-from skstructest.regression.index.columns import MOST_LEVELS, level_scores, leverage_weights, linear_design
+from skstructest.regression.index.columns import (
+    MOST_LEVELS,
+    level_scores,
+    leverage_weights,
+    linear_design,
+)
 from skstructest.regression.index.design import Design
 from skstructest.regression.index.loss import make_loss
 from skstructest.regression.index.sample import Sample, Workers
@@ -20,7 +25,14 @@ MAX_RANK = 2_000
 BACKFITS = 4
 
 
-def merge_rows(X: Array, y: Array, sample_weight: Array | None, groups: Array | None, weight_type: str, workers: Workers) -> Sample:
+def merge_rows(
+    X: Array,
+    y: Array,
+    sample_weight: Array | None,
+    groups: Array | None,
+    weight_type: str,
+    workers: Workers,
+) -> Sample:
     """Return the distinct rows with their weights, and as yet no design."""
     rows = count_rows([y, *X.T, *([] if groups is None else [groups])], sample_weight, weight_type)
     values = np.empty((X.shape[1], len(rows.first)))
@@ -44,7 +56,11 @@ def with_linear_design(rows: Sample, levels: Sequence[Sized | None]) -> Sample:
         values[list(codes)] = 0
     design = linear_design(values, weights, blocked)
     if min(len(weights), design.sizes.sum()) > MAX_RANK:
-        raise ValueError(f"X has {design.sizes.sum():,} columns, counting each level, on {len(weights):,} rows. The limit is {MAX_RANK:,} columns, or any number on at most {MAX_RANK:,} rows. Reduce the columns first, as with TruncatedSVD.")
+        raise ValueError(
+            f"X has {design.sizes.sum():,} columns, counting each level, on {len(weights):,} rows. "
+            f"The limit is {MAX_RANK:,} columns, or any number on at most {MAX_RANK:,} rows. "
+            "Reduce the columns first, as with TruncatedSVD."
+        )
     sample = replace(rows, values=values, weights=weights, design=design)
     for _ in range(BACKFITS if codes else 0):
         fit = flat_fit(sample, make_loss("squared_error", sample.y, weights))
@@ -53,7 +69,9 @@ def with_linear_design(rows: Sample, levels: Sequence[Sized | None]) -> Sample:
         for column, code in codes.items():
             place = np.searchsorted(design.linear, column)
             residuals += fit.directions[place] * design.standardised(values)[place]
-            scores[column], values[column] = level_scores(column, code, n_levels[column] or 0, residuals, weights, rows.counts)
+            scores[column], values[column] = level_scores(
+                column, code, n_levels[column] or 0, residuals, weights, rows.counts
+            )
             residuals -= values[column]
         design = replace(linear_design(values, weights, blocked), level_scores=scores)
         sample = replace(sample, design=design)

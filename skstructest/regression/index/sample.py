@@ -56,7 +56,9 @@ class Sample:
     def batches(self) -> list[slice]:
         """Runs of rows, whose part of the design matrix is small."""
         n_rows, width = len(self.y), max(self.design.sizes.sum(), 1)
-        step = n_rows if n_rows * width <= HELD_ENTRIES and n_rows <= 2**16 else BATCH_ENTRIES // width
+        step = (
+            n_rows if n_rows * width <= HELD_ENTRIES and n_rows <= 2**16 else BATCH_ENTRIES // width
+        )
         step = min(max(step, width), 2**16)
         return [slice(start, start + step) for start in range(0, n_rows, step)]
 
@@ -93,7 +95,14 @@ class Sample:
             return self
         rows = spaced_rows(len(self.y), most)
         weights, counts = self.weights[rows], self.counts[rows]
-        return replace(self, values=self.values[:, rows], y=self.y[rows], weights=weights * (effective_size(weights, counts) / weights.sum()), counts=counts, groups=None if self.groups is None else self.groups[rows])
+        return replace(
+            self,
+            values=self.values[:, rows],
+            y=self.y[rows],
+            weights=weights * (effective_size(weights, counts) / weights.sum()),
+            counts=counts,
+            groups=None if self.groups is None else self.groups[rows],
+        )
 
 
 def _index(batch: slice, sample: Sample, directions: Array) -> Array:

@@ -7,11 +7,19 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest.regression.index import start
-from skstructest.regression.index.lepski import Rule, fit_link, carried, lepski_shares
+from skstructest.regression.index.lepski import Rule, carried, fit_link, lepski_shares
 from skstructest.regression.index.loss import Loss, Poisson, likeliest_loss, make_loss
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.series import fit_series
-from skstructest.regression.index.solver import Fit, Smoother, climb, flat_fit, is_spread, relinked, straight
+from skstructest.regression.index.solver import (
+    Fit,
+    Smoother,
+    climb,
+    flat_fit,
+    is_spread,
+    relinked,
+    straight,
+)
 from skstructest.regression.index.working import IndexVariances
 
 # The search reads this many rows, or this many for each column...
@@ -37,7 +45,15 @@ KNEES = (0.2, 1.5)
 SAME_OPTIMUM = 0.97
 
 
-def fit_indices(sample: Sample, loss: str, n_indices: range, rng: np.random.Generator, *, monotonic: bool = False, rule: Rule = lepski_shares) -> Fit:
+def fit_indices(
+    sample: Sample,
+    loss: str,
+    n_indices: range,
+    rng: np.random.Generator,
+    *,
+    monotonic: bool = False,
+    rule: Rule = lepski_shares,
+) -> Fit:
     """Find and refine as many directions, within ``n_indices``, as the data support."""
     width, n_rows = sample.design.sizes.sum(), len(sample.y)
     pilot_loss = first_loss(loss, sample)
@@ -67,10 +83,10 @@ def fit_indices(sample: Sample, loss: str, n_indices: range, rng: np.random.Gene
     return refine(_rising(fit), sample, lepski, LINK_ROUNDS[len(fit.index) - 1])
 
 
-def straight_fit(sample: Sample, loss: Loss, rising: Array | None = None) -> Fit:
+def straight_fit(sample: Sample, loss: Loss) -> Fit:
     """Fit a penalised generalised linear model, with the knee that suits an amount best."""
     losses = [replace(loss, knee=knee) for knee in KNEES] if isinstance(loss, Poisson) else [loss]
-    fits = [climb(flat_fit(sample, one), straight, MOST_ROUNDS, rising) for one in losses]
+    fits = [climb(flat_fit(sample, one), straight, MOST_ROUNDS) for one in losses]
     return min(fits, key=lambda fit: _held_out(fit).sum())
 
 
@@ -85,7 +101,9 @@ def first_loss(name: str, sample: Sample) -> Loss:
     return make_loss(name, y, sample.weights)
 
 
-def chosen_loss(pilot: Fit, name: str, rising: Array | None = None, rounds: int = MOST_ROUNDS) -> Fit:
+def chosen_loss(
+    pilot: Fit, name: str, rising: Array | None = None, rounds: int = MOST_ROUNDS
+) -> Fit:
     """Settle the variance function of an amount, if it was left open, and climb under it."""
     sample, means = pilot.sample, pilot.loss.mean(pilot.smooth.values)
     if name != "auto" or pilot.loss.name != "poisson":
@@ -99,7 +117,9 @@ def chosen_loss(pilot: Fit, name: str, rising: Array | None = None, rounds: int 
     return climb(relinked(fit, fit_series), fit_series, rounds, rising)
 
 
-def refine(fit: Fit, sample: Sample, lepski: Smoother, rounds: int, rising: Array | None = None) -> Fit:
+def refine(
+    fit: Fit, sample: Sample, lepski: Smoother, rounds: int, rising: Array | None = None
+) -> Fit:
     """Climb on Lepski's link, on the fit's own rows and then on ever more of the sample."""
     doubt = fit.working().lining_up * fit.smooth.straightness
     lepski = partial(lepski, caution=1 + doubt)
@@ -110,14 +130,26 @@ def refine(fit: Fit, sample: Sample, lepski: Smoother, rounds: int, rising: Arra
         index = part.index(fit.directions)
         smooth = carried(fit.smooth, index, fit.index_variances.reach)
         rounds = min(rounds, 2 if used <= GROWTH * SEARCH_ROWS / 2 else 1)
-        fit = climb((replace(fit, sample=part, index=index, smooth=smooth, reliability=1.0)), lepski, rounds, rising)
+        fit = climb(
+            (replace(fit, sample=part, index=index, smooth=smooth, reliability=1.0, leverages=0.0)),
+            lepski,
+            rounds,
+            rising,
+        )
     return replace(fit, reliability=1.0)
 
 
 def along(fit: Fit, directions: Array) -> Fit:
     """Start afresh from given directions, taken as exact, with a series for the link."""
     groups = fit.variances.shape[1]
-    fresh = replace(fit, directions=directions, index=fit.sample.index(directions), index_variances=IndexVariances(*np.zeros((2, directions.shape[1]))), posterior=None)
+    fresh = replace(
+        fit,
+        directions=directions,
+        index=fit.sample.index(directions),
+        index_variances=IndexVariances(*np.zeros((2, directions.shape[1]))),
+        posterior=None,
+        leverages=0.0,
+    )
     # The prior starts as a ridge with the directions' own length.
     lengths = np.sum(directions**2, axis=0)[:, None]
     return relinked(replace(fresh, variances=lengths.repeat(groups, axis=1) / groups), fit_series)
@@ -140,8 +172,21 @@ def _first_direction(line: Fit, lepski: Smoother, rng: np.random.Generator, sear
     starts = _starts(line, rng)
     # The straight fit's direction also starts unshrunk, since a link without a trend shrinks it.
     starts = [one for one in starts if _cosine(sample, one, default.directions) < SAME_OPTIMUM]
+    # A dummy that dominates may have split the link into two copies.
+    if (
+        len(default.directions) > 1
+        and (
+            lesser := default.directions
+            * (np.abs(default.directions) < np.abs(default.directions).max() / 1.01)
+        ).any()
+    ):
+        starts.append(lesser)
     rivals = _best_of(line, starts if default is climbed else [default.directions, *starts], 2)
-    rivals = [rival for rival in rivals if _matters(rival, default, 0.5)]
+    rivals = [
+        rival
+        for rival in rivals
+        if _matters(rival, default, 0.5) or _is_plainly_better(rival, default)
+    ]
     if not rivals:
         return default
     rivals = sample.workers.map(climb, rivals, fit_series, MOST_ROUNDS)
@@ -149,7 +194,7 @@ def _first_direction(line: Fit, lepski: Smoother, rng: np.random.Generator, sear
     incumbent, *linked = sample.workers.map(relinked, [default, *rivals], lepski)
     best = int(np.argmin([_held_out(fit).sum() for fit in linked]))
     wins = _matters(linked[best], incumbent) and _beats(linked[best], incumbent, RIVAL_EVIDENCE)
-    return rivals[best] if wins else default
+    return rivals[best] if wins or _is_plainly_better(rivals[best], default) else default
 
 
 def _rising(fit: Fit) -> Fit:
@@ -170,12 +215,21 @@ def _starts(fit: Fit, rng: np.random.Generator, further: bool = False) -> list[A
     axes = start.whitening(sample)
     white, residuals = sample.index(axes), working.residuals * np.sqrt(working.precisions)
     signal = start.clipped(residuals, sample.weights)
-    found = [start.curved_directions(white, signal, 2), start.wave_directions(white, signal, 4, rng)]
+    found = [
+        start.curved_directions(white, signal, 2),
+        start.wave_directions(white, signal, 4, rng),
+    ]
     if further:
         # A direction that acts through products shows in the size of the residuals.
         sizes = start.clipped(np.abs(residuals), sample.weights)
-        across = np.eye(len(white)) - (own := (white * sample.weights) @ fit.index.T) @ np.linalg.pinv(own)
-        found += [start.curved_directions(white, sizes, 2), [white @ sizes], [across[across.diagonal().argmax()]]]
+        across = np.eye(len(white)) - (
+            own := (white * sample.weights) @ fit.index.T
+        ) @ np.linalg.pinv(own)
+        found += [
+            start.curved_directions(white, sizes, 2),
+            [white @ sizes],
+            [across[across.diagonal().argmax()]],
+        ]
         found = [np.array(part) @ across for part in found]
     return [axes @ direction[:, None] for direction in start.distinct(np.vstack(found))]
 
@@ -213,7 +267,16 @@ def _beats(rival: Fit, incumbent: Fit, standard_errors: float) -> bool:
     return bool(gains.sum() > standard_errors * spread + search + 1e-7 * sample.size)
 
 
+def _is_plainly_better(rival: Fit, incumbent: Fit) -> bool:
+    """Tell whether a rival predicts better with a simpler link, which no search could fake."""
+    is_simpler = rival.smooth.freedom + 1 < incumbent.smooth.freedom
+    return bool(is_simpler and _held_out(rival).sum() < _held_out(incumbent).sum())
+
+
 def _matters(rival: Fit, incumbent: Fit, share: float = 1.0) -> bool:
     left = _held_out(incumbent).sum()
     explained = flat_fit(rival.sample, rival.loss).deviance - left
-    return bool(left - _held_out(rival).sum() > share * max(min(RIVAL_SIGNAL * explained, RIVAL_LOSS * left), 0))
+    return bool(
+        left - _held_out(rival).sum()
+        > share * max(min(RIVAL_SIGNAL * explained, RIVAL_LOSS * left), 0)
+    )

@@ -54,9 +54,21 @@ def fit_series(index: Array, working: Working) -> Smooth:
     penalty = np.exp(chances @ np.log(penalties) / chances.sum())
     values = level + coefficients @ terms
     leverages = gains @ (axes.T @ rooted) ** 2 / working.sample.counts
-    complexity = penalty * coefficients[2:] @ coefficients[2:] / working.dispersion + np.log1p(strengths[: -1 - len(index)] / penalty).sum()
+    complexity = (
+        penalty * coefficients[2:] @ coefficients[2:] / working.dispersion
+        + np.log1p(strengths[: -1 - len(index)] / penalty).sum()
+    )
     straightness = chances[-1] / chances.sum()
-    return Smooth(values, coefficients @ slopes, strengths @ gains, terms, penalty, leverages, complexity, straightness)
+    return Smooth(
+        values,
+        coefficients @ slopes,
+        strengths @ gains,
+        terms,
+        penalty,
+        leverages,
+        complexity,
+        straightness,
+    )
 
 
 def series(index: Array) -> tuple[Array, Array]:
@@ -91,7 +103,9 @@ def _layout(n_indices: int) -> tuple[Array, Array]:
     every = np.array(list(product(range(along + 1), repeat=n_indices))[1:])
     orders = every[(every.sum(axis=1) <= mixed) | (np.count_nonzero(every, axis=1) == 1)]
     degrees = np.array(exponents(n_indices, 3))
-    deviations = np.r_[np.sqrt(POWER_VARIANCES)[degrees.sum(axis=1)], (1 + np.sum(orders**2, axis=1) / 9) ** -1.25]
+    deviations = np.r_[
+        np.sqrt(POWER_VARIANCES)[degrees.sum(axis=1)], (1 + np.sum(orders**2, axis=1) / 9) ** -1.25
+    ]
     return np.r_[degrees, np.where(orders > 0, orders + 3, 0)].T, deviations[:, None]
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from skstructest._typing import Array
 from skstructest.regression.index.loss import Loss
 from skstructest.regression.index.noise import FLOOR
-from skstructest.regression.index.penalty import Posterior, solve, update_variances
+from skstructest.regression.index.penalty import Posterior, ridge_variance, solve, update_variances
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.working import IndexVariances, Smooth, Working
 
@@ -46,6 +46,7 @@ class Fit:
     posterior: Posterior | None = None  # of the last step
     design_effect: float = 1.0
     reliability: Array | float = 1.0
+    leverages: Array | float = 0.0  # of each row on the directions
 
     @property
     def response(self) -> Array:
@@ -61,7 +62,10 @@ class Fit:
     @property
     def deviance(self) -> float:
         """Twice the total loss."""
-        return float((self.sample.weights * self.reliability) @ self.loss.deviance(self.response, self.smooth.values))
+        return float(
+            (self.sample.weights * self.reliability)
+            @ self.loss.deviance(self.response, self.smooth.values)
+        )
 
     def working(self) -> Working:
         """Linearise the loss, and measure the noise."""
@@ -69,10 +73,34 @@ class Fit:
         residuals, precisions = self.loss.linearise(self.response, values)
         rows = sample.counts.sum()
         optimism = (rows / max(rows - self.freedom, 1)) ** FREEDOM_CHARGE
-        squares = 1.0 if self.loss.known_dispersion else optimism * precisions * self.reliability * residuals**2 + FLOOR
-        information = sample.weights * precisions * self.reliability
+        squares = (
+            1.0
+            if self.loss.known_dispersion
+            else optimism * precisions * self.reliability * residuals**2 + FLOOR
+        )
+        # The noise that matters is that of the rows which steer the directions.
+        steepness = np.einsum("kn,kn->n", self.smooth.slopes, self.smooth.slopes)
+        information = (
+            sample.weights
+            * precisions
+            * self.reliability
+            * (steepness + 0.1 * steepness.mean() + FLOOR)
+        )
         dispersion = (sample.weights / sample.counts * squares) @ information / information.sum()
-        return Working(sample, self.smooth, residuals, precisions, self.reliability, dispersion, self.loss.known_dispersion, optimism, self.design_effect, self.index_variances, self.freedom - self.smooth.freedom)
+        return Working(
+            sample,
+            self.smooth,
+            residuals,
+            precisions,
+            self.reliability,
+            dispersion,
+            self.loss.known_dispersion,
+            optimism,
+            self.design_effect,
+            self.index_variances,
+            self.freedom - self.smooth.freedom,
+            self.smooth.leverages + self.leverages,
+        )
 
 
 def flat_fit(sample: Sample, loss: Loss) -> Fit:
@@ -81,8 +109,16 @@ def flat_fit(sample: Sample, loss: Loss) -> Fit:
     mean = np.average((sample.y - loss.offset) / loss.scale, weights=sample.weights)
     level = 0.0 if loss.name == "huber" else loss.working(np.array(mean))
     smooth = Smooth(level * ones[0], ones, 1.0, ones)
-    variances = np.full((1, len(sizes)), 1 / max(len(sizes), 1))
-    return Fit(sample, loss, np.zeros((sizes.sum(), 1)), 0 * ones, smooth, variances, IndexVariances(*np.zeros((2, 1))))
+    variances = np.ones((1, len(sizes)))
+    return Fit(
+        sample,
+        loss,
+        np.zeros((sizes.sum(), 1)),
+        0 * ones,
+        smooth,
+        variances,
+        IndexVariances(*np.zeros((2, 1))),
+    )
 
 
 def straight(index: Array, working: Working) -> Smooth:
@@ -97,7 +133,13 @@ def relinked(fit: Fit, smoother: Smoother, working: Working | None = None) -> Fi
     if smoother is not straight:
         weights = fit.sample.weights
         scales = np.sqrt(fit.index**2 @ weights / weights.sum())
-        fit = replace(fit, directions=fit.directions / scales, index=fit.index / scales[:, None], variances=fit.variances / scales[:, None] ** 2, index_variances=fit.index_variances.scaled(1 / scales))
+        fit = replace(
+            fit,
+            directions=fit.directions / scales,
+            index=fit.index / scales[:, None],
+            variances=fit.variances / scales[:, None] ** 2,
+            index_variances=fit.index_variances.scaled(1 / scales),
+        )
     working = replace(working or fit.working(), index_variances=fit.index_variances)
     return replace(fit, smooth=smoother(fit.index, working.damped()))
 
@@ -105,14 +147,20 @@ def relinked(fit: Fit, smoother: Smoother, working: Working | None = None) -> Fi
 def climb(fit: Fit, smoother: Smoother, rounds: int, rising: Array | None = None) -> Fit:
     """Improve prior, directions and link in turn, keeping ``rising @ directions >= 0``."""
     for _ in range(rounds):
-        fit = replace(fit, loss=fit.loss.adapted(fit.response, fit.smooth.values, fit.sample.weights))
+        fit = replace(
+            fit, loss=fit.loss.adapted(fit.response, fit.smooth.values, fit.sample.weights)
+        )
         fit = _bounded(fit)
         working = fit.working()
         fit, target = _turn(fit, working, rising)
         before, index = _cost(fit, working, smoother), fit.sample.index(target)
         feasible = rising is None or np.all(rising @ fit.directions > -1e-9)
         for length in STEP_LENGTHS:
-            moved = replace(fit, directions=fit.directions + length * (target - fit.directions), index=fit.index + length * (index - fit.index))
+            moved = replace(
+                fit,
+                directions=fit.directions + length * (target - fit.directions),
+                index=fit.index + length * (index - fit.index),
+            )
             if smoother is not straight and not is_spread(moved.index, fit.sample.weights):
                 continue
             moved = relinked(moved, smoother, working)
@@ -130,9 +178,13 @@ def _bounded(fit: Fit) -> Fit:
     """Give Huber's weights to the rows, lest the directions single out a few large responses."""
     if fit.loss.known_dispersion:
         return fit
-    residuals, precisions = fit.loss.linearise(fit.response, fit.smooth.values)
-    sample = fit.sample
-    squares = fit.smooth.held_out(residuals) ** 2 * precisions * sample.weights / sample.counts
+    sample, working = fit.sample, fit.working()
+    squares = (
+        working.held_out(working.residuals) ** 2
+        * working.precisions
+        * sample.weights
+        / sample.counts
+    )
     limit = PULL_LIMIT**2 * (squares @ sample.counts) / sample.counts.sum() + FLOOR
     return replace(fit, reliability=np.sqrt(limit / np.maximum(squares, limit)))
 
@@ -151,7 +203,9 @@ def _cost(fit: Fit, working: Working, smoother: Smoother) -> float:
     """Return the part of twice the free energy that a step changes."""
     blur = 0.0  # a straight link has no height or bends to give back
     if smoother is not straight:
-        blur = replace(working, index_variances=fit.index_variances).blur(fit.index, fit.smooth.values, fit.smooth.slopes)
+        blur = replace(working, index_variances=fit.index_variances).blur(
+            fit.index, fit.smooth.values, fit.smooth.slopes
+        )
     prior = np.sum(fit.directions.T**2 / fit.variances.repeat(fit.sample.design.sizes, axis=1))
     return float((fit.deviance + blur) / working.dispersion + prior + fit.smooth.complexity)
 
@@ -162,12 +216,18 @@ def _turn(fit: Fit, working: Working, rising: Array | None) -> tuple[Fit, Array]
     root, target, inflation = _least_squares(fit, working)
     sizes = np.tile(design.sizes, n_indices)
     starts = sizes.cumsum() - sizes
-    families = np.array([STRAIGHT_KINDS[0] if kind in STRAIGHT_KINDS else kind for kind in design.kinds] * n_indices)
+    families = np.array(
+        [STRAIGHT_KINDS[0] if kind in STRAIGHT_KINDS else kind for kind in design.kinds] * n_indices
+    )
     information = np.add.reduceat(np.einsum("ij,ij->j", root, root), starts)
     design_effects = np.add.reduceat(inflation, starts) / sizes
     variances = fit.variances.ravel()
+    if fit.posterior is None and not fit.directions.any():
+        variances = np.full(len(sizes), ridge_variance(root, target))
     posterior = solve(root, target, variances.repeat(sizes))
-    variances = update_variances(posterior, sizes, families, information.mean() + FLOOR, design_effects)
+    variances = update_variances(
+        posterior, sizes, families, information.mean() + FLOOR, design_effects
+    )
     posterior = solve(root, target, variances.repeat(sizes), rising)
 
     # Each degree of freedom adds one dispersion to the weighted sum of the fit's variances.
@@ -177,8 +237,26 @@ def _turn(fit: Fit, working: Working, rising: Array | None) -> tuple[Fit, Array]
     variances = variances.reshape(n_indices, -1)
     directions = posterior.mean.reshape(n_indices, -1).T
     shares = directions.T.ravel() ** 2 + FLOOR
-    updated = replace(fit, variances=variances, index_variances=IndexVariances(*np.array([freedom - stretching, stretching]) / (steepness + FLOOR)), posterior=posterior, design_effect=float(inflation @ shares / shares.sum()))
+    updated = replace(
+        fit,
+        variances=variances,
+        index_variances=IndexVariances(
+            *np.array([freedom - stretching, stretching]) / (steepness + FLOOR)
+        ),
+        posterior=posterior,
+        leverages=_leverages(fit, working, posterior),
+        design_effect=float(inflation @ shares / shares.sum()),
+    )
     return updated, directions
+
+
+def _leverages(fit: Fit, working: Working, posterior: Posterior) -> Array | float:
+    """Return each row's pull on its own fit through the directions. Among very many, it has none."""
+    sample = fit.sample
+    if len(sample.batches) > 1:
+        return 0.0
+    gradients = (fit.smooth.slopes[:, None] * sample.matrix()).reshape(-1, len(sample.y))
+    return posterior.variances(gradients) * working.weights / (working.dispersion * sample.counts)
 
 
 def _least_squares(fit: Fit, working: Working) -> tuple[Array, Array, Array]:
@@ -204,7 +282,9 @@ def _least_squares(fit: Fit, working: Working) -> tuple[Array, Array, Array]:
         stretches = (root * present).reshape(len(root), len(fit.index), -1).sum(axis=2)
         terms = terms - stretches @ np.linalg.lstsq(stretches, terms)[0]
         strengths, axes = np.linalg.eigh(terms.T @ terms)
-        penalty = fit.smooth.penalty / working.dispersion + 1e-10 * strengths[-1] + 1e-9 * roots @ roots
+        penalty = (
+            fit.smooth.penalty / working.dispersion + 1e-10 * strengths[-1] + 1e-9 * roots @ roots
+        )
         left = np.sqrt(penalty / (np.maximum(strengths, 0) + penalty))
         terms = terms @ axes
         absorbed = terms * (left**2 / (1 + left) / penalty)
@@ -212,7 +292,9 @@ def _least_squares(fit: Fit, working: Working) -> tuple[Array, Array, Array]:
     return root, root @ present + residuals, inflation
 
 
-def _linearised(batch: slice, sample: Sample, fit: Fit, roots: Array, residuals: Array, is_wide: bool) -> tuple[Array, Array, Array]:
+def _linearised(
+    batch: slice, sample: Sample, fit: Fit, roots: Array, residuals: Array, is_wide: bool
+) -> tuple[Array, Array, Array]:
     """Return a batch's weighted Jacobian and residuals or, unless wide, their products.
 
     Also return the directions' scores summed within groups, and their sum of squares without.

@@ -56,14 +56,20 @@ def wave_directions(white: Array, signal: Array, count: int, rng: np.random.Gene
     design. The gradient of its logarithm is then a Newton step, taken here from many starts.
     """
     rank, n_rows = white.shape
-    central = np.sort(np.argsort(np.einsum("jn,jn->n", white, white).round(8), kind="stable")[:WAVE_ROWS])
+    central = np.sort(
+        np.argsort(np.einsum("jn,jn->n", white, white).round(8), kind="stable")[:WAVE_ROWS]
+    )
     points = white[:, central] - white[:, central].mean(axis=1, keepdims=True)
     if not (spread := np.sqrt(np.mean(points**2))) > 1e-6 or not signal[central].any():
         return np.empty((0, rank))
     points = (points / spread).astype(np.float32)  # single precision has fast sines
     signal = signal[central] - signal[central].mean()
-    moments = (np.vstack([np.ones(len(central)), points]) * signal / (np.ptp(signal) or 1)).T.astype(np.float32)
-    n_starts = min(max(WAVE_WORK // len(central), n_rows // ROWS_PER_START), STARTS_PER_SQUARE * rank**2)
+    moments = (
+        np.vstack([np.ones(len(central)), points]) * signal / (np.ptp(signal) or 1)
+    ).T.astype(np.float32)
+    n_starts = min(
+        max(WAVE_WORK // len(central), n_rows // ROWS_PER_START), STARTS_PER_SQUARE * rank**2
+    )
     highest = np.clip(FREQUENCY_BUDGET / rank, *HIGHEST_FREQUENCY) * min(1.2 * spread, 1)
     # Starts made of rows do not depend on the order or the units of the columns.
     rows = rng.integers(len(central), size=(3, n_starts))

@@ -38,18 +38,36 @@ class Effects:
         """Return the columns of a summary."""
         z = self.coefficient / np.where(self.coefficient_error > 0, self.coefficient_error, np.nan)
         return {
-            **limits("coefficient", self.coefficient, self.coefficient_error, self.freedom, coverage),
+            **limits(
+                "coefficient", self.coefficient, self.coefficient_error, self.freedom, coverage
+            ),
             "z_value": z,
             "p_value": 2 * stdtr(self.freedom, -np.abs(z)),
-            **limits("marginal_effect", self.marginal_effect, self.marginal_effect_error, self.freedom, coverage),
-            **{name: getattr(self, name).copy() for name in ("identified", "misfit_share", "misfit_p_value", "misfit")},
+            **limits(
+                "marginal_effect",
+                self.marginal_effect,
+                self.marginal_effect_error,
+                self.freedom,
+                coverage,
+            ),
+            **{
+                name: getattr(self, name).copy()
+                for name in ("identified", "misfit_share", "misfit_p_value", "misfit")
+            },
         }
 
 
-def limits(name: str, values: Array, errors: Array, freedom: float, coverage: float) -> dict[str, Array]:
+def limits(
+    name: str, values: Array, errors: Array, freedom: float, coverage: float
+) -> dict[str, Array]:
     """Return an estimate, its standard error and its confidence limits as named columns."""
     reach = stdtrit(freedom, (1 + coverage) / 2) * errors
-    columns = {"": values.copy(), "_error": errors.copy(), "_lower": values - reach, "_upper": values + reach}
+    columns = {
+        "": values.copy(),
+        "_error": errors.copy(),
+        "_lower": values - reach,
+        "_upper": values + reach,
+    }
     return {name + suffix: column for suffix, column in columns.items()}
 
 
@@ -60,16 +78,30 @@ def measure_effects(fit: Fit, features: Features, sandwich: Sandwich | None) -> 
     standardising = features.contrasts.multiply(features.spreads[:, None]).tocsr()
     if sandwich is None:
         shares, values = fit.sample.weights / fit.sample.size, fit.smooth.values
-        signal, total = (np.sqrt(shares @ (v - shares @ v) ** 2) for v in (fit.loss.mean(values), fit.response))
+        signal, total = (
+            np.sqrt(shares @ (v - shares @ v) ** 2) for v in (fit.loss.mean(values), fit.response)
+        )
         coefficients = standardising @ fit.directions[:, 0] * signal / (total or 1)
         slope = fit.loss.scale * (shares @ (fit.loss.slope(values) * fit.smooth.slopes[0]))
         effects = features.contrasts @ fit.directions[:, 0] * slope
-        return Effects(coefficients, unknown, effects, unknown, nothing, unknown, unknown, nothing, 1.0)
+        return Effects(
+            coefficients, unknown, effects, unknown, nothing, unknown, unknown, nothing, 1.0
+        )
     coefficients, factor = standardised_coefficients(fit, sandwich)
     effects, errors = marginal_effects(fit, sandwich, features, np.arange(size))
     identified = sandwich.identifies(standardising.toarray())
     share, p_value = _misfit(fit, standardising.toarray())
-    return Effects(standardising @ coefficients, np.where(identified, np.linalg.norm(standardising @ factor, axis=1), np.nan), effects, np.where(identified, errors, np.nan), identified, share, p_value, (p_value < MISFIT_LEVEL / max(size, 1)) & (share > MISFIT_SHARE), sandwich.freedom)
+    return Effects(
+        standardising @ coefficients,
+        np.where(identified, np.linalg.norm(standardising @ factor, axis=1), np.nan),
+        effects,
+        np.where(identified, errors, np.nan),
+        identified,
+        share,
+        p_value,
+        (p_value < MISFIT_LEVEL / max(size, 1)) & (share > MISFIT_SHARE),
+        sandwich.freedom,
+    )
 
 
 def _misfit(fit: Fit, contrasts: Array) -> tuple[Array, Array]:
@@ -81,11 +113,15 @@ def _misfit(fit: Fit, contrasts: Array) -> tuple[Array, Array]:
     matrix = part.design.matrix(part.values)
     index = fit.directions.T @ matrix
     smooth = carried(fit.smooth, index, fit.index_variances.reach)
-    residuals, precisions = fit.loss.linearise((part.y - fit.loss.offset) / fit.loss.scale, smooth.values)
+    residuals, precisions = fit.loss.linearise(
+        (part.y - fit.loss.offset) / fit.loss.scale, smooth.values
+    )
     roots = np.sqrt(part.weights * precisions)
     # What a change of link or direction could explain is no evidence against the model.
     explained = np.vstack([series(index)[0][:16], smooth.slopes * matrix]) * roots
-    basis = orth((explained / (np.linalg.norm(explained, axis=1, keepdims=True) + 1e-100)).T, rcond=1e-7)
+    basis = orth(
+        (explained / (np.linalg.norm(explained, axis=1, keepdims=True) + 1e-100)).T, rcond=1e-7
+    )
     residuals = roots * residuals
     residuals -= basis @ (residuals @ basis)
     # The floor keeps an exact fit from being accused of its rounding errors.

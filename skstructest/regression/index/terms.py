@@ -36,13 +36,18 @@ class TermTests:
 
 def list_terms(design: Design, n_columns: int) -> tuple[Term, ...]:
     """Return each column, and then each pair."""
-    return (*((column,) for column in range(n_columns)), *(one for one in design.columns if len(one) > 1))
+    return (
+        *((column,) for column in range(n_columns)),
+        *(one for one in design.columns if len(one) > 1),
+    )
 
 
 def membership(design: Design, terms: tuple[Term, ...]) -> sparse.csr_array:
     """Return a row for each term, which marks its functions."""
     places = {term: place for place, term in enumerate(terms)}
-    owners = np.array([places[columns] for columns in design.columns], dtype=int).repeat(design.sizes)
+    owners = np.array([places[columns] for columns in design.columns], dtype=int).repeat(
+        design.sizes
+    )
     marks = np.ones(len(owners)), (owners, np.arange(len(owners)))
     return sparse.csr_array(marks, (len(terms), len(owners)))
 
@@ -65,39 +70,67 @@ def contributions(model: IndexModel, terms: tuple[Term, ...], X: Any, with_error
         part = [weights @ matrix]
         if with_errors:
             spans = np.split(members.indices, members.indptr[1:-1])
-            part.append([np.linalg.norm(model.error_factor[own].T @ matrix[own], axis=0) for own in spans])
+            part.append(
+                [np.linalg.norm(model.error_factor[own].T @ matrix[own], axis=0) for own in spans]
+            )
         parts.append(part)
     return np.concatenate(parts, axis=2).mT / model.lengths
 
 
-def assess_terms(fit: Fit, features: Features, sandwich: Sandwich | None, length: float, n_screened: int) -> TermTests:
+def assess_terms(
+    fit: Fit, features: Features, sandwich: Sandwich | None, length: float, n_screened: int
+) -> TermTests:
     """Test each term against zero. A pair's p-value allows for its choice among ``n_screened``."""
     design = fit.sample.design
     terms = list_terms(design, len(fit.sample.values))
     members = membership(design, terms)
     shares = np.zeros(members.shape[1]) if fit.posterior is None else fit.posterior.freedom
     p_values, effects, errors = np.full((3, len(terms)), np.nan)
-    tests = TermTests(terms, importances(fit, terms) / length, members @ shares, p_values, effects, errors, 1.0 if sandwich is None else sandwich.freedom)
+    tests = TermTests(
+        terms,
+        importances(fit, terms) / length,
+        members @ shares,
+        p_values,
+        effects,
+        errors,
+        1.0 if sandwich is None else sandwich.freedom,
+    )
     if sandwich is None:
         return tests
     coefficients, factor = standardised_coefficients(fit, sandwich)
     kinds = np.repeat(design.kinds, design.sizes)
     for place, own in enumerate(np.split(members.indices, members.indptr[1:-1])):
         waves = own[np.isin(kinds[own], ("curve", "pair"))]
-        waves = waves[np.argsort(-shares[waves].round(6), kind="stable")][: round(shares[waves].sum()) + SPARE_FUNCTIONS]
+        waves = waves[np.argsort(-shares[waves].round(6), kind="stable")][
+            : round(shares[waves].sum()) + SPARE_FUNCTIONS
+        ]
         tested = np.r_[own[np.isin(kinds[own], STRAIGHT_KINDS)], waves]
         p_values[place] = _wald_test(coefficients[tested], factor[tested], sandwich.freedom)
-    p_values[len(fit.sample.values) :] = np.minimum(n_screened * p_values[len(fit.sample.values) :], 1)
+    p_values[len(fit.sample.values) :] = np.minimum(
+        n_screened * p_values[len(fit.sample.values) :], 1
+    )
 
     # A column that is one straight feature, and in no pair, has an effect that one number states.
-    curved = [column for block in design.blocks if block.kind not in STRAIGHT_KINDS for column in block.columns]
+    curved = [
+        column
+        for block in design.blocks
+        if block.kind not in STRAIGHT_KINDS
+        for column in block.columns
+    ]
     first = np.unique(features.columns, return_index=True)[1]
     is_number = np.isin(features.columns[first], design.linear)
     is_alone = np.bincount(features.columns)[features.columns[first]] == 1
-    wanted = first[(is_number | is_alone) & ~np.isin(features.columns[first], [*curved, *design.level_scores])]
+    wanted = first[
+        (is_number | is_alone) & ~np.isin(features.columns[first], [*curved, *design.level_scores])
+    ]
     if len(wanted):
-        columns, known = (features.columns[wanted], sandwich.identifies(features.contrasts[wanted].toarray()))
-        effects[columns], errors[columns] = np.where(known, marginal_effects(fit, sandwich, features, wanted), np.nan)
+        columns, known = (
+            features.columns[wanted],
+            sandwich.identifies(features.contrasts[wanted].toarray()),
+        )
+        effects[columns], errors[columns] = np.where(
+            known, marginal_effects(fit, sandwich, features, wanted), np.nan
+        )
     return tests
 
 

@@ -52,10 +52,6 @@ class Smooth:
     n_cells: int = FEWEST_CELLS  # that its detail needs
     link: Link | None = None  # Lepski's rule also gives it as a function
 
-    def held_out(self, residuals: Array) -> Array:
-        """Return the residuals that rows would have, had each been left out of the link."""
-        return residuals / (1 - np.minimum(self.leverages, MAX_LEVERAGE))
-
 
 @dataclass(frozen=True, eq=False)
 class Working:
@@ -65,13 +61,16 @@ class Working:
     smooth: Smooth
     residuals: Array
     precisions: Array
-    reliability: Array | float  # Huber's weights, which the direction has and the final link has not
+    reliability: (
+        Array | float
+    )  # Huber's weights, which the direction has and the final link has not
     dispersion: float  # the variance of a score, over its information
     known_dispersion: bool
     optimism: float  # how much smaller squared residuals are than the noise that they show
     design_effect: float
     index_variances: IndexVariances
     turning_freedom: float
+    leverages: Array | float
 
     @cached_property
     def weights(self) -> Array:
@@ -91,15 +90,23 @@ class Working:
         freedom = self.turning_freedom + min(self.sample.design.sizes.sum() - 1, SPARE_COLUMNS)
         return self.optimism * freedom * looseness / (looseness + LOOSE)
 
+    def held_out(self, residuals: Array) -> Array:
+        """Return the residuals that rows would have, had each been left out of the fit."""
+        return residuals / (1 - np.minimum(self.leverages, MAX_LEVERAGE))
+
     def damped(self) -> Self:
         """Tie the link to its present values where rows say little, as where a class is certain."""
         precisions = np.maximum(self.precisions, DAMPING * self.weights.sum() / self.sample.size)
-        return replace(self, residuals=self.residuals * (self.precisions / precisions), precisions=precisions)
+        return replace(
+            self, residuals=self.residuals * (self.precisions / precisions), precisions=precisions
+        )
 
     def blur(self, index: Array, values: Array, slopes: Array) -> float:
         """Return what the error in the indices adds to a link's weighted squared residuals."""
         turning, stretching = self.index_variances
-        return float(turning @ (slopes**2 @ self.weights) + stretching @ (self.trends(index) @ values) ** 2)
+        return float(
+            turning @ (slopes**2 @ self.weights) + stretching @ (self.trends(index) @ values) ** 2
+        )
 
     def trends(self, index: Array) -> Array:
         """Return weights that give a function's trend along each index, times the root mass."""

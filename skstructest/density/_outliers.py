@@ -27,8 +27,8 @@ from skstructest.density.ensemble.outliers import fit_outliers
 class BlockSteinOutlierDetector(OutlierMixin, Saved):
     """Flag unusual rows of a raw table, at a stated rate of false alarms.
 
-    A row's score is a soft minimum of three log densities: among its neighbours, within clusters, and
-    under the Stein estimate of each column. The training rows may hold some anomalies.
+    A row's score is a soft minimum of three log densities: among its neighbours, within clusters,
+    and under the Stein estimate of each column. The training rows may hold some anomalies.
 
     Parameters
     ----------

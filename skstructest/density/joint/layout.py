@@ -1,7 +1,6 @@
 """How a table's columns become a table of levels and a table of smooth values, and back."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,18 +27,18 @@ class Layout:
     totals: tuple[Total, ...]
     factors: tuple[Factor, ...] = ()
 
-    @cached_property
+    @property
     def free(self) -> dict[int, Reading]:
         """The columns that no others determine."""
         derived = {total.column for total in self.totals}
         return {j: reading for j, reading in enumerate(self.readings) if j not in derived}
 
-    @cached_property
+    @property
     def smooth(self) -> dict[int, Number]:
         """The columns that have smooth values."""
         return {j: one for j, one in self.free.items() if isinstance(one, Number) and one.is_smooth}
 
-    @cached_property
+    @property
     def levelled(self) -> list[int]:
         """The columns that have levels of their own. The factors follow them in the table."""
         dummies = {j for factor in self.factors for j in factor.columns.tolist()}

@@ -1,7 +1,6 @@
 """The joint density: the chance of a row's levels, times the density of its values given them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -76,20 +75,21 @@ class JointDensity:
         ways = np.prod(self.layout.sizes[gaps & self._needed] - 1, dtype=float)
         return Marginal(self, columns) if ways <= MAX_COMPLETIONS else None
 
-    @cached_property
+    @property
     def _needed(self) -> Array:
         """Whether anything depends on each column of levels."""
-        parents = [parent for one in self.conditionals for parent in one.parents]
-        return np.isin(np.arange(len(self.conditionals)), [*parents, *self.covariates.columns])
+        used = set(self.covariates.columns).union(*(one.parents for one in self.conditionals))
+        return np.array([column in used for column in range(len(self.conditionals))], dtype=bool)
 
     def _log_pdf(self, X: Array) -> Array:
         columns = np.array(X.T, dtype=float, order="C")
         low, high = self.bounds[:, :1], self.bounds[:, 1:]
         table, smooth, scores = self.layout.split(columns.clip(low, high))
-        branching = self._needed @ (table == GAP)
+        needed = self._needed
+        branching = needed @ (table == GAP)
         plain = _batches((~branching).nonzero()[0], BATCH_ROWS)
         for group in plain + _batches(branching.nonzero()[0], BRANCHING_ROWS):
-            rows, filled, terms = complete(self.conditionals, table.take(group, 1), self._needed)
+            rows, filled, terms = complete(self.conditionals, table.take(group, 1), needed)
             if self.flows:
                 points = Points(smooth.take(group[rows], 1), self.covariates.design(filled))
                 terms += stack.log_pdf(self.flows, points)

@@ -259,3 +259,10 @@ def test_a_kernel_takes_booleans_and_refuses_text_and_gaps():
     for spoilt in table.assign(x="a"), table.assign(x=np.nan):
         with pytest.raises(ValueError, match="'x'"):
             fit(spoilt, bandwidth=1)
+
+
+@pytest.mark.parametrize("decimals", [0, 1])
+def test_draws_have_the_last_digits_of_the_table(decimals):
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    X[:, 0] = (X[:, 0].round(decimals) / 10).astype(np.float32)
+    assert np.isin(fit(X).sample(1000, 0)[:, 0], X[:, 0]).mean() > 0.97

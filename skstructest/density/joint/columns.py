@@ -26,6 +26,8 @@ COARSE = 1 / 8
 LEAST_MEASURED = 10
 # Draws stay where the column's own law expects a table this many times as long to stay.
 DRAWS_PER_ROW = 20
+# Draws copy the last digits, such as those of float32, of this many values on a column's grid.
+MAX_SPELLINGS = 2000
 # Standard values are clipped here, so that their squares stay finite.
 FARTHEST = 1e100
 # Cells move up by this share of their width.
@@ -104,6 +106,7 @@ class Number:
     axis: Axis
     is_smooth: bool  # if not, the other values follow the law alone
     heaps: Heaps
+    spellings: Array  # points of the grid, and how the column writes them
     ends: Array  # of the draws, on the axis
 
     @property
@@ -136,7 +139,10 @@ class Number:
             drawn = self.axis.value(_mirrored(smooth[other], *self.ends))
         else:
             drawn = self.law.curve.ppf(rng.random(np.count_nonzero(other)))
-        x[other] = self.heaps.gather(drawn, self.law.record(drawn, rng))
+        recorded, (points, names) = self.law.record(drawn, rng), self.spellings
+        known = np.isin(recorded, points)
+        recorded[known] = names[points.searchsorted(recorded[known])]
+        x[other] = self.heaps.gather(drawn, recorded)
         return x
 
     def spread(self, x: Array, rng: Random) -> Array:
@@ -184,7 +190,9 @@ def read_number(x: Array, weights: Array, counts: Array, bounds: Array) -> Numbe
     enough = ties[loose].sum() > min(LEAST_MEASURED, counts.sum()) - 0.5
     is_smooth = bool(enough and np.count_nonzero(loose) > 1)
     heaps = find_heaps(law, values[loose], masses[loose], ties[loose]) if is_smooth else Heaps()
-    return Number(law, cells[0], axis, is_smooth, heaps, axis.place(ends.clip(*bounds)))
+    spellings = _spellings(law, values, ties) if recording.step else np.empty((2, 0))
+    spellings = spellings[:, spellings[0] != spellings[1]]
+    return Number(law, cells[0], axis, is_smooth, heaps, spellings, axis.place(ends.clip(*bounds)))
 
 
 def _level_cells(law: Column, values: Array, ties: Array) -> Array:
@@ -198,10 +206,9 @@ def _level_cells(law: Column, values: Array, ties: Array) -> Array:
         # A constant has no scale. With the cell of a dummy or a count, it adds nothing to a score.
         cells = values + np.maximum(0.5, 1e3 * np.spacing(abs(values))) * np.array([[0], [-1], [1]])
     elif len(rest) == 1 or rest @ (rest - 1) > COARSE * rest.sum() * (rest.sum() - 1) > 0:
-        # A value off the column's grid joins the cell that it lies in.
-        others = np.unique(law.recording.on_grid(values))
-        others = others[_outside(others, boxes)]
-        rounded = np.array([others, *law.cells(others)])
+        points, names = _spellings(law, values, ties)
+        rounded = np.array([names, *law.cells(points)])
+        rounded = rounded[:, _outside(points, boxes) & _outside(names, boxes)]
         cells = np.hstack([boxes, rounded[:, rounded[2] > rounded[1]]])
     own, lows, highs = cells[:, cells[0].argsort()]
     halfway = own[:-1] + np.diff(own) / 2
@@ -215,6 +222,13 @@ def _level_cells(law: Column, values: Array, ties: Array) -> Array:
     lows, highs = (ends + EDGE_SHIFT * (ends[1] - ends[0])).clip(*law.bounds)
     lows = np.maximum(np.minimum(lows, own), np.append(-np.inf, highs[:-1]))
     return np.array([own, lows, highs])[:, highs > lows]
+
+
+def _spellings(law: Column, values: Array, ties: Array) -> Array:
+    """Return the points of the column's grid that have values, and the commonest at each."""
+    values = values[np.argsort(-ties, kind="stable")[:MAX_SPELLINGS]]
+    points, first = np.unique(law.recording.on_grid(values), return_index=True)
+    return np.array([points, values[first]])
 
 
 def _tally(x: Array, weights: Array, counts: Array) -> tuple[Array, Array, Array]:

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammainc
+from scipy.stats import false_discovery_control
 
 from skstructest._numerics.statistics import weighted_quantiles
 from skstructest._table.resolution import TIED
 from skstructest._typing import Array
 from skstructest.density.univariate.column import Column
 
-# A value is a heap if, were it even this many times as likely as the smooth law says, it would
-# recur so often with less than this chance.
-PROMINENCE, CHANCE = 1.5, 0.003
+# The share of the heaps that may be chance, were each value even this many times as likely as the
+# smooth law says.
+FALSE_HEAPS, PROMINENCE = 0.3, 1.25
 # On each side, a heap spreads over this many times the room that its rows would take.
 REACH = 2
 # It does so in at most this many pieces.
@@ -51,7 +52,8 @@ def find_heaps(law: Column, values: Array, masses: Array, ties: Array) -> Heaps:
     if len(tied):
         lows, highs = law.cells(values[tied])
         expected = ties.sum() * (law.curve.cdf(highs) - law.curve.cdf(lows)).clip(0)
-        tied = tied[gammainc(ties[tied] - 1, PROMINENCE * expected) < CHANCE]
+        chances = gammainc(ties[tied] - 1, PROMINENCE * expected) * len(values) / len(tied)
+        tied = tied[false_discovery_control(chances.clip(max=1)) < FALSE_HEAPS]
     if not len(tied):
         return Heaps()
     shares, sides = masses / masses.sum(), np.array([[-1], [1]])

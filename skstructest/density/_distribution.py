@@ -234,10 +234,7 @@ class OneColumnMixin:
         if self.method == "adaptive":
             if hasattr(self, "tally_") and np.isnan(x).all():
                 return self
-            counts = None
-            if weights is not None and (used := (weights > 0) & ~np.isnan(x)).any():
-                is_table = are_frequencies(weights[used], len(np.unique(x[used])), self.weight_type)
-                counts = weights if is_table else None
+            counts = weights if weights is not None and self._are_counts(x, weights) else None
             x = x if self.period is None else wrap(x, self.period)
             return self._absorb(tally_rows(x, weights, counts), bounds)
         present = ~np.isnan(x)
@@ -252,6 +249,14 @@ class OneColumnMixin:
         self.block_edges_ = self.classic_.block_edges
         self.block_weights_ = self.classic_.block_weights
         return self
+
+    def _are_counts(self, x: Array, weights: Array) -> bool:
+        """Tell whether a chunk is a frequency table. A short one can look so by chance."""
+        if self.weight_type == "auto" and hasattr(self, "tally_") and self.tally_.is_relative:
+            return False
+        used = (weights > 0) & ~np.isnan(x)
+        n_distinct = len(np.unique(x[used]))
+        return n_distinct > 0 and are_frequencies(weights[used], n_distinct, self.weight_type)
 
     def _absorb(self, tally: Tally, bounds: Array) -> Self:
         limits = float(bounds[0, 0]), float(bounds[0, 1])
@@ -286,7 +291,8 @@ def _support(column: Column) -> float | tuple[float, float]:
 
 
 def _at_levels(function: Callable[[Array], Array], q: ArrayLike) -> Array:
-    q = np.asarray(q, dtype=float)
+    q = np.asarray(q)
+    q = q if q.dtype.kind == "f" else q.astype(float)
     if not ((q >= 0) & (q <= 1)).all():
         raise ValueError("q must hold probabilities, from 0 to 1.")
     return function(q.ravel()).reshape(q.shape)[()]

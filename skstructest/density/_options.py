@@ -108,7 +108,7 @@ def check_within(X: Array, weights: Array | None, bounds: Array, schema: Schema)
         outside = x[((x < low) | (x > high)) & (True if weights is None else weights > 0)]
         if len(outside):
             raise ValueError(
-                f"Column {schema.names[column]!r} holds {outside[0]!s}, outside its bounds "
+                f"Column {schema.names[column]!r} holds {float(outside[0])}, outside its bounds "
                 f"({low}, {high}). Widen the bounds or remove such rows."
             )
 

@@ -111,7 +111,7 @@ def test_an_unfitted_model_says_so():
 
 @pytest.mark.parametrize("name", ["cdf", "sf", "ppf", "isf"])
 def test_long_queries_take_little_memory(name):
-    method, queries = getattr(fit(claims), name), default_rng(0).random(2_000_000)
+    method, queries = getattr(fit(claims), name), default_rng(0).random(2_000_000, np.float32)
     tracemalloc.start()
     method(queries)
     peak = tracemalloc.get_traced_memory()[1]

@@ -177,3 +177,28 @@ def test_a_grid_is_found_in_any_units_despite_a_stray(step, offset, seed):
 )
 def test_distinct_measurements_are_not_taken_for_blur(values):
     assert join_blurred(values) is None
+
+
+def test_a_steep_fall_of_counts_has_no_atom():
+    assert not len(fit(stats.geom(0.8).rvs(5000, random_state=0)).atoms_)
+
+
+def test_a_light_heap_among_many_rows_is_an_atom():
+    x = np.append(default_rng(0).normal(size=99_000), np.full(1000, 0.3))
+    assert_allclose(fit(x).atoms_, [[0.3, 0.01]], rtol=0.01)
+
+
+def test_many_light_heaps_at_uneven_steps_leave_the_curve_smooth():
+    rng, truth = default_rng(0), stats.lognorm(0.6, scale=500)
+    heaps = truth.rvs(300, random_state=rng)
+    popular = rng.choice(heaps, 15_000, p=rng.dirichlet(np.full(300, 0.7)))
+    model = fit(np.append(truth.rvs(10_000, random_state=rng), popular).round(2))
+    at = np.linspace(100, 1500, 3000)
+    smooth = np.exp(model.density_.curve.log_pdf(at))
+    # A heap that stood in the curve would be several times as high as the law's own peak.
+    assert_allclose(smooth, truth.pdf(at), atol=0.5 * truth.pdf(at).max())
+
+
+def test_heaps_side_by_side_do_not_hide_each_other():
+    x = np.append(default_rng(0).normal(50, 15, 1000).round(), [60] * 400 + [61] * 400)
+    assert_allclose(fit(x).atoms_, [[60, 2 / 9], [61, 2 / 9]], atol=0.02)

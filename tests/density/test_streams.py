@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 from skstructest import BlockSteinDensity
 from skstructest.datasets import DENSITIES
@@ -129,3 +130,21 @@ def test_gaps_are_skipped_even_if_they_fill_a_chunk():
     assert_array_equal(model.pdf(grid), stream([X[:500]]).pdf(grid))
     with pytest.raises(ValueError, match="only gaps"):
         stream([[[np.nan]]])
+
+
+def test_short_chunks_do_not_turn_survey_weights_into_counts():
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(1500, 1)).round(2), rng.integers(1, 50, 1500)
+    model, at = BlockSteinDensity(), np.linspace(-3, 3, 601)
+    for rows in np.split(np.arange(1500), 100):
+        model.partial_fit(x[rows], sample_weight=weights[rows])
+    assert_allclose(model.pdf(at), stats.norm.pdf(at), atol=0.04)
+    assert len(model.modes()) == 1
+
+
+def test_a_stream_of_frequency_tables_is_its_rows():
+    x = np.random.default_rng(0).poisson(4, size=(5, 400))
+    model, at = BlockSteinDensity(), np.arange(12)
+    for values, counts in (np.unique(chunk, return_counts=True) for chunk in x):
+        model.partial_fit(values[:, None], sample_weight=counts)
+    assert_allclose(model.pdf(at), BlockSteinDensity().fit(x.reshape(-1, 1)).pdf(at), rtol=1e-6)

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from skstructest._table.resolution import Atoms, Recording
 from skstructest._typing import Array, Random
-from skstructest.density.univariate.curve import Bounds, Curve, in_chunks
+from skstructest.density.univariate.curve import Bounds, Curve, chunks, in_chunks
 from skstructest.density.univariate.histogram import running_total
 
 
@@ -136,6 +136,7 @@ class Column:
         if len(self.atoms.values):
             totals = running_total(self.atoms.masses)
             smooth *= self.smooth_share
-            smooth += in_chunks(lambda x: totals[self.atoms.values.searchsorted(x, side)], x)
+            for run in chunks(len(x)):
+                smooth[run] += totals[self.atoms.values.searchsorted(x[run], side)]
             smooth /= self.smooth_share + totals[-1]
         return smooth

@@ -1,6 +1,6 @@
 """A fitted univariate density: straight lines between knots, and a polynomial tail at each end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -180,11 +180,15 @@ class Curve:
         return x
 
 
+def chunks(length: int) -> Iterator[slice]:
+    """Cut a long query into runs."""
+    return (slice(start, start + CHUNK) for start in range(0, length, CHUNK))
+
+
 def in_chunks(function: Callable[[Array], Array], x: Array) -> Array:
     """Apply an elementwise function to runs of x, so that only the result is as long as x."""
     result = np.empty(len(x))
-    for start in range(0, len(x), CHUNK):
-        run = slice(start, start + CHUNK)
+    for run in chunks(len(x)):
         result[run] = function(x[run].astype(float, copy=False))
     return result
 

@@ -34,9 +34,8 @@ def normal_pilot(masses: Array, size: float) -> Array:
     order = 1 + np.argmax(criterion[: max(int(size / COMPONENT_ROWS + 1e-6), 1)])
     start = np.tile(moments[orders == order], (len(masses), 1))
     moments, _ = _improve(coarse, start, np.eye(len(masses)).repeat(order, axis=1), FOLD_ROUNDS)
-    # Sheppard's correction takes out the variance that coarse bins add.
     centres = (np.arange(masses.shape[1]) + 0.5) / masses.shape[1]
-    parts = _components(moments, centres, (COARSE_BINS**-2 - masses.shape[1] ** -2) / 12)
+    parts = _components(moments, centres)
     pilot = parts.reshape(len(masses), order, -1).sum(axis=1)
     return pilot / pilot.sum(axis=-1, keepdims=True)
 
@@ -44,19 +43,19 @@ def normal_pilot(masses: Array, size: float) -> Array:
 def _improve(masses: Array, moments: Array, members: Array, rounds: int) -> tuple[Array, Array]:
     """Run EM on the components' moments. Also return each mixture's mean log likelihood."""
     for _ in range(rounds):
-        parts = _components(moments, CENTRES, 0)
+        parts = _components(moments, CENTRES)
         density = members @ parts
         parts *= members.T @ (masses / density)
         moments = parts @ POWERS
     return moments, (masses * np.log(density)).sum(axis=-1)
 
 
-def _components(moments: Array, x: Array, blur: float) -> Array:
+def _components(moments: Array, x: Array) -> Array:
     """Return the weighted normal densities that have these moments of order 0, 1 and 2."""
     weights = moments[:, :1] + 1e-100
     means = moments[:, 1:2] / weights
     variances = np.maximum(moments[:, 2:] / weights - means * means, COARSE_BINS**-2 / 3)
-    precisions = -0.5 / (variances - blur)
+    precisions = -0.5 / variances
     exponents = (x - means) ** 2 * precisions
     # The cap keeps far bins above zero, and exp off its slow path.
     return np.exp(np.maximum(exponents, -100)) * (weights * np.sqrt(-precisions))

@@ -35,6 +35,7 @@ class Tally:
     total_weight: float
     ends: tuple[float, float]
     decimals: float
+    is_relative: bool = False  # some rows had weights that are not counts
 
 
 def tally_rows(x: Array, weights: Array | None = None, counts: Array | None = None) -> Tally:
@@ -90,9 +91,10 @@ def _take(field: Array | None, rows: slice) -> Array | None:
 def _tally_sorted(x: Array, weights: Array | None, counts: Array | None) -> Tally:
     total = len(x) if weights is None else float(weights.sum())
     masses = None if weights is None else np.maximum(weights / total, LEAST_MASS)
+    is_relative = weights is not None and counts is None
     values, masses, counts = _distinct(x, masses, counts)
     ends = float(values[0]), float(values[-1])
-    return Tally(values, masses, counts, None, total, ends, count_decimals(values))
+    return Tally(values, masses, counts, None, total, ends, count_decimals(values), is_relative)
 
 
 def _sum(tallies: tuple[Tally, ...]) -> Tally:
@@ -116,7 +118,9 @@ def _sum(tallies: tuple[Tally, ...]) -> Tally:
     if not pooled:
         ends = float(values[0]), float(values[-1])
     decimals = max(tally.decimals for tally in tallies)
-    return Tally(values, masses, counts, add(pooled) if pooled else None, total, ends, decimals)
+    is_relative = any(tally.is_relative for tally in tallies)
+    histogram = add(pooled) if pooled else None
+    return Tally(values, masses, counts, histogram, total, ends, decimals, is_relative)
 
 
 def _distinct(x: Array, masses: Array | None, counts: Array | None) -> tuple[Array, Array, Array]:

@@ -6,7 +6,6 @@ a grid predict. Excess at regular steps is a coarser rounding, and a certain exc
 heap. Large heaps are atoms. Lesser ones stay in the smooth law, as rows that were rounded to them.
 """
 
-from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from scipy.special import kl_div
 from skstructest._numerics.statistics import effective_size
 from skstructest._table import grids
 from skstructest._table.copies import independent_counts
-from skstructest._typing import Array, Random
+from skstructest._typing import Array
 
 # Uneven weights make counts fractional. From here on, a value is held by more than one row.
 TIED = np.sqrt(2)
@@ -82,65 +81,6 @@ class Reading(NamedTuple):
     atoms: Atoms
     step: float = 0.0  # of the even grid that holds nearly all rows, if there is one
     origin: float = 0.0
-
-
-class Rounding(NamedTuple):
-    """Values, their cells, and the share of the draws in each cell that are recorded so."""
-
-    values: Array
-    lows: Array
-    highs: Array
-    shares: Array
-
-
-@dataclass(frozen=True, eq=False)
-class Recording:
-    """What turns a draw from the smooth law into a value as the column would hold it."""
-
-    step: float = 0.0  # of the even grid that holds nearly all rows, if there is one
-    origin: float = 0.0
-    roundings: tuple[Rounding, ...] = ()  # any others, from the finest up
-    decimals: float = np.inf
-    limits: tuple[float, float] = (-np.inf, np.inf)
-    replacements: tuple[float, float] = (-np.inf, np.inf)  # for values past the limits
-
-    def cells(self, x: Array) -> tuple[Array, Array]:
-        """Return the ends of the interval that each recorded value stands for."""
-        reach = self.step / 2 * (np.abs(x - self.on_grid(x)) < grids.ON_GRID * self.step)
-        lows, highs = x - reach, x + reach
-        for rounding in self.roundings:
-            cell = np.searchsorted(rounding.highs[:-1], x)
-            error = grids.ISOLATION * (rounding.highs - rounding.lows)[cell]
-            held = np.abs(x - rounding.values[cell]) <= error
-            lows[held], highs[held] = rounding.lows[cell[held]], rounding.highs[cell[held]]
-        return lows, highs
-
-    def on_grid(self, x: Array) -> Array:
-        """Return the nearest points of the even grid, if there is one."""
-        if not self.step:
-            return x.copy()
-        with np.errstate(over="ignore"):
-            points = self.origin + self.step * ((x - self.origin) / self.step).round()
-        return self._written(np.where(np.isfinite(points), points, x))
-
-    def record(self, x: Array, rng: Random) -> Array:
-        """Round draws as the column's rows were rounded."""
-        recorded = self.on_grid(x) if self.step else self._written(x.copy())
-        for rounding in self.roundings:
-            cell = np.searchsorted(rounding.highs[:-1], x)
-            inside = (rounding.lows[cell] <= x) & (x <= rounding.highs[cell])
-            taken = inside & (rng.random(len(x)) < rounding.shares[cell])
-            recorded[taken] = rounding.values[cell[taken]]
-        recorded[recorded < self.limits[0]] = self.replacements[0]
-        recorded[recorded > self.limits[1]] = self.replacements[1]
-        return recorded
-
-    def _written(self, x: Array) -> Array:
-        """Round to the column's decimals, in place."""
-        if self.decimals < np.inf:
-            fractional = np.abs(x) < 2.0**52
-            x[fractional] = x[fractional].round(int(self.decimals)) + 0.0
-        return x
 
 
 def read_values(

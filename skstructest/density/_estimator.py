@@ -24,7 +24,7 @@ from skstructest._validation import (
     forget_fit,
     generator,
 )
-from skstructest.density._distribution import OneColumnMixin
+from skstructest.density._distribution import DistributionMixin
 from skstructest.density._options import (
     check_bounds,
     check_parameters,
@@ -34,6 +34,7 @@ from skstructest.density._options import (
     kernel_density,
     refuse_gaps,
 )
+from skstructest.density._stream import StreamMixin
 from skstructest.density.joint.fit import fit_joint
 from skstructest.density.univariate.column import Column
 
@@ -41,7 +42,7 @@ from skstructest.density.univariate.column import Column
 MARGINAL_DRAWS = 25_000
 
 
-class BlockSteinDensity(OneColumnMixin, DensityMixin, Saved):
+class BlockSteinDensity(DistributionMixin, StreamMixin, DensityMixin, Saved):
     """Density estimation with nothing to tune, by Stein's blockwise rule.
 
     It takes every argument of :class:`sklearn.neighbors.KernelDensity`. Time and memory grow

@@ -6,10 +6,11 @@ from typing import Literal
 import numpy as np
 from scipy.special import ndtri
 
-from skstructest._table.resolution import Atoms, Recording
+from skstructest._table.resolution import Atoms
 from skstructest._typing import Array, Random
 from skstructest.density.univariate.curve import Bounds, Curve, chunks, in_chunks
 from skstructest.density.univariate.histogram import running_total
+from skstructest.density.univariate.recording import Recording
 
 
 def wrap(x: Array, period: float) -> Array:

@@ -3,12 +3,13 @@
 import numpy as np
 
 from skstructest._table.grids import cells
-from skstructest._table.resolution import Atoms, Reading, Recording, Rounding, read_values
+from skstructest._table.resolution import Atoms, Reading, read_values
 from skstructest._typing import Array
 from skstructest.density.univariate.column import Column
 from skstructest.density.univariate.curve import UNBOUNDED, Bounds
 from skstructest.density.univariate.histogram import Histogram, add, overlay, round_off
 from skstructest.density.univariate.islands import circle_curve, line_curve
+from skstructest.density.univariate.recording import Recording, Rounding
 from skstructest.density.univariate.stack import Rule
 from skstructest.density.univariate.tally import Tally, tally_rows
 

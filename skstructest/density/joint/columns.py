@@ -16,7 +16,7 @@ from skstructest.density.univariate.column import Column
 from skstructest.density.univariate.fit import fit_column
 
 GAP = -1
-# Rarer categories than the commonest this many share the last level.
+# Rarer values than the commonest this many share the last level.
 MAX_LEVELS = 200
 # A category that was never seen counts as this share of one that was seen once.
 UNSEEN_ROWS = 0.5
@@ -190,7 +190,7 @@ def read_number(x: Array, weights: Array, counts: Array, bounds: Array) -> Numbe
     enough = ties[loose].sum() > min(LEAST_MEASURED, counts.sum()) - 0.5
     is_smooth = bool(enough and np.count_nonzero(loose) > 1)
     heaps = find_heaps(law, values[loose], masses[loose], ties[loose]) if is_smooth else Heaps()
-    spellings = _spellings(law, values, ties) if recording.step else np.empty((2, 0))
+    spellings = _spellings(law, values, ties, MAX_SPELLINGS) if recording.step else np.empty((2, 0))
     spellings = spellings[:, spellings[0] != spellings[1]]
     return Number(law, cells[0], axis, is_smooth, heaps, spellings, axis.place(ends.clip(*bounds)))
 
@@ -206,7 +206,7 @@ def _level_cells(law: Column, values: Array, ties: Array) -> Array:
         # A constant has no scale. With the cell of a dummy or a count, it adds nothing to a score.
         cells = values + np.maximum(0.5, 1e3 * np.spacing(abs(values))) * np.array([[0], [-1], [1]])
     elif len(rest) == 1 or rest @ (rest - 1) > COARSE * rest.sum() * (rest.sum() - 1) > 0:
-        points, names = _spellings(law, values, ties)
+        points, names = _spellings(law, values, ties, MAX_LEVELS)
         rounded = np.array([names, *law.cells(points)])
         rounded = rounded[:, _outside(points, boxes) & _outside(names, boxes)]
         cells = np.hstack([boxes, rounded[:, rounded[2] > rounded[1]]])
@@ -224,9 +224,9 @@ def _level_cells(law: Column, values: Array, ties: Array) -> Array:
     return np.array([own, lows, highs])[:, highs > lows]
 
 
-def _spellings(law: Column, values: Array, ties: Array) -> Array:
+def _spellings(law: Column, values: Array, ties: Array, most: int) -> Array:
     """Return the points of the column's grid that have values, and the commonest at each."""
-    values = values[np.argsort(-ties, kind="stable")[:MAX_SPELLINGS]]
+    values = values[np.argsort(-ties, kind="stable")[:most]]
     points, first = np.unique(law.recording.on_grid(values), return_index=True)
     return np.array([points, values[first]])
 
@@ -244,5 +244,5 @@ def _outside(x: Array, cells: Array) -> Array:
 
 def _mirrored(x: Array, low: float, high: float) -> Array:
     """Reflect values in two ends until they lie between, so that none pile up on an end."""
-    folded = high - np.abs((x - low) % (2 * (high - low)) - (high - low))
+    folded = high - np.abs((x.clip(-FARTHEST, FARTHEST) - low) % (2 * (high - low)) - (high - low))
     return np.where((x < low) | (x > high), folded, x)

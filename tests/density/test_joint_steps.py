@@ -7,8 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
 
-from skstructest.density.ensemble.clusters import Kernels
+from skstructest.density.ensemble.clusters import Kernels, fit_ellipses, separate
 from skstructest.density.joint.columns import GAP, Axis
 from skstructest.density.joint.levels.search import fit_conditionals
 from skstructest.density.joint.levels.sequence import complete, total_by_row
@@ -140,3 +141,14 @@ def test_unequal_draws_keep_weighted_means(seed):
     assert np.average(x[rows] ** 2, weights=weights) == pytest.approx(
         np.average(x**2, weights=counts), rel=0.01
     )
+
+
+def test_separated_means_give_the_probabilities_of_logistic_regression():
+    rng = np.random.default_rng(0)
+    values, weights = rng.exponential(size=(4, 300)), np.ones(300)
+    labels = (values[:3] + rng.gumbel(size=(3, 300))).argmax(axis=0)
+    members, points = np.eye(3)[labels].T, Points.plain(values)
+    moved = separate(fit_ellipses(values, weights, members, 0.1), values, weights, members)
+    chances = softmax(moved.log_terms(points, moved.residuals(points)), axis=0)
+    expected = LogisticRegression(tol=1e-9).fit(values.T, labels).predict_proba(values.T)
+    assert_allclose(chances.T, expected, atol=1e-4)

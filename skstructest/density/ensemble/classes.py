@@ -11,7 +11,13 @@ from sklearn.utils import gen_batches
 from skstructest._parallel import map_chunks
 from skstructest._table.rows import Rows
 from skstructest._typing import Array
-from skstructest.density.ensemble.clusters import cluster, count_clusters, fill_gaps, fit_ellipses
+from skstructest.density.ensemble.clusters import (
+    cluster,
+    count_clusters,
+    fill_gaps,
+    fit_ellipses,
+    separate,
+)
 from skstructest.density.ensemble.encoding import DUMMY, Encoding, fit_encoding
 from skstructest.density.joint.smooth.mixture import BATCH_CELLS, LEAST_BATCH, Mixture
 from skstructest.density.joint.smooth.points import Points
@@ -33,7 +39,7 @@ MOST_DUMMIES = 400
 GAP_CHANCE = 0.003
 # Before any held-out row, each density's weight is this, give or take twice as much. An offset is
 # zero, give or take one.
-PRIOR_WEIGHT = 0.25
+PRIOR_WEIGHT = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +217,8 @@ def _fit_densities(training: Training, rows: Array) -> tuple[ClassDensities, ...
         blocks.append(np.zeros((len(split), len(labels))))
         blocks[-1][:, own] = split
     owners = classes.repeat([len(block) for block in blocks])
-    shared = (fit_ellipses(values, weights, members, blur) for blur in SHARED_BLURS)
+    shared = [fit_ellipses(values, weights, members, blur) for blur in SHARED_BLURS]
+    shared.append(separate(shared[0], values, weights, members))
     return (
         *(ClassDensities(mixture, classes) for mixture in shared),
         ClassDensities(fit_ellipses(main, weights, members, OWN_BLUR, 2 * d), classes),

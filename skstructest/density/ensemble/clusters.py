@@ -1,9 +1,10 @@
-"""Mixtures in closed form, with a component for each given cluster."""
+"""Quick mixtures, with a component for each given cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from sklearn.utils import gen_batches
 
@@ -20,6 +21,7 @@ MOST_CLUSTERS, CLUSTER_ROWS = 16, 12
 MOST_CELLS = 2**18
 # Gaps are filled in this many rounds, under a covariance with this much added to each variance.
 FILL_ROUNDS, FILL_BLUR = 2, 0.05
+SEPARATION_ROUNDS = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,34 @@ def fit_ellipses(
     log_determinants = np.log(whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1)
     freedom = FREEDOM if pooled_rows < np.inf else np.inf
     return Mixture(np.log(masses)[:, None], means[..., None], whiteners, log_determinants, freedom)
+
+
+def separate(shared: Mixture, values: Array, weights: Array, members: Array) -> Mixture:
+    """Move the means of normals that share a covariance to where they best separate clusters.
+
+    Their log odds are linear, so this maximises a logistic likelihood, with unit priors on slopes.
+    """
+    centre = np.average(values, axis=1, weights=weights)[:, None]
+    design = np.vstack([np.ones(len(weights)), values - centre])
+    penalised = np.arange(len(design)) > 0
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        terms = flat.reshape(len(members), -1)
+        odds, pulls = shared.gates + terms @ design, terms * penalised
+        chances, totals = normalise(odds)
+        misfit = (totals - (odds * members).sum(axis=0)) @ weights + np.vdot(pulls, pulls) / 2
+        return misfit, (((chances - members) * weights) @ design.T + pulls).ravel()
+
+    start = np.zeros(len(members) * len(design))
+    options = {"maxiter": SEPARATION_ROUNDS}
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-12, options=options)
+    intercepts, slopes = np.hsplit(found.x.reshape(len(members), -1), [1])
+    colouring = np.linalg.inv(shared.whiteners[0])
+    offsets = slopes @ colouring @ colouring.T
+    # Moving all the means alike changes only the intercepts.
+    excess = -intercepts - (offsets * slopes).sum(axis=1, keepdims=True) / 2
+    shift = np.linalg.lstsq(slopes, excess - excess.mean(), rcond=1e-6)[0]
+    return replace(shared, coefficients=offsets[..., None] + centre + shift)
 
 
 def fill_gaps(values: Array, weights: Array) -> Array:

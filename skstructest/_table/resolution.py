@@ -30,6 +30,8 @@ EVIDENCE = 3
 COUNT_SHAPE = 5
 # Among more values than this, no smooth law rises from nothing to its peak in two steps.
 MANY_VALUES = 24
+# With more rows than this at its last value and none beyond, a column has stopped, not thinned out.
+STOP_ROWS = 7.5
 # A heap is an atom if it holds this share of the weight of all lighter values.
 ATOM_SHARE = 0.03
 # Ties that no grid explains count as one observation for each so many rows.
@@ -106,9 +108,14 @@ def read_values(
     chance = max(2 * tied.mean(), 0.2)
     independent = independent_counts([values], counts)
     cluster = CLUSTER_ROWS * np.median(counts / independent)
+    # Two cells of a grid show no shape, and a curve through them would only shift their shares.
+    is_binary = step and np.count_nonzero(tied) <= 2 and counts.max() > STOP_ROWS
     layers, heaped = [], np.zeros(len(values))
     for layer in chain.from_iterable(map(_split_roundings, finest)):
-        excess = _certain_excess(layer, chance, ends, len(values))
+        if is_binary:
+            excess = layer.counts * (layer.counts > TIED)
+        else:
+            excess = _certain_excess(layer, chance, ends, len(values))
         heaped[np.searchsorted(values, layer.values)] += excess
         if len((rest := layer.part(layer.counts - excess)).values):
             layers.append(_discounted(rest, cluster))

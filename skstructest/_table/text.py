@@ -9,7 +9,7 @@ from typing import Any
 # Signs, currency, any separator of thousands or decimals, and per cent. A code such as 02134 has
 # a leading zero, and is no number.
 NUMERAL = re.compile(
-    r"[-+\u2212(]?[$€£¥]?\s?[-+]?(?!0\d)(\d+([.,'\s]\d+)*[.,]?|[.,]\d+)(e[-+]?\d+)?\s?[-%$€£)]?",
+    r"[-+\u2212(]?[$€£¥]?\s?[-+]?(?!0\d)(\d+([.,'\s]\d+)*[.,]?|\d*[.,]\d+-?)(e[-+]?\d+)?\s?[%$€£)]?",
     re.I,
 )
 DATE = re.compile(

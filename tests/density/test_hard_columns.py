@@ -238,3 +238,12 @@ def test_an_atom_at_midnight_reaches_both_sides_of_it():
     model = fit(np.append(np.zeros(1000), rng.uniform(0, 24, 1000)), period=24)
     assert model.pdf(-0.01) == pytest.approx(model.pdf(0.01), rel=0.01)
     assert model.pdf(np.linspace(0, 24, 240_001)).mean() * 24 == pytest.approx(1, abs=0.005)
+
+
+@pytest.mark.parametrize("counts", [(60, 30), (20, 3), (2, 233), (500, 500)])
+def test_a_column_of_two_values_keeps_their_shares(counts):
+    x = np.repeat([2018, 2020], counts)
+    model = fit(x)
+    assert_allclose(2 * model.pdf([2018, 2020]), np.divide(counts, len(x)), atol=1 / len(x))
+    assert model.mean() == pytest.approx(x.mean(), abs=1 / len(x))
+    assert set(model.sample(5000, 0).ravel()) == {2018, 2020}

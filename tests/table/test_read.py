@@ -179,6 +179,7 @@ def test_bad_columns_are_refused_by_name(library, cells, cause):
         ["1", "2", "3+"],
         ["4", "f", "r"],
         ["36 months", "60 months"],
+        [f"{age}-" for age in range(10, 90, 5)],
         [f"{k:05}" for k in range(99)],
         [f"{k:05}" for k in range(2134, 99999, 999)],
     ],

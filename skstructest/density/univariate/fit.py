@@ -3,7 +3,7 @@
 import numpy as np
 
 from skstructest._table.grids import cells
-from skstructest._table.resolution import Atoms, Reading, read_values
+from skstructest._table.resolution import STOP_ROWS, Atoms, Reading, read_values
 from skstructest._typing import Array
 from skstructest.density.univariate.column import Column
 from skstructest.density.univariate.curve import UNBOUNDED, Bounds
@@ -15,8 +15,6 @@ from skstructest.density.univariate.tally import Tally, tally_rows
 
 # A lesser heap is spread over the range that holds this many times its mass on each side.
 HEAP_REACH = 5
-# With more rows than this at its last value and none beyond, a column has stopped, not thinned out.
-STOP_ROWS = 7.5
 
 
 def fit_column(

@@ -1,13 +1,14 @@
 """An index that is a sum of curves, category effects and pairs, grown as the residuals ask."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from skstructest._typing import Array
 from skstructest.regression.index import curves
-from skstructest.regression.index.design import Basis, Block
+from skstructest.regression.index.design import Basis, Block, Reader
 from skstructest.regression.index.lepski import fit_link
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.select import chosen_loss, first_loss, refine, straight_fit
@@ -15,7 +16,7 @@ from skstructest.regression.index.series import fit_series
 from skstructest.regression.index.solver import Fit, climb, flat_fit, is_spread, relinked, straight
 
 # The terms are chosen on this many rows at most, and then fitted on all.
-CHOICE_ROWS = 20_000
+CHOICE_ROWS = 10_000
 # Waves in a curve: this power of the rows, within limits.
 WAVES_POWER, WAVES = 0.4, (8, 24)
 # Each step costs the square of the functions. Past these numbers, the most promising are kept.
@@ -50,16 +51,9 @@ def fit_additive(sample: Sample, loss: str, steering: Steering) -> tuple[Fit, in
         promise = [np.inf if b.period else _promise(b.evaluate(part.values), scores) for b in bases]
         bases = [bases[place] for place in np.sort(np.argsort(promise)[-MOST_CURVES:])]
     blocks = [Block("curve", (basis,)) for basis in bases]
-    paired = {
-        column: curves.pair_basis(part, column, steering.periods.get(column))
-        for pair in steering.pairs or ()
-        for column in pair
-    }
-    blocks += [
-        curves.pair_block(part, one, other)
-        for a, b in steering.pairs or ()
-        if (one := paired[a]) and (other := paired[b])
-    ]
+    factor = cache(lambda column: curves.pair_basis(part, column, steering.periods.get(column)))
+    named = [tuple(map(factor, pair)) for pair in steering.pairs or ()]
+    blocks += [curves.pair_block(part, one, other) for one, other in named if one and other]
     fit = _extended(fit, blocks)
     if not fit.sample.design.varies:
         return flat_fit(sample, pilot_loss), 1
@@ -67,15 +61,17 @@ def fit_additive(sample: Sample, loss: str, steering: Steering) -> tuple[Fit, in
     part.workers.report(f"Fitting {len(bases)} curves on {len(part.y):,} rows")
     rising = curves.rising_constraints(fit.sample, steering.signs)
     fit, smoother, n_screened = (climb(fit, straight, 2 * ROUNDS, rising), straight, 1)
+    # Fitted first, the link of a class would mimic the pairs with a staircase.
+    link_pass = PASSES - 1 if fit.loss.known_dispersion else 0
     for number in range(PASSES + 1):
-        if smoother is straight and number >= PASSES - 1 and is_spread(fit.index, part.weights):
+        if smoother is straight and number >= link_pass and is_spread(fit.index, part.weights):
             smoother = fit_series
             fit = chosen_loss(
                 climb(relinked(fit, smoother), smoother, ROUNDS, rising), loss, rising, ROUNDS
             )
         if number == PASSES:
             break
-        pairs, screened = _find_pairs(fit, steering, PASSES - number)
+        pairs, screened = _find_pairs(fit, factor, steering, PASSES - number)
         n_screened = max(n_screened, screened)
         if not (blocks := [*pairs, *_find_steps(fit, bases)]):
             if smoother is straight:
@@ -113,7 +109,9 @@ def _promise(functions: Array, scores: Array) -> float:
     return float(np.sum((functions @ scores) ** 2) / (np.sum(functions**2 @ scores**2) + 1e-300))
 
 
-def _find_pairs(fit: Fit, steering: Steering, passes_left: int) -> tuple[list[Block], int]:
+def _find_pairs(
+    fit: Fit, factor: Callable[[int], Basis | None], steering: Steering, passes_left: int
+) -> tuple[list[Block], int]:
     """Return the new pairs that stand out among all, and the number screened."""
     sample, design = fit.sample, fit.sample.design
     present = {block.columns for block in design.blocks if block.kind == "pair"}
@@ -125,10 +123,7 @@ def _find_pairs(fit: Fit, steering: Steering, passes_left: int) -> tuple[list[Bl
     free = [
         j for j in np.argsort(-strengths).tolist() if j not in {*steering.linear, *steering.signs}
     ]
-    found = (
-        curves.pair_basis(sample, j, steering.periods.get(j))
-        for j in sorted(free[:MOST_PAIRED_COLUMNS])
-    )
+    found = map(factor, sorted(free[:MOST_PAIRED_COLUMNS]))
     if len(bases := [basis for basis in found if basis is not None and len(basis.table)]) < 2:
         return [], 1
     evidence = curves.pair_evidence(sample, bases, _scores(fit))
@@ -155,7 +150,8 @@ def _evidence_beyond(fit: Fit, blocks: list[Block]) -> Array:
         return np.zeros(len(blocks))
     sample, working, scores = fit.sample, fit.working(), _scores(fit)
     matrix, information = sample.matrix(), working.weights * fit.smooth.slopes[0] ** 2
-    functions = np.vstack([block.evaluate(sample.values) for block in blocks])
+    reader = Reader(sample.values)
+    functions = np.vstack([block.evaluate(reader) for block in blocks])
     functions -= (functions @ information / (information.sum() + 1e-100))[:, None]
     absorbed = fit.posterior.covariances(
         matrix @ (functions * (information / working.dispersion)).T

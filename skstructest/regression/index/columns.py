@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from skstructest._typing import Array
-from skstructest.regression.index.design import Basis, Block, Design
+from skstructest.regression.index.design import Basis, Block, Design, Reader
 
 # A category with more levels enters through one score a level, at a cost linear in the levels.
 MOST_LEVELS = 100
@@ -22,11 +23,20 @@ def leverage_weights(columns: Sequence[Array], weights: Array, counts: Array) ->
     farthest = min(FARTHEST_ROWS, n_rows // 10)
     if not farthest:
         return bounded
+    allowance = 100 * weights.max() / weights.mean()
     for x in columns:
         if not len(probe := x[~np.isnan(x)][:: n_rows // 1000 + 1]):
             continue
-        distances = np.nan_to_num(np.abs(x / 2 - np.median(probe) / 2), copy=False)
-        squares = np.square(distances / (distances.max() or 1))
+        centre = np.median(probe) / 2  # halves cannot overflow
+        reach = max(np.fmax.reduce(x) / 2 - centre, centre - np.fmin.reduce(x) / 2)
+        if (
+            np.sum(np.sort(np.square((probe / 2 - centre) / (reach or 1)))[:-farthest])
+            * n_rows
+            / len(probe)
+            > allowance
+        ):
+            continue  # even the farthest row holds under a hundredth of the sum of squares
+        squares = np.nan_to_num(np.square((x / 2 - centre) / (reach or 1)), copy=False)
         far = np.argpartition(squares, -farthest)[-farthest:]
         own = squares[far] * (weights / counts)[far]
         squares[far] *= 1 - 1 / counts[far]
@@ -39,18 +49,23 @@ def leverage_weights(columns: Sequence[Array], weights: Array, counts: Array) ->
 
 def centre_and_scale(columns: Array, weights: Array) -> tuple[Array, Array]:
     """Return each column's mean and standard deviation, which is infinite for a constant."""
-    present = ~np.isnan(columns)
-    columns = np.where(present, columns, 0.0)
-    # Squares would overflow in extreme units.
-    size = np.maximum(columns.max(axis=1, initial=0), -columns.min(axis=1, initial=0))
-    columns /= np.where(size > 0, size, 1)[:, None]
-    total = np.maximum(np.einsum("jn,n->j", present, weights), np.finfo(float).tiny)
-    mean = columns @ weights / total
-    columns -= mean[:, None]
-    columns *= present
-    spread = np.sqrt(np.square(columns, out=columns) @ weights / total)
-    varies = spread > ROUNDING * np.maximum(np.abs(mean), ROUNDING**10)
-    return mean * size, np.where(varies, spread * size, np.inf)
+    sizes, means, spreads = np.empty((3, len(columns)))
+    for batch in gen_batches(len(columns), max(2**17 // len(weights), 1)) if len(columns) else ():
+        part, shares = columns[batch], weights / weights.sum()
+        # Squares would overflow in extreme units.
+        sizes[batch] = np.fmax(
+            np.fmax.reduce(part, axis=1, initial=0), -np.fmin.reduce(part, axis=1, initial=0)
+        )
+        part = part / np.where(sizes[batch] > 0, sizes[batch], 1)[:, None]
+        gaps = np.isnan(part)
+        total = np.maximum(~gaps @ shares, np.finfo(float).tiny) if gaps.any() else 1
+        part[gaps] = 0
+        means[batch] = part @ shares / total
+        part -= means[batch, None]
+        part[gaps] = 0
+        spreads[batch] = np.sqrt(np.square(part, out=part) @ shares / total)
+    varies = spreads > ROUNDING * np.maximum(np.abs(means), ROUNDING**10)
+    return means * sizes, np.where(varies, spreads * sizes, np.inf)
 
 
 def linear_design(values: Array, weights: Array, n_levels: Sequence[int | None]) -> Design:
@@ -73,12 +88,7 @@ def standardised(basis: Basis, values: Array, weights: Array) -> Basis:
 
     A level or a gap that no row holds gets zeros, which is the average effect.
     """
-    n_places = basis.table.shape[1]
-    places = basis.evaluate(values, np.arange(n_places, dtype=float)[None])[0]
-    below = places.astype(np.intp)
-    above = weights * (places - below)
-    shares = np.bincount(below, weights - above, n_places) + np.bincount(below + 1, above, n_places)
-    shares /= weights.sum()
+    n_places, shares = basis.table.shape[1], Reader(values).totals(basis, weights / weights.sum())
     table = basis.table - (basis.table @ shares)[:, None]
     known = (shares > 0) | (np.arange(n_places) < len([] if basis.knots is None else basis.knots))
     variances = table**2 @ shares

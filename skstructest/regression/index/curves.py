@@ -8,12 +8,12 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest.regression.index.columns import standardised
-from skstructest.regression.index.design import Basis, Block
+from skstructest.regression.index.design import Basis, Block, Reader
 from skstructest.regression.index.sample import Sample
 
 # Curves are cosines of a blend of rank, with this share, and value. Their amplitudes fall as this
 # power of the frequency: between a Brownian path (1) and its integral (2).
-RANK_SHARE, DECAY = 0.7, 1.3
+RANK_SHARE, DECAY = 0.7, 1.5
 # Knots at quantiles, and as many again at even steps.
 N_KNOTS = 128
 # Functions of each column in a pair.
@@ -73,7 +73,7 @@ def pair_basis(sample: Sample, column: int, period: float | None) -> Basis | Non
 def pair_block(sample: Sample, first: Basis, second: Basis) -> Block:
     """Return the products of two bases, centred."""
     block = Block("pair", (first, second))
-    return replace(block, means=block.evaluate(sample.values) @ sample.weights / sample.size)
+    return replace(block, means=block.collect(Reader(sample.values), sample.weights / sample.size))
 
 
 def pair_evidence(
@@ -111,7 +111,9 @@ def find_step(
     )
     order = np.argsort(x, kind="stable")[: np.count_nonzero(~np.isnan(x))]
     x, scores, information = x[order], scores[order], information[order]
-    smooth = np.vstack([np.ones(len(x)), curve.evaluate(sample.values, curve.table[:8])[:, order]])
+    smooth = np.vstack(
+        [np.ones(len(x)), Reader(sample.values).read(curve, curve.table[:8])[:, order]]
+    )
     strengths, axes = np.linalg.eigh((smooth * information) @ smooth.T)
     smooth = (axes / np.sqrt(strengths.clip(1e-9 * strengths[-1] + 1e-300))).T @ smooth
     scores = scores - information * ((smooth @ scores) @ smooth)

@@ -3,9 +3,8 @@
 Arrays here and in the solver have the rows along their last axis.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from math import prod
 from typing import Self
 
 import numpy as np
@@ -28,19 +27,63 @@ class Basis:
     table: Array
     period: float | None = None
 
-    def evaluate(self, values: Array, table: Array | None = None) -> Array:
-        """Return the functions at the rows, or those of another table on the same knots."""
-        x, table = values[self.column], self.table if table is None else table
-        if self.knots is None:
-            return table.take(np.nan_to_num(x, nan=-2).astype(np.intp), axis=1)
-        x = x if self.period is None else x % self.period
-        place = np.interp(x, self.knots, np.arange(len(self.knots), dtype=float))
-        place[np.isnan(x)] = len(self.knots)
-        below = place.astype(np.intp)
-        rises = np.diff(table).take(below, axis=1)
-        rises *= place - below
-        rises += table.take(below, axis=1)
-        return rises
+    def evaluate(self, values: Array) -> Array:
+        """Return the functions at the rows."""
+        return Reader(values).functions(self)
+
+
+class Reader:
+    """Reads tables at a run of rows, and finds each column's place among its knots only once."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+        self._places: dict[Hashable, tuple[Array, Array | None]] = {}
+        self._functions: dict[Basis, Array] = {}
+
+    def places(self, basis: Basis) -> tuple[Array, Array | None]:
+        """Return the column of the table at or below each row, and how far it is to the next."""
+        key = basis.column, None if basis.knots is None else basis.knots.tobytes()
+        if key not in self._places:
+            x = self.values[basis.column]
+            if basis.knots is None:
+                self._places[key] = (
+                    np.where(np.isnan(x), -2, x).astype(np.intp) % basis.table.shape[1],
+                    None,
+                )
+            else:
+                place = np.interp(
+                    x if basis.period is None else x % basis.period,
+                    basis.knots,
+                    np.arange(len(basis.knots)),
+                )
+                place[np.isnan(x)] = len(basis.knots)
+                self._places[key] = (below := place.astype(np.intp)), place - below
+        return self._places[key]
+
+    def read(self, basis: Basis, table: Array) -> Array:
+        """Interpolate a table that is laid out like the basis's own."""
+        below, beyond = self.places(basis)
+        values = table.take(below, axis=-1)
+        if beyond is not None:
+            rises = np.diff(table).take(below, axis=-1)
+            values += np.multiply(rises, beyond, out=rises)
+        return values
+
+    def functions(self, basis: Basis) -> Array:
+        """Return a basis's functions at the rows."""
+        if basis not in self._functions:
+            self._functions[basis] = self.read(basis, basis.table)
+        return self._functions[basis]
+
+    def totals(self, basis: Basis, weights: Array) -> Array:
+        """Share the rows' weights among the table's columns: the transpose of `read`."""
+        (below, beyond), size = self.places(basis), basis.table.shape[1]
+        totals = np.bincount(below, weights, size)
+        return (
+            totals
+            if beyond is None
+            else totals - np.diff(np.bincount(below, weights * beyond, size), prepend=0)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,26 +97,35 @@ class Block:
     @property
     def size(self) -> int:
         """The number of functions."""
-        return prod(len(basis.table) for basis in self.bases)
+        return len(self.bases[0].table) * (len(self.bases[1].table) if self.kind == "pair" else 1)
 
     @property
     def columns(self) -> tuple[int, ...]:
         """The columns of the table that it reads."""
         return tuple(basis.column for basis in self.bases)
 
-    def evaluate(self, values: Array) -> Array:
+    def evaluate(self, reader: Reader) -> Array:
         """Return every function at the rows."""
-        first, *others = (basis.evaluate(values) for basis in self.bases)
+        first, *others = map(reader.functions, self.bases)
         if not others:
             return first
         return (first[:, None] * others[0]).reshape(self.size, -1) - np.reshape(self.means, (-1, 1))
 
-    def combine(self, values: Array, coefficients: Array) -> Array:
-        """Return a weighted sum of the functions, summing the table before it is read."""
-        first, *others = self.bases
-        mixed = coefficients.reshape(len(first.table), -1).T @ first.table
-        sums = first.evaluate(values, mixed) * (others[0].evaluate(values) if others else 1)
-        return sums.sum(axis=0) - np.sum(self.means * coefficients)
+    def combine(self, reader: Reader, coefficients: Array) -> Array:
+        """Return ``coefficients @ evaluate(reader)``, without the functions."""
+        if self.kind != "pair":
+            return reader.read(self.bases[0], coefficients @ self.bases[0].table)
+        first, second = map(reader.functions, self.bases)
+        return np.einsum("kn,kn->n", first, coefficients.reshape(len(first), -1) @ second) - np.sum(
+            self.means * coefficients
+        )
+
+    def collect(self, reader: Reader, weights: Array) -> Array:
+        """Return ``evaluate(reader) @ weights``, without the functions."""
+        if self.kind != "pair":
+            return self.bases[0].table @ reader.totals(self.bases[0], weights)
+        first, second = map(reader.functions, self.bases)
+        return ((first * weights) @ second.T).ravel() - self.means * weights.sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +144,7 @@ class Design:
     @property
     def sizes(self) -> Array:
         """The number of functions in each group that shares a prior variance."""
-        return np.r_[np.ones(len(self.linear)), [block.size for block in self.blocks]].astype(int)
+        return np.array([1] * len(self.linear) + [block.size for block in self.blocks], dtype=int)
 
     @property
     def kinds(self) -> list[str]:
@@ -130,19 +182,28 @@ class Design:
     def standardised(self, values: Array) -> Array:
         """Return the linear columns, with a gap at its column's centre."""
         with np.errstate(over="ignore", invalid="ignore"):
-            columns = values[self.linear] - self.centre[:, None]
+            columns = values[self.linear].astype(float, copy=False)
+            columns -= self.centre[:, None]
             columns /= self.scale[:, None]
         columns[np.isnan(columns)] = 0
         return columns.clip(-FAR, FAR, out=columns)
 
     def matrix(self, values: Array) -> Array:
         """Return every function at the rows."""
-        parts = [self.standardised(values), *(block.evaluate(values) for block in self.blocks)]
+        reader = Reader(values)
+        parts = [self.standardised(values), *(block.evaluate(reader) for block in self.blocks)]
         return np.vstack(parts) if self.blocks else parts[0]
 
     def index(self, values: Array, directions: Array) -> Array:
         """Return ``directions.T @ matrix(values)``, without the matrix."""
-        index = directions[: len(self.linear)].T @ self.standardised(values)
+        reader, index = Reader(values), directions[: len(self.linear)].T @ self.standardised(values)
         for block, span in self.spans():
-            index += [block.combine(values, weights) for weights in directions[span].T]
+            for total, coefficients in zip(index, directions[span].T, strict=True):
+                total += block.combine(reader, coefficients)
         return index
+
+    def collect(self, values: Array, weights: Array) -> Array:
+        """Return ``weights @ matrix(values).T``, without the matrix."""
+        reader = Reader(values)
+        sums = [[block.collect(reader, row) for row in weights] for block in self.blocks]
+        return np.hstack([weights @ self.standardised(values).T, *sums])

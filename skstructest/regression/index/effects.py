@@ -23,9 +23,11 @@ def marginal_effects(
     matrix, shares = part.design.matrix(part.values), part.weights / part.size
     index, reach = direction @ matrix, fit.index_variances.reach
 
+    rises = terms.link.rises(reach)
+
     def predict(index: Array) -> tuple[Array, Array, Array]:
         """Return the means, their average's gradient in the link, and each one's pull on it."""
-        values, slopes = terms.link.value(index[None]), terms.link.rises(index[None], reach)
+        values, slopes = terms.link.value(index[None]), terms.link.read(rises[0], index[None])[None]
         pulls = shares * fit.loss.slope(values)
         return (
             fit.loss.mean(values),

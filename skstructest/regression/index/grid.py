@@ -12,11 +12,13 @@ from skstructest._numerics.statistics import spaced_rows
 from skstructest._typing import Array
 
 # Cells along each axis, for two and three indices: this power of the rows, doubled, and the most.
-CELLS = {2: (0.42, 63), 3: (0.3, 19)}
+CELLS = {2: (0.42, 63), 3: (0.25, 19)}
 # One index has this many, doubled up to this many times while residuals in one cell are alike...
 FEWEST_CELLS, DOUBLINGS = 81, 6
 # ...by this many standard errors.
 DETAIL_EVIDENCE = 3.0
+# The standard deviations that the cells of a typical index cover.
+SPAN = 4.0
 # Up to this many nodes, a matrix is the fastest way to smooth.
 DENSE_NODES = 400
 # The share of the cells that are laid by rank.
@@ -80,16 +82,20 @@ class Grid:
         return [np.abs(places - places[:, None]) for places in self.places]
 
 
-def lay_grid(index: Array, scores: Array, counts: Array, least: int) -> tuple[Grid, Array]:
+def lay_grid(
+    index: Array, scores: Array, counts: Array, least: int, error: float
+) -> tuple[Grid, Array]:
     """Put a node at the mean of each cell's rows. Also return the node of each row.
 
-    One index gets at least ``least`` cells, and more if the weighted residuals show finer detail.
+    One index gets at least ``least`` cells, and more if the weighted residuals show finer detail,
+    down to the standard ``error`` of the index itself.
     """
     knots, filled, nodes = [], [], np.zeros(index.shape[1], dtype=np.intp)
     for values in index:
         progress = _progress(values) * (1 - SAME_PLACE)
         if len(index) == 1:
-            size = max(_cells_for_detail(progress, scores, counts), least)
+            known = int(min(SPAN / (error + SAME_PLACE), 2**20)) | 1
+            size = max(min(_cells_for_detail(progress, scores, counts), known), least)
         else:
             power, most = CELLS[len(index)]
             # An odd number keeps the middle rows of a symmetric design off the edge of a cell.
@@ -140,5 +146,5 @@ def _pooled_sums(fields: Array, places: Array, width: float) -> Array:
     pools, starts = np.unique(places // step, return_index=True)
     pooled = np.zeros((len(fields), pools[-1] + 1, fields.shape[2]))
     pooled[:, pools] = np.add.reduceat(fields, starts, axis=1)
-    sums = gaussian_filter1d(pooled, width / step, axis=1, mode="constant", truncate=8)
+    sums = gaussian_filter1d(pooled, width / step, axis=1, mode="constant", truncate=6)
     return sums[:, places // step] * (np.sqrt(2 * np.pi) * width / step)

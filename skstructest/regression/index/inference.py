@@ -28,7 +28,7 @@ class LinkTerms:
 
     link: Link
     level: float
-    spread: float
+    height: float
     degree: int
 
     def at(self, index: Array, values: Array, slopes: Array) -> Array:
@@ -37,8 +37,8 @@ class LinkTerms:
         return np.array(
             [
                 shift,
-                (values - self.level) / self.spread,
-                slopes[0] * index[0] / self.spread,
+                (values - self.level) / self.height,
+                slopes[0] * index[0] / self.height,
                 *curves,
             ]
         )
@@ -74,18 +74,20 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
     # A few very noisy rows would otherwise carry the estimate, and their errors are poorly known.
     noise = link.read(link.noise, fit.index) ** 2
     reliability = 1 / np.maximum(noise / np.average(noise, weights=sample.weights), 1)
-    working = replace(fit, reliability=reliability).working()
+    whole = replace(fit, reliability=reliability)
+    fit = whole.condensed()
+    sample, working = fit.sample, fit.working()
     is_free = np.repeat([kind in STRAIGHT_KINDS for kind in design.kinds], design.sizes)
     n_straight = is_free.sum() - design.kinds.count("levels")
     level = np.average(fit.smooth.values, weights=working.weights)
-    spread = np.sqrt(np.average((fit.smooth.values - level) ** 2, weights=working.weights))
-    if spread < 1e-13 or n_straight + 2 > sample.counts.sum():
+    height = np.sqrt(np.average((fit.smooth.values - level) ** 2, weights=working.weights))
+    if height < 1e-13 or n_straight + 2 > sample.counts.sum():
         return None
     terms = LinkTerms(
-        link, level, spread, int(np.clip(round(2 * fit.smooth.freedom) - 3, 1, HIGHEST_DEGREE))
+        link, level, height, int(np.clip(round(2 * fit.smooth.freedom) - 3, 1, HIGHEST_DEGREE))
     )
-    products = sum(sample.over_batches(_products, fit, working, terms))
-    information, score = products[:-1, :-1], products[:-1, -1]
+    information = np.sum(sample.over_batches(_products, fit, working, terms), axis=0)[:-1, :-1]
+    score = _score(whole, terms)
     direction, own = fit.directions[:, 0], slice(len(score) - len(is_free), None)
 
     # Curves and bends keep a prior as weak as one row, since there may be more of them than rows.
@@ -112,7 +114,7 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
         sample.counts.sum() - np.sum(inverse * information),
     )
     if sample.groups is not None:
-        sums = sum(part[1] for part in parts)
+        sums = np.sum([part[1] for part in parts], axis=0)
         freedom = min(freedom, sums.shape[1] - 1)
         scatter = scatter + sums @ sums.T * (sums.shape[1] + 1) / max(freedom, 1)
     scales = np.sqrt(scatter.diagonal()) + 1e-150
@@ -123,29 +125,42 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
 
 def standardised_coefficients(fit: Fit, sandwich: Sandwich) -> tuple[Array, Array]:
     """Return the direction times the spread of the fitted means over that of y, and its factor."""
-    sample, loss, values = fit.sample, fit.loss, fit.smooth.values
-    shares, means = sample.weights / sample.size, loss.mean(values)
-    means = means - shares @ means
-    signal = np.sqrt(shares @ means**2) + 1e-150
-    pulls = shares * np.array([means * loss.slope(values) / signal, signal * fit.index[0]])
-    by_signal = sum(sample.over_batches(_signal_gradient, fit, sandwich.terms, pulls))
-    direction = fit.directions[:, 0]
-    gradients = np.outer(direction, by_signal)
+    direction, part = fit.directions[:, 0], fit.condensed()
+    signal, total = (
+        spread(fit.sample, values) for values in (fit.loss.mean(fit.smooth.values), fit.response)
+    )
+    shares, values = part.sample.weights / part.sample.size, part.smooth.values
+    pulls = (
+        shares
+        * (fit.loss.mean(values) - shares @ fit.loss.mean(values))
+        * fit.loss.slope(values)
+        / signal
+    )
+    by_link = sandwich.terms.at(part.index, values, part.smooth.slopes) @ pulls
+    by_direction = part.sample.collect(pulls * part.smooth.slopes - shares * signal * part.index)[0]
+    gradients = np.outer(direction, np.r_[by_link, by_direction])
     gradients[:, -len(direction) :] += signal * np.eye(len(direction))
-    total = np.sqrt(shares @ (fit.response - shares @ fit.response) ** 2)
     return sandwich.estimate(signal * direction / total, gradients / total)
 
 
-def _signal_gradient(
-    batch: slice, sample: Sample, fit: Fit, terms: LinkTerms, pulls: Array
-) -> Array:
-    index, values, slopes = (
-        fit.index[:, batch],
-        fit.smooth.values[batch],
-        fit.smooth.slopes[:, batch],
+def spread(sample: Sample, values: Array) -> float:
+    """Return a standard deviation over the rows, which is never quite zero."""
+    shares = sample.weights / sample.size
+    return float(np.sqrt(shares @ (values - shares @ values) ** 2)) + 1e-150
+
+
+def _score(fit: Fit, terms: LinkTerms) -> Array:
+    residuals, precisions = fit.loss.linearise(fit.response, fit.smooth.values)
+    scores = fit.sample.weights * fit.reliability * precisions * residuals
+    by_link = fit.sample.over_runs(_link_sums, fit, terms, scores)
+    return np.r_[np.sum(by_link, axis=0), fit.sample.collect(fit.smooth.slopes * scores)[0]]
+
+
+def _link_sums(batch: slice, sample: Sample, fit: Fit, terms: LinkTerms, weights: Array) -> Array:
+    return (
+        terms.at(fit.index[:, batch], fit.smooth.values[batch], fit.smooth.slopes[:, batch])
+        @ weights[batch]
     )
-    by_link = terms.at(index, values, slopes) @ pulls[0, batch]
-    return np.r_[by_link, sample.matrix(batch) @ (pulls[0, batch] * slopes[0] - pulls[1, batch])]
 
 
 def _jacobian(batch: slice, sample: Sample, fit: Fit, working: Working, terms: LinkTerms) -> Array:

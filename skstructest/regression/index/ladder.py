@@ -56,7 +56,7 @@ def fit_ladder(
     """Fit every rung, given each row's weight and the variance of its response."""
     n_indices, rows = len(index), (grid, nodes, index, response, weights, noise)
     parts = workers.map(_cell_moments, gen_batches(len(response), TASK_SIZE), *rows)
-    design, scatter, target = (sum(moment) for moment in zip(*parts, strict=True))
+    design, scatter, target = (np.sum(moment, axis=0) for moment in zip(*parts, strict=True))
     moments = design, scatter, np.stack([target, _detrended(n_indices, design, target)], axis=1)
     ratio = BANDWIDTH_RATIO[n_indices - 1]
     counts = [max(np.log(WIDEST * size / NARROWEST) / np.log(ratio), 1) for size in grid.lengths]

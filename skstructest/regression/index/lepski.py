@@ -95,7 +95,13 @@ def fit_link(
     """Fit the link with a bandwidth chosen at each node, allowing for error in the indices."""
     sample, weights = working.sample, working.sample.weights * working.precisions
     residuals, least = working.residuals, working.smooth.n_cells
-    grid, nodes = lay_grid(index, weights * residuals, sample.counts, least)
+    grid, nodes = lay_grid(
+        index,
+        weights * residuals,
+        sample.counts,
+        least,
+        np.sqrt(working.index_variances.turning[0]),
+    )
     if grid.lengths[0] > least:
         residuals = without_detail(grid, nodes, residuals, weights)
     held_out = working.held_out(residuals)
@@ -130,10 +136,8 @@ def fit_link(
     ]
     errors, deviations = blend(np.sqrt(ladder.variances)), np.sqrt(node_noise).reshape(grid.shape)
     link = Link.through(grid.knots, values, grid.in_index_units(widths), errors, deviations)
-    fitted, slopes = (
-        link.value(index),
-        link.rises(grid.nodes, working.index_variances.reach)[:, nodes],
-    )
+    fitted, rises = link.value(index), link.rises(working.index_variances.reach)
+    slopes = rises.reshape(len(index), -1).take(nodes, axis=1)
     # Fitted indices have lined up some noise with the response, which the link must give back.
     mean = np.average(fitted, weights=working.weights)
     signal = working.weights @ (fitted - mean) ** 2
@@ -156,7 +160,10 @@ def fit_link(
 def carried(smooth: Smooth, index: Array, reach: Array) -> Smooth:
     """Carry a link over to other rows."""
     assert smooth.link is not None
-    values, slopes = smooth.link.value(index), smooth.link.rises(index, reach)
+    values, slopes = (
+        smooth.link.value(index),
+        np.array([smooth.link.read(field, index) for field in smooth.link.rises(reach)]),
+    )
     return replace(
         smooth, values=values, slopes=slopes, terms=np.ones((1, len(values))), leverages=0.0
     )

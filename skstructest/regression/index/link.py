@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline, NdBSpline, make_interp_spline
+from scipy.interpolate import NdBSpline, make_interp_spline
 from scipy.ndimage import map_coordinates
 
 from skstructest._typing import Array
@@ -72,19 +72,23 @@ class Link:
 
     def value(self, points: Array) -> Array:
         """Return the values alone."""
-        return self.evaluate(points, with_slopes=False)[0]
+        # Runs of this length keep the temporaries in the cache.
+        runs = np.array_split(points, points.shape[1] // 2**15 + 1, axis=1)
+        return np.concatenate([self.evaluate(run, with_slopes=False)[0] for run in runs])
 
-    def rises(self, points: Array, steps: Array) -> Array:
-        """Return the slope along each index across a step each way, which no narrow spike upsets."""
+    def rises(self, steps: Array) -> Array:
+        """Return the slope at each node across a step each way, which no narrow spike upsets."""
+        nodes = np.reshape(np.meshgrid(*self.knots, indexing="ij"), (len(steps), -1))
         shifts = np.diag(steps)[:, :, None]
-        ends = self.value(
-            np.hstack([points + sign * shift for sign in (1, -1) for shift in shifts])
+        high, low = self.value(np.hstack([*(nodes + shifts), *(nodes - shifts)])).reshape(
+            2, len(steps), -1
         )
-        high, low = ends.reshape(2, len(steps), -1)
-        return (high - low) / (2 * steps[:, None])
+        return ((high - low) / (2 * steps[:, None])).reshape(len(steps), *self.values.shape)
 
     def read(self, field: Array, points: Array) -> Array:
         """Interpolate a field linearly, holding it constant beyond the grid."""
+        if len(self.knots) == 1:
+            return np.interp(points[0], self.knots[0], field)
         pairs = zip(self.knots, points, strict=True)
         places = [np.interp(values, knots, np.arange(len(knots))) for knots, values in pairs]
         return map_coordinates(field, places, order=1, mode="nearest")
@@ -147,8 +151,7 @@ class Link:
 
     def _spline(self, points: Array, with_slopes: bool) -> list[Array]:
         if self.slopes is not None:
-            curve = CubicHermiteSpline(self.knots[0], self.values, self.slopes)
-            return [curve(points[0], order) for order in range(1 + with_slopes)]
+            return _hermite(self.knots[0], self.values, self.slopes, points[0], with_slopes)
         coefficients, breaks, degrees = self.values, [], []
         for axis, knots in enumerate(self.knots):
             spline = make_interp_spline(knots, coefficients, min(3, len(knots) - 1), axis=axis)
@@ -167,3 +170,26 @@ def _limited_slopes(knots: Array, values: Array) -> Array:
     limit = 3 * np.abs(sides).min(axis=0)
     slopes = np.gradient(values, knots, edge_order=1 + (len(knots) > 2))
     return slopes.clip(-limit * (sides.min(axis=0) < 0), limit * (sides.max(axis=0) > 0))
+
+
+def _hermite(
+    knots: Array, values: Array, slopes: Array, x: Array, with_slopes: bool
+) -> list[Array]:
+    """Evaluate the cubic pieces. A fit makes so many short calls that scipy's checks would double it."""
+    widths = np.diff(knots)
+    secants = np.diff(values) / widths
+    cubic = (slopes[:-1] + slopes[1:] - 2 * secants) / widths
+    piece = np.searchsorted(knots[1:-1], x)
+    table = np.array(
+        [
+            cubic / widths,
+            (secants - slopes[:-1]) / widths - cubic,
+            slopes[:-1],
+            values[:-1],
+            knots[:-1],
+        ]
+    )
+    third, second, first, level, start = table.take(piece, axis=1)
+    step = x - start
+    results = [((third * step + second) * step + first) * step + level]
+    return [*results, (3 * third * step + 2 * second) * step + first] if with_slopes else results

@@ -35,9 +35,9 @@ def merge_rows(
 ) -> Sample:
     """Return the distinct rows with their weights, and as yet no design."""
     rows = count_rows([y, *X.T, *([] if groups is None else [groups])], sample_weight, weight_type)
-    values = np.empty((X.shape[1], len(rows.first)))
+    X, values = np.ascontiguousarray(X), np.empty((X.shape[1], len(rows.first)))
     for run in gen_batches(len(rows.first), 2**14):  # short runs transpose within the cache
-        values[:, run] = X[rows.first[run]].T
+        values[:, run] = X.take(rows.first[run], axis=0).T
     groups = None if groups is None else np.unique(groups[rows.first], return_inverse=True)[1]
     blank = Design(*np.empty((3, 0), dtype=int))
     return Sample(values, y[rows.first], rows.weights, rows.counts, groups, blank, workers)

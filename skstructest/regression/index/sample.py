@@ -7,16 +7,19 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import gen_batches
 
 from skstructest._numerics.statistics import effective_size, spaced_rows
 from skstructest._parallel import map_chunks
 from skstructest._typing import Array
-from skstructest.regression.index.design import Design
+from skstructest.regression.index.design import Design, Reader
 
 Result = TypeVar("Result")
 
 # Entries of the design matrix that are held whole, and that are made at a time beyond that.
 HELD_ENTRIES, BATCH_ENTRIES = 2**23, 2**20
+# Rows whose temporaries stay in the cache.
+RUN_ROWS = 2**14
 
 
 class Workers(NamedTuple):
@@ -74,11 +77,15 @@ class Sample:
         """Return ``function(batch, self, *shared)`` for each batch."""
         return self.workers.map(function, self.batches, self, *shared)
 
+    def over_runs(self, function: Callable[..., Result], *shared: Any) -> list[Result]:
+        """Do the same for work that makes no design matrix, and so can take longer runs."""
+        return self.workers.map(function, gen_batches(len(self.y), RUN_ROWS), self, *shared)
+
     def index(self, directions: Array) -> Array:
         """Return the value of each index at the rows."""
         if len(self.batches) == 1:
             return directions.T @ self._held
-        return np.hstack(self.over_batches(_index, directions))
+        return np.hstack(self.over_runs(_index, directions))
 
     def group_sums(self, terms: Array, batch: slice = slice(None)) -> Array:
         """Add up terms within each group. Without groups, rows are independent observations."""
@@ -89,20 +96,62 @@ class Sample:
         shape = self.groups.max() + 1, len(members)
         return (sparse.csr_array((np.ones(len(members)), places), shape) @ terms.T).T
 
+    def collect(self, weights: Array) -> Array:
+        """Return the design's functions summed under each row of ``weights``."""
+        return np.sum(self.over_runs(_collect, weights), axis=0)
+
     def thin(self, most: int) -> Self:
         """Keep rows that are evenly spaced in the response."""
-        if len(self.y) <= most:
-            return self
-        rows = spaced_rows(len(self.y), most)
+        return self if len(self.y) <= most else self.take(spaced_rows(len(self.y), most))
+
+    def take(self, rows: Array, chances: Array | None = None) -> Self:
+        """Keep some rows. Given their chances of being kept, they stand for all the others."""
         weights, counts = self.weights[rows], self.counts[rows]
+        if chances is None:
+            weights = weights * (effective_size(weights, counts) / weights.sum())
+        else:
+            weights, counts = weights / chances, counts / chances
+        groups = None if self.groups is None else self.groups[rows]
         return replace(
             self,
             values=self.values[:, rows],
             y=self.y[rows],
-            weights=weights * (effective_size(weights, counts) / weights.sum()),
+            weights=weights,
             counts=counts,
-            groups=None if self.groups is None else self.groups[rows],
+            groups=groups,
         )
+
+    @cached_property
+    def stand_ins(self) -> tuple[Array, Array] | None:
+        """Rows enough to show the curvature of the loss, and their chances; None if all are needed.
+
+        A row is kept in proportion to its weight, and to how far out it lies in a number or a level.
+        """
+        n_rows, most = (
+            len(self.y),
+            int(np.clip(HELD_ENTRIES // (self.design.sizes.sum() + 1), 2**14, 2**16)),
+        )
+        if n_rows <= 2 * most or self.groups is not None:
+            return None
+        chances = self.weights * np.concatenate(self.over_runs(_remoteness))
+        chances = np.minimum(chances * (most / chances.sum()), 1)
+        rows = np.flatnonzero(np.diff(np.floor(chances.cumsum() + 0.5), prepend=0))
+        return rows, chances[rows]
+
+
+def _remoteness(batch: slice, sample: Sample) -> Array:
+    design, reader = sample.design, Reader(sample.values[:, batch])
+    columns = design.standardised(reader.values)
+    squares = np.einsum("jn,jn->n", columns, columns) + design.sizes.sum()
+    for block in design.blocks:
+        if block.kind in ("gap", "levels", "step"):
+            totals = reader.totals(block.bases[0], np.ones(len(squares)))
+            squares += reader.read(block.bases[0], len(squares) / np.maximum(totals, 1))
+    return squares
+
+
+def _collect(batch: slice, sample: Sample, weights: Array) -> Array:
+    return sample.design.collect(sample.values[:, batch], weights[:, batch])
 
 
 def _index(batch: slice, sample: Sample, directions: Array) -> Array:

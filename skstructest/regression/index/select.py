@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from skstructest._numerics.statistics import spaced_rows
 from skstructest._typing import Array
 from skstructest.regression.index import start
 from skstructest.regression.index.lepski import Rule, carried, fit_link, lepski_shares
@@ -28,8 +29,10 @@ SEARCH_ROWS, ROWS_PER_COLUMN = 4_000, 20
 GROWTH, CLEAR_SIGNAL = 12, 15.0
 # Rounds for a first look at a start, and at most for a climb.
 FIRST_ROUNDS, MOST_ROUNDS = 2, 12
+# Starts are ranked on this many rows.
+GLANCE_ROWS = 1_000
 # Rounds on Lepski's link, for one, two and three indices; it costs more with each.
-LINK_ROUNDS = (4, 2, 1)
+LINK_ROUNDS = (4, 1, 0)
 # With fewer rows than this for each coefficient, some link fits any data along some direction.
 ROWS_PER_COEFFICIENT = 2.5
 # A rival start, or one more index, must gain this many standard errors, as the best of many.
@@ -123,13 +126,13 @@ def refine(
     """Climb on Lepski's link, on the fit's own rows and then on ever more of the sample."""
     doubt = fit.working().lining_up * fit.smooth.straightness
     lepski = partial(lepski, caution=1 + doubt)
-    fit = climb((relinked(fit, lepski)), lepski, rounds, rising)
+    fit = climb(relinked(fit, lepski), lepski, rounds, rising)
     while (used := len(fit.sample.y)) < len(sample.y):
         part = sample.thin(2 * GROWTH * used)
         sample.workers.report(f"Refining on {len(part.y):,} rows")
         index = part.index(fit.directions)
         smooth = carried(fit.smooth, index, fit.index_variances.reach)
-        rounds = min(rounds, 2 if used <= GROWTH * SEARCH_ROWS / 2 else 1)
+        rounds = 2 if len(part.y) == len(sample.y) and used <= GROWTH * SEARCH_ROWS / 2 else 1
         fit = climb(
             (replace(fit, sample=part, index=index, smooth=smooth, reliability=1.0, leverages=0.0)),
             lepski,
@@ -205,7 +208,7 @@ def _rising(fit: Fit) -> Fit:
 
 def _one_more_direction(fit: Fit, rng: np.random.Generator) -> Fit | None:
     wider = [np.c_[fit.directions, new] for new in _starts(fit, rng, further=True)]
-    best = _best_of(fit, wider, 3)
+    best = _best_of(fit, wider, 2)
     return climb(best[0], fit_series, MOST_ROUNDS * len(best[0].index)) if best else None
 
 
@@ -236,8 +239,14 @@ def _starts(fit: Fit, rng: np.random.Generator, further: bool = False) -> list[A
 
 def _best_of(fit: Fit, starts: list[Array], count: int) -> list[Fit]:
     """Take a first look at each start, a second at the best few, and rank those."""
-    fits = sorted((along(fit, one) for one in starts), key=lambda one: _held_out(one).sum())
-    fits = fit.sample.workers.map(climb, fits[:count], fit_series, FIRST_ROUNDS)
+    glance = fit.on(spaced_rows(len(fit.sample.y), GLANCE_ROWS))
+    costs = (
+        [_held_out(along(glance, one)).sum() for one in starts]
+        if len(starts) > count
+        else np.zeros(len(starts))
+    )
+    fits = [along(fit, starts[place]) for place in np.argsort(costs, kind="stable")[:count]]
+    fits = fit.sample.workers.map(climb, fits, fit_series, FIRST_ROUNDS)
     return sorted(fits, key=lambda one: _held_out(one).sum())
 
 

@@ -33,8 +33,8 @@ def fit_series(index: Array, working: Working) -> Smooth:
     gram = (rooted := terms * roots) @ rooted.T
     trends, (turning, stretching) = working.trends(index) @ terms.T, working.index_variances
     gram += trends.T * stretching @ trends
-    for variance, part in zip(turning, slopes * roots, strict=True):
-        gram += variance * (part @ part.T)
+    for axis in np.flatnonzero(turning):
+        gram += turning[axis] * ((part := slopes[axis] * roots) @ part.T)
     strengths, axes = np.linalg.eigh(gram)
     strengths = np.maximum(strengths, 0)
     scores = (terms @ (weights * response)) @ axes

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from skstructest._typing import Array
 from skstructest.regression.index.loss import Loss
@@ -19,13 +20,16 @@ from skstructest.regression.index.working import IndexVariances, Smooth, Working
 
 Smoother = Callable[[Array, Working], Smooth]
 
-# Rounds stop once one gains less than this, in twice the log likelihood.
+# Rounds stop once one gains less than this in twice the log likelihood, and as much again for every
+# ten degrees of freedom.
 SMALL_GAIN = 0.5
 STEP_LENGTHS = (1.0, 0.4, 0.1)
 # The prior is itself fitted, so each degree of freedom takes more than one row (Kim and Gu, 2004).
 FREEDOM_CHARGE = 1.4
 # No residual pulls on the directions harder than one of this many standard deviations.
 PULL_LIMIT = 3.0
+# With this many rows for each degree of freedom, no row has any leverage to speak of.
+ROWS_PER_FREEDOM = 1_000
 # Indices this near to dependent are refused, since a grid would lose their difference.
 LEAST_SINGULAR_VALUE = 0.35
 # Groups of these kinds add a straight effect, and learn their prior together.
@@ -66,6 +70,30 @@ class Fit:
             (self.sample.weights * self.reliability)
             @ self.loss.deviance(self.response, self.smooth.values)
         )
+
+    def on(self, rows: Array, chances: Array | None = None) -> "Fit":
+        """Return the same fit, on some of its rows."""
+        smooth = replace(
+            self.smooth,
+            values=self.smooth.values[rows],
+            slopes=self.smooth.slopes[:, rows],
+            terms=self.smooth.terms[:, rows],
+            leverages=0.0,
+        )
+        reliability = np.broadcast_to(self.reliability, len(self.sample.y))[rows]
+        sample = self.sample.take(rows, chances)
+        return replace(
+            self,
+            sample=sample,
+            index=self.index[:, rows],
+            smooth=smooth,
+            reliability=reliability,
+            leverages=0.0,
+        )
+
+    def condensed(self) -> "Fit":
+        """Return the fit on rows that stand for all, or itself if they are few."""
+        return self if self.sample.stand_ins is None else self.on(*self.sample.stand_ins)
 
     def working(self) -> Working:
         """Linearise the loss, and measure the noise."""
@@ -169,7 +197,7 @@ def climb(fit: Fit, smoother: Smoother, rounds: int, rising: Array | None = None
         else:
             break
         fit = moved
-        if abs(gain) < SMALL_GAIN:
+        if abs(gain) < SMALL_GAIN * (1 + fit.freedom / 10):
             break
     return fit
 
@@ -253,7 +281,7 @@ def _turn(fit: Fit, working: Working, rising: Array | None) -> tuple[Fit, Array]
 def _leverages(fit: Fit, working: Working, posterior: Posterior) -> Array | float:
     """Return each row's pull on its own fit through the directions. Among very many, it has none."""
     sample = fit.sample
-    if len(sample.batches) > 1:
+    if len(sample.batches) > 1 or posterior.freedom.sum() * ROWS_PER_FREEDOM < len(sample.y):
         return 0.0
     gradients = (fit.smooth.slopes[:, None] * sample.matrix()).reshape(-1, len(sample.y))
     return posterior.variances(gradients) * working.weights / (working.dispersion * sample.counts)
@@ -264,14 +292,23 @@ def _least_squares(fit: Fit, working: Working) -> tuple[Array, Array, Array]:
 
     Also return the design effect of each coefficient.
     """
-    sample, n_terms = fit.sample, len(fit.smooth.terms)
-    roots = np.sqrt(working.weights / working.dispersion)
-    width = n_terms + fit.directions.size + 1
-    is_wide = len(roots) < width
-    parts = sample.over_batches(_linearised, fit, roots, working.residuals, is_wide)
-    rows, grouped, apart = zip(*parts, strict=True)
-    inflation = np.maximum(np.sum(sum(grouped) ** 2, axis=-1) / (sum(apart) + FLOOR), 1)
-    reduced = np.hstack(rows).T if is_wide else _square_root(sum(rows))
+    part, n_terms = fit.condensed(), len(fit.smooth.terms)
+    near = working if part is fit else part.working()
+    roots = np.sqrt(near.weights / working.dispersion)
+    is_wide = len(roots) <= n_terms + fit.directions.size
+    rows, grouped, apart = zip(
+        *part.sample.over_batches(_linearised, part, roots, near.residuals, is_wide), strict=True
+    )
+    inflation = np.maximum(
+        np.sum(np.sum(grouped, axis=0) ** 2, axis=-1) / (np.sum(apart, axis=0) + FLOOR), 1
+    )
+    reduced = np.hstack(rows).T if is_wide else _square_root(np.sum(rows, axis=0))
+    if part is not fit:  # the curvature can come from a few rows, but the gradient needs them all
+        scores = working.weights * working.residuals / working.dispersion
+        gradient = np.r_[
+            fit.smooth.terms @ scores, fit.sample.collect(fit.smooth.slopes * scores).ravel()
+        ]
+        reduced[:-1, -1] = solve_triangular(reduced[:-1, :-1], gradient, trans="T")
 
     constant = reduced[:, 0] / np.linalg.norm(reduced[:, 0])
     reduced = reduced - np.outer(constant, constant @ reduced)

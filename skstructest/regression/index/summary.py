@@ -9,7 +9,7 @@ from scipy.special import chdtrc, stdtr, stdtrit
 from skstructest._typing import Array
 from skstructest.regression.index.effects import EFFECT_ROWS, marginal_effects
 from skstructest.regression.index.features import Features
-from skstructest.regression.index.inference import Sandwich, standardised_coefficients
+from skstructest.regression.index.inference import Sandwich, spread, standardised_coefficients
 from skstructest.regression.index.lepski import carried
 from skstructest.regression.index.series import series
 from skstructest.regression.index.solver import Fit
@@ -78,10 +78,8 @@ def measure_effects(fit: Fit, features: Features, sandwich: Sandwich | None) -> 
     standardising = features.contrasts.multiply(features.spreads[:, None]).tocsr()
     if sandwich is None:
         shares, values = fit.sample.weights / fit.sample.size, fit.smooth.values
-        signal, total = (
-            np.sqrt(shares @ (v - shares @ v) ** 2) for v in (fit.loss.mean(values), fit.response)
-        )
-        coefficients = standardising @ fit.directions[:, 0] * signal / (total or 1)
+        signal, total = spread(fit.sample, fit.loss.mean(values)), spread(fit.sample, fit.response)
+        coefficients = standardising @ fit.directions[:, 0] * (signal / total)
         slope = fit.loss.scale * (shares @ (fit.loss.slope(values) * fit.smooth.slopes[0]))
         effects = features.contrasts @ fit.directions[:, 0] * slope
         return Effects(
@@ -134,8 +132,8 @@ def _misfit(fit: Fit, contrasts: Array) -> tuple[Array, Array]:
         terms -= terms @ basis @ basis.T
         strengths, axes = np.linalg.eigh(terms @ terms.T)
         tests = (axes / np.sqrt(strengths.clip(1e-6))).T[strengths > 1e-6] @ terms
-        scores, spread = tests @ residuals, part.group_sums(tests * np.copysign(errors, residuals))
+        scores, parts = tests @ residuals, part.group_sums(tests * np.copysign(errors, residuals))
         shares[feature] = scores @ scores / (errors @ errors)
-        statistic = scores @ np.linalg.lstsq(spread @ spread.T, scores)[0]
+        statistic = scores @ np.linalg.lstsq(parts @ parts.T, scores)[0]
         p_values[feature] = chdtrc(len(tests), statistic) if len(tests) else 1.0
     return shares, p_values

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
+from skstructest._numerics.search import searcher
 from skstructest._typing import Array
 
 # The mass beyond a distance falls as this power of it: the heaviest whole power that leaves
@@ -14,8 +15,6 @@ from skstructest._typing import Array
 TAIL_POWER = 3
 # Queries are answered in runs whose temporaries fit in the processor's cache.
 CHUNK = 2**14
-# Buckets of the table that speeds up long searches: enough that few of them hold a knot.
-BUCKETS = 2**17
 # Knots that trace a tail move out by this factor, over which it is nearly straight.
 TAIL_STEP = 1.1
 TINY = np.finfo(float).tiny
@@ -56,12 +55,12 @@ class Curve:
 
     def log_pdf(self, x: Array) -> Array:
         """Return the log density, which is finite everywhere within the bounds."""
-        locate = _searcher(self.knots, len(x))
+        locate = searcher(self.knots, len(x))
         return in_chunks(lambda x: self._log_with_tails(x, self._height(x, locate(x))), x)
 
     def cdf(self, x: Array) -> Array:
         """Return the probability of a value at most ``x``."""
-        locate, cumulative = _searcher(self.knots, len(x)), self._cumulative()
+        locate, cumulative = searcher(self.knots, len(x)), self._cumulative()
         mirror = self.mirror()
 
         def mass_below(x: Array) -> Array:
@@ -78,7 +77,7 @@ class Curve:
     def ppf(self, q: Array) -> Array:
         """Return the value below which lies probability ``q``."""
         cumulative, mirror = self._cumulative(), self.mirror()
-        locate, widths = _searcher(cumulative, q.size), np.diff(self.knots)
+        locate, widths = searcher(cumulative, q.size), np.diff(self.knots)
         firsts, rises = self.heights[:-1] * widths, 2 * np.diff(self.heights) * widths
 
         def quantile(q: Array) -> Array:
@@ -191,37 +190,6 @@ def in_chunks(function: Callable[[Array], Array], x: Array) -> Array:
     for run in chunks(len(x)):
         result[run] = function(x[run].astype(float, copy=False))
     return result
-
-
-def _searcher(knots: Array, n_queries: int) -> Callable[[Array], Array]:
-    """Return a function that finds the segment of each value.
-
-    For many queries, a table of equal buckets answers in constant time. Buckets that hold a knot,
-    and the two that catch all far queries, are left to the binary search.
-    """
-    inner = knots[1:-1]
-    low, high = knots[[len(knots) // 200, -1 - len(knots) // 200]]
-    n_buckets = min(n_queries, BUCKETS)
-    if n_queries < 2 * len(knots) or high - low < 1e-290:
-        return lambda x: inner.searchsorted(x, side="right")
-
-    def bucket(x: Array) -> Array:
-        # fmin and fmax give gaps a bucket too.
-        places = np.fmax(np.fmin(x, high), low) - low
-        places *= n_buckets / (high - low)
-        return places.astype(np.intp)
-
-    held = np.bincount(bucket(inner), minlength=n_buckets + 1)
-    table = np.where(held, -1, held.cumsum())
-    table[[0, -1]] = -1
-
-    def locate(x: Array) -> Array:
-        segment = table.take(bucket(x))
-        unsure = np.flatnonzero(segment < 0)
-        segment[unsure] = inner.searchsorted(x[unsure], side="right")
-        return segment
-
-    return locate
 
 
 def mix(curves: list[Curve], weights: Array, bounds: Bounds) -> Curve:

@@ -21,7 +21,8 @@ CHOICE_ROWS = 10_000
 WAVES_POWER, WAVES = 0.4, (8, 24)
 # Each step costs the square of the functions. Past these numbers, the most promising are kept.
 MOST_CURVES, MOST_PAIRED_COLUMNS, PAIRS_A_PASS = 40, 60, 10
-PASSES, ROUNDS = 3, 5
+# Passes that add blocks, the rounds after each, and the rounds when the link or the loss is new.
+PASSES, PASS_ROUNDS, ROUNDS = 3, 3, 5
 # A new block starts with a prior variance of this many squared standard errors.
 NEW_BLOCK_ROWS = 10.0
 
@@ -80,7 +81,7 @@ def fit_additive(sample: Sample, loss: str, steering: Steering) -> tuple[Fit, in
         part.workers.report(f"Adding {len(blocks)} pairs and steps")
         fit = _extended(fit, blocks)
         rising = curves.rising_constraints(fit.sample, steering.signs)
-        fit = climb(fit, smoother, ROUNDS, rising)
+        fit = climb(fit, smoother, PASS_ROUNDS, rising)
     sample = replace(sample, design=fit.sample.design)
     if smoother is straight:  # nothing in the table bears on y
         return flat_fit(sample, pilot_loss), n_screened
@@ -156,15 +157,14 @@ def _evidence_beyond(fit: Fit, blocks: list[Block]) -> Array:
     absorbed = fit.posterior.covariances(
         matrix @ (functions * (information / working.dispersion)).T
     )
-    whole, left = (
-        sample.group_sums(functions * scores),
-        sample.group_sums((functions - absorbed.T @ matrix) * scores),
-    )
-    moments = []
+    left, moments = functions - absorbed.T @ matrix, []
     for own in np.split(
         np.arange(len(functions)), np.cumsum([block.size for block in blocks])[:-1]
     ):
-        covariance = working.optimism * whole[own] @ left[own].T
+        seen = sample.group_sums(functions[own] * scores) @ sample.group_sums(left[own] * scores).T
+        # Where a class is nearly certain, the residuals are too small to show their own variance.
+        expected = (functions[own] * information) @ left[own].T * working.dispersion
+        covariance = max(working.optimism * seen, expected, key=np.trace)
         moments.append(
             [
                 np.sum((functions[own] @ scores) ** 2),
@@ -177,7 +177,8 @@ def _evidence_beyond(fit: Fit, blocks: list[Block]) -> Array:
 
 def _find_steps(fit: Fit, bases: list[Basis]) -> list[Block]:
     sample, scores = fit.sample, _scores(fit)
-    information = fit.working().weights * fit.smooth.slopes[0] ** 2 + 1e-100
+    working = fit.working()
+    information = working.dispersion * working.weights * fit.smooth.slopes[0] ** 2 + 1e-100
     found = [
         curves.find_step(sample, basis, scores, information)
         for basis in bases

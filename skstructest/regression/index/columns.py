@@ -77,7 +77,7 @@ def linear_design(values: Array, weights: Array, n_levels: Sequence[int | None])
             basis = Basis(column, None, np.eye(count + 1, count + 2))
             blocks.append(Block("levels", (standardised(basis, values, weights),)))
         elif gaps[column]:
-            basis = Basis(column, np.zeros(1), np.array([[0.0, 1, 0]]))
+            basis = Basis(column, np.arange(2.0), np.array([[0.0, 0, 1, 0]]))
             blocks.append(Block("gap", (standardised(basis, values, weights),)))
     numbers = values if len(linear) == len(values) else values[linear]
     return Design(linear, *centre_and_scale(numbers, weights), tuple(b for b in blocks if b.size))

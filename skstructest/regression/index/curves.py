@@ -126,9 +126,7 @@ def find_step(
     total = information.sum()
     below = mass < total / 2
     local = np.where(below, own[cuts] / mass, (own[-1] - own[cuts]) / (total - mass + 1e-100))
-    variances = (mass - np.sum(shared**2, axis=0)).clip(1e-6 * total) * np.maximum(
-        local, own[-1] / total
-    )
+    variances = (mass - np.sum(shared**2, axis=0)).clip(1e-6 * total) * np.maximum(local, 1)
     z = np.abs(scores.cumsum()[cuts]) / np.sqrt(variances + 1e-300)
     best = cuts[z.round(6).argmax()]
     basis = Basis(curve.column, x[best : best + 2], np.array([[0.0, 1, 0, 0]]), curve.period)

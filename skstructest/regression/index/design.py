@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from skstructest._numerics.search import segments
 from skstructest._typing import Array
 
 # Standardised values are cut here, so that their squares stay finite.
@@ -51,13 +52,12 @@ class Reader:
                     None,
                 )
             else:
-                place = np.interp(
-                    x if basis.period is None else x % basis.period,
-                    basis.knots,
-                    np.arange(len(basis.knots)),
+                below, beyond = segments(
+                    basis.knots, x if basis.period is None else x % basis.period
                 )
-                place[np.isnan(x)] = len(basis.knots)
-                self._places[key] = (below := place.astype(np.intp)), place - below
+                if (gaps := np.isnan(x)).any():
+                    below[gaps], beyond[gaps] = len(basis.knots), 0
+                self._places[key] = below, beyond
         return self._places[key]
 
     def read(self, basis: Basis, table: Array) -> Array:

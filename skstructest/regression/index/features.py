@@ -63,8 +63,9 @@ def list_features(sample: Sample, levels: Sequence[tuple[Any, ...] | None]) -> F
             suffixes += [[*named, " is missing"][place] for place in others]
             n_rows += [*counts[others]]
             spreads += [*np.sqrt(shares * (1 - shares))[others]]
-            origin[-1] = basis.table[:, reference]
-            contrasts = basis.table[:, others].T - origin[-1]
+            table = basis.table[:, block.kind == "gap" :]  # a number is alike at both of its knots
+            origin[-1] = table[:, reference]
+            contrasts = table[:, others].T - origin[-1]
         parts.append(sparse.csr_array(contrasts))
     order = np.argsort(columns, kind="stable")
     return Features(

@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from skstructest._numerics.search import interpolate
 from skstructest._numerics.statistics import spaced_rows
 from skstructest._typing import Array
 
@@ -34,17 +35,17 @@ class Grid:
     knots: tuple[Array, ...]
     places: tuple[Array, ...]  # the number of each node's cell, in which widths are counted
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         """Nodes along each axis."""
         return tuple(map(len, self.knots))
 
-    @property
+    @cached_property
     def lengths(self) -> Array:
         """Cells along each axis."""
         return np.array([places[-1] + 1 for places in self.places])
 
-    @property
+    @cached_property
     def nodes(self) -> Array:
         """Coordinates of every node, of shape (indices, nodes)."""
         return np.reshape(np.meshgrid(*self.knots, indexing="ij"), (len(self.knots), -1))
@@ -118,7 +119,7 @@ def _progress(values: Array) -> Array:
     marks[0] = values.min()
     distances = np.arcsinh((marks - probe[len(probe) // 2]) / 2)
     ranks, distances = np.linspace(0, 1, len(marks)), (distances - distances[0]) / np.ptp(distances)
-    return np.interp(values, marks, RANK_SHARE * ranks + (1 - RANK_SHARE) * distances)
+    return interpolate(values, marks, RANK_SHARE * ranks + (1 - RANK_SHARE) * distances)
 
 
 def _cells_for_detail(progress: Array, scores: Array, counts: Array) -> int:

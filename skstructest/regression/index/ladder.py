@@ -13,17 +13,18 @@ from sklearn.utils import gen_batches
 
 from skstructest._numerics.polynomials import exponents, monomials, product_table, solve_positive
 from skstructest._typing import Array
-from skstructest.regression.index.grid import Grid
+from skstructest.regression.index.grid import FEWEST_CELLS, Grid
 from skstructest.regression.index.sample import Workers
 
 LOCAL_DEGREE = 2
 GLOBAL_DEGREES = (3, 2, 1)
 # Ratio of neighbouring bandwidths, for one, two and three indices.
-BANDWIDTH_RATIO = (2**0.5, 2.0, 2.2)
+BANDWIDTH_RATIO = (2**0.5, 2.0, 2.5)
 # The narrowest kernel, in cells, and the widest finite one, as a share of the axis.
 NARROWEST, WIDEST = 0.8, 0.3
-# Keeps the normal equations solvable where a window holds too few distinct rows.
-JITTER = 1e-13
+# Keeps the normal equations solvable where a window holds too few distinct rows. A window's fourth
+# moment shrinks with its width, so the finest grids need the least.
+JITTER, LEAST_JITTER = 1e-2, 1e-13
 # Nodes times bandwidths, or rows, in one parallel task.
 TASK_SIZE = 2**15
 
@@ -57,7 +58,7 @@ def fit_ladder(
     n_indices, rows = len(index), (grid, nodes, index, response, weights, noise)
     parts = workers.map(_cell_moments, gen_batches(len(response), TASK_SIZE), *rows)
     design, scatter, target = (np.sum(moment, axis=0) for moment in zip(*parts, strict=True))
-    moments = design, scatter, np.stack([target, _detrended(n_indices, design, target)], axis=1)
+    moments = design, scatter, np.stack([target, _detrended(grid, design, target)], axis=1)
     ratio = BANDWIDTH_RATIO[n_indices - 1]
     counts = [max(np.log(WIDEST * size / NARROWEST) / np.log(ratio), 1) for size in grid.lengths]
     steps = [[*NARROWEST * ratio ** np.arange(count), np.inf] for count in counts]
@@ -65,8 +66,8 @@ def fit_ladder(
     tasks = np.array_split(local, min(len(local), len(local) * prod(grid.shape) // TASK_SIZE + 1))
     fits = workers.map(_local_fits, tasks, grid, *moments)
 
-    totals, points = [moment.sum(axis=-1)[..., None, None] for moment in moments], grid.nodes
-    fits += [_polynomial_fits(points, degree, *totals) for degree in GLOBAL_DEGREES]
+    totals = [moment.sum(axis=-1)[..., None, None] for moment in moments]
+    fits += [_polynomial_fits(grid, degree, *totals) for degree in GLOBAL_DEGREES]
     fields = np.concatenate(fits, axis=1)
     widths = np.vstack([local, np.full((len(GLOBAL_DEGREES), n_indices), np.inf)])
     mass, leverages = design[0], fields[-1]
@@ -109,10 +110,10 @@ def _cell_moments(
     return [np.array([grid.total(nodes[batch], term) for term in part]) for part in parts]
 
 
-def _detrended(n_indices: int, design: Array, target: Array) -> Array:
+def _detrended(grid: Grid, design: Array, target: Array) -> Array:
     """Take the highest global polynomial out of the response's moments."""
-    products = product_table(n_indices, GLOBAL_DEGREES[0])
-    normal, _ = _normal_equations(products, design.sum(axis=1))
+    products = product_table(len(grid.knots), GLOBAL_DEGREES[0])
+    normal, _ = _normal_equations(grid, products, design.sum(axis=1))
     coefficients = solve_positive(normal, target.sum(axis=1))
     return target - np.einsum("abn,b->an", design[products], coefficients)
 
@@ -124,23 +125,24 @@ def _local_fits(widths: Array, grid: Grid, design: Array, scatter: Array, target
     # Variances need the squared kernel, which is a narrower Gaussian.
     noise = np.stack([grid.smooth(scatter[:n_products], width / 2**0.5) for width in widths], 1)
     responses = sums[n_products:].reshape(n_terms, -1, *sums.shape[1:])
-    return _polynomial_fits(grid.nodes, LOCAL_DEGREE, sums[:n_products], noise, responses)
+    return _polynomial_fits(grid, LOCAL_DEGREE, sums[:n_products], noise, responses)
 
 
-def _normal_equations(products: Array, design: Array) -> tuple[Array, Array]:
+def _normal_equations(grid: Grid, products: Array, design: Array) -> tuple[Array, Array]:
     normal, diagonal = design[products], np.arange(len(products))
-    jitter = JITTER * (normal[diagonal, diagonal] + 1e-3 * design[0])
+    share = max(JITTER / max(grid.lengths.max(), FEWEST_CELLS) ** 4, LEAST_JITTER)
+    jitter = share * (normal[diagonal, diagonal] + 1e-3 * design[0])
     normal[diagonal, diagonal] += jitter
     return normal, jitter
 
 
 def _polynomial_fits(
-    nodes: Array, degree: int, design: Array, scatter: Array, targets: Array
+    grid: Grid, degree: int, design: Array, scatter: Array, targets: Array
 ) -> Array:
     """Fit polynomials at the nodes; return a value for each target, the variance and leverage."""
-    products = product_table(len(nodes), degree)
-    at_nodes = monomials(nodes, degree)[:, None, :]
-    normal, jitter = _normal_equations(products, design)
+    products = product_table(len(grid.knots), degree)
+    at_nodes = monomials(grid.nodes, degree)[:, None, :]
+    normal, jitter = _normal_equations(grid, products, design)
     kernel = solve_positive(normal, at_nodes)
     values = np.sum(kernel[:, None] * targets[: len(products)], axis=0)
     leverages = np.sum(kernel * at_nodes, axis=0)

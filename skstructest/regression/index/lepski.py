@@ -17,7 +17,7 @@ from skstructest.regression.index.noise import (
     without_detail,
 )
 from skstructest.regression.index.sample import Workers
-from skstructest.regression.index.working import Smooth, Working
+from skstructest.regression.index.working import Smooth, Working, held_out
 
 # A squared difference is too large beyond this many times the variance that it saves...
 THRESHOLD = 1.2
@@ -104,7 +104,7 @@ def fit_link(
     )
     if grid.lengths[0] > least:
         residuals = without_detail(grid, nodes, residuals, weights)
-    held_out = working.held_out(residuals)
+    unseen = held_out(residuals, working.leverages)
     squares = working.optimism * residuals**2 * working.precisions
     relative, node_noise = np.ones(1), np.ones(np.prod(grid.shape))
     if not working.known_dispersion:
@@ -114,7 +114,7 @@ def fit_link(
     precisions = weights / (noise / noise.mean() + QUIETEST)
     precisions *= sample.size / precisions.sum()
     variances = (
-        np.maximum(noise * relative, held_out**2 * working.precisions / SURPRISE**2)
+        np.maximum(noise * relative, unseen**2 * working.precisions / SURPRISE**2)
         / working.precisions
     )
     variances *= working.design_effect / sample.counts

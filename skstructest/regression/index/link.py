@@ -7,6 +7,7 @@ import numpy as np
 from scipy.interpolate import NdBSpline, make_interp_spline
 from scipy.ndimage import map_coordinates
 
+from skstructest._numerics.search import interpolate, segments
 from skstructest._typing import Array
 
 # A link is half straight when its line has this many times the variance of its bends.
@@ -88,7 +89,7 @@ class Link:
     def read(self, field: Array, points: Array) -> Array:
         """Interpolate a field linearly, holding it constant beyond the grid."""
         if len(self.knots) == 1:
-            return np.interp(points[0], self.knots[0], field)
+            return interpolate(points[0], self.knots[0], field)
         pairs = zip(self.knots, points, strict=True)
         places = [np.interp(values, knots, np.arange(len(knots))) for knots, values in pairs]
         return map_coordinates(field, places, order=1, mode="nearest")
@@ -176,20 +177,13 @@ def _hermite(
     knots: Array, values: Array, slopes: Array, x: Array, with_slopes: bool
 ) -> list[Array]:
     """Evaluate the cubic pieces. A fit makes so many short calls that scipy's checks would double it."""
-    widths = np.diff(knots)
-    secants = np.diff(values) / widths
-    cubic = (slopes[:-1] + slopes[1:] - 2 * secants) / widths
-    piece = np.searchsorted(knots[1:-1], x)
-    table = np.array(
-        [
-            cubic / widths,
-            (secants - slopes[:-1]) / widths - cubic,
-            slopes[:-1],
-            values[:-1],
-            knots[:-1],
-        ]
+    widths, rises = np.diff(knots), np.diff(values)
+    first, last = slopes[:-1] * widths, slopes[1:] * widths
+    piece, share = segments(knots, x)
+    third, second, first = (
+        term.take(piece) for term in (first + last - 2 * rises, 3 * rises - 2 * first - last, first)
     )
-    third, second, first, level, start = table.take(piece, axis=1)
-    step = x - start
-    results = [((third * step + second) * step + first) * step + level]
-    return [*results, (3 * third * step + 2 * second) * step + first] if with_slopes else results
+    results = [((third * share + second) * share + first) * share + values.take(piece)]
+    if with_slopes:
+        results.append(((3 * third * share + 2 * second) * share + first) / widths.take(piece))
+    return results

@@ -108,7 +108,6 @@ class Poisson(SquaredError):
         return 2 * special.kl_div(response, self.mean(working))
 
     def count_limits(self, mean: Array, variance: Array, levels: Array) -> Array | None:  # noqa: D102
-        # Counts that are steadier than Poisson's are left to the residuals' own quantiles.
         if not self.whole:
             return None
         success = np.minimum(mean / variance, 1 - 1e-6)
@@ -172,7 +171,9 @@ def make_loss(name: str, y: Array, weights: Array, knee: float = 1.0) -> Loss:
                 f"loss={name!r} needs values of y {needs}, but y holds {y.min():g}. Use "
                 "loss='auto'."
             )
-        return (Poisson if name == "poisson" else Gamma)(0.0, size * mean, not np.any(y % 1), knee)
+        return (Poisson if name == "poisson" else Gamma)(
+            0.0, size * mean, name == "poisson" and not np.any(y % 1), knee
+        )
     spread = size * np.sqrt(np.average((y / size - mean) ** 2, weights=weights)) or 1.0
     if name == "huber":
         return Huber(float(weighted_quantiles(y, weights, 0.5)), spread)

@@ -13,7 +13,7 @@ from skstructest._numerics.statistics import spaced_rows, weighted_quantiles
 from skstructest._typing import Array
 from skstructest.regression.index.design import FAR, Design
 from skstructest.regression.index.link import Link
-from skstructest.regression.index.loss import Loss
+from skstructest.regression.index.loss import Loss, Poisson
 from skstructest.regression.index.sample import BATCH_ENTRIES
 from skstructest.regression.index.solver import Fit
 
@@ -22,6 +22,8 @@ BIAS_ALLOWANCE = 1.3
 # A link of several indices may leave the range of y by this share of it. Polynomials would go
 # much further, in the corners of a grid where there are no rows.
 OVERSHOOT = 0.5
+# The variance of counts, over their mean, below which Poisson's intervals would be far too wide.
+STEADY_COUNTS = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +125,9 @@ def make_model(
     limits = bounds
     if len(fit.index) > 1:
         limits = max(bounds[0], y.min() - OVERSHOOT * np.ptp(y)), y.max() + OVERSHOOT * np.ptp(y)
+    # Counts that are much steadier than Poisson's are left to the residuals' own quantiles.
+    if isinstance(loss, Poisson) and loss.scale * np.median(link.noise) ** 2 < STEADY_COUNTS:
+        loss = replace(loss, whole=False)
     scores = np.linspace(-9, 9, 181)
     return IndexModel(
         fit.sample.design,

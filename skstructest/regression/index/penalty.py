@@ -5,7 +5,7 @@ slab's share, centre and width are averaged over, so ridge and sparse fits are i
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import linalg, optimize
@@ -75,7 +75,7 @@ class Posterior:
         """Whether there are more coefficients than rows."""
         return len(self.factor) < len(self.mean)
 
-    @property
+    @cached_property
     def freedom(self) -> Array:
         """The share of each coefficient that the data determine."""
         squares = np.einsum("ij,ij->j", self.factor, self.factor)

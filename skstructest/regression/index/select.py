@@ -184,7 +184,9 @@ def _first_direction(line: Fit, lepski: Smoother, rng: np.random.Generator, sear
         ).any()
     ):
         starts.append(lesser)
-    rivals = _best_of(line, starts if default is climbed else [default.directions, *starts], 2)
+    rivals = _best_of(
+        line, starts if default is climbed else [default.directions, *starts], default
+    )
     rivals = [
         rival
         for rival in rivals
@@ -208,7 +210,7 @@ def _rising(fit: Fit) -> Fit:
 
 def _one_more_direction(fit: Fit, rng: np.random.Generator) -> Fit | None:
     wider = [np.c_[fit.directions, new] for new in _starts(fit, rng, further=True)]
-    best = _best_of(fit, wider, 2)
+    best = _best_of(fit, wider, fit)
     return climb(best[0], fit_series, MOST_ROUNDS * len(best[0].index)) if best else None
 
 
@@ -237,15 +239,18 @@ def _starts(fit: Fit, rng: np.random.Generator, further: bool = False) -> list[A
     return [axes @ direction[:, None] for direction in start.distinct(np.vstack(found))]
 
 
-def _best_of(fit: Fit, starts: list[Array], count: int) -> list[Fit]:
-    """Take a first look at each start, a second at the best few, and rank those."""
-    glance = fit.on(spaced_rows(len(fit.sample.y), GLANCE_ROWS))
-    costs = (
-        [_held_out(along(glance, one)).sum() for one in starts]
-        if len(starts) > count
-        else np.zeros(len(starts))
-    )
-    fits = [along(fit, starts[place]) for place in np.argsort(costs, kind="stable")[:count]]
+def _best_of(fit: Fit, starts: list[Array], incumbent: Fit) -> list[Fit]:
+    """Glance at each start, climb a little from the two best that show promise, and rank those."""
+    rows = spaced_rows(len(fit.sample.y), GLANCE_ROWS)
+    glance = fit.on(rows)
+    costs = np.array([_held_out(along(glance, one)).sum() for one in starts])
+    # A start must explain at least half as much as the incumbent does.
+    bar = (flat_fit(glance.sample, fit.loss).deviance + _held_out(incumbent.on(rows)).sum()) / 2
+    fits = [
+        along(fit, starts[place])
+        for place in np.argsort(costs)[:2]
+        if costs[place] < bar or fit is incumbent
+    ]
     fits = fit.sample.workers.map(climb, fits, fit_series, FIRST_ROUNDS)
     return sorted(fits, key=lambda one: _held_out(one).sum())
 

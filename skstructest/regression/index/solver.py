@@ -7,6 +7,7 @@ the fixed point is a penalised generalised linear model.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -16,7 +17,7 @@ from skstructest.regression.index.loss import Loss
 from skstructest.regression.index.noise import FLOOR
 from skstructest.regression.index.penalty import Posterior, ridge_variance, solve, update_variances
 from skstructest.regression.index.sample import Sample
-from skstructest.regression.index.working import IndexVariances, Smooth, Working
+from skstructest.regression.index.working import IndexVariances, Smooth, Working, held_out
 
 Smoother = Callable[[Array, Working], Smooth]
 
@@ -52,7 +53,7 @@ class Fit:
     reliability: Array | float = 1.0
     leverages: Array | float = 0.0  # of each row on the directions
 
-    @property
+    @cached_property
     def response(self) -> Array:
         """The standardised response."""
         return (self.sample.y - self.loss.offset) / self.loss.scale
@@ -63,7 +64,7 @@ class Fit:
         turning = 0 if self.posterior is None else self.posterior.freedom.sum() - len(self.index)
         return self.smooth.freedom + max(turning, 0)
 
-    @property
+    @cached_property
     def deviance(self) -> float:
         """Twice the total loss."""
         return float(
@@ -174,13 +175,15 @@ def relinked(fit: Fit, smoother: Smoother, working: Working | None = None) -> Fi
 
 def climb(fit: Fit, smoother: Smoother, rounds: int, rising: Array | None = None) -> Fit:
     """Improve prior, directions and link in turn, keeping ``rising @ directions >= 0``."""
-    for _ in range(rounds):
+    for number in range(rounds):
         fit = replace(
             fit, loss=fit.loss.adapted(fit.response, fit.smooth.values, fit.sample.weights)
         )
         fit = _bounded(fit)
         working = fit.working()
         fit, target = _turn(fit, working, rising)
+        if number % 3 == 0:  # they cost as much as a step, and change slowly
+            fit = replace(fit, leverages=_leverages(fit, working))
         before, index = _cost(fit, working, smoother), fit.sample.index(target)
         feasible = rising is None or np.all(rising @ fit.directions > -1e-9)
         for length in STEP_LENGTHS:
@@ -206,10 +209,13 @@ def _bounded(fit: Fit) -> Fit:
     """Give Huber's weights to the rows, lest the directions single out a few large responses."""
     if fit.loss.known_dispersion:
         return fit
-    sample, working = fit.sample, fit.working()
+    sample, (residuals, precisions) = (
+        fit.sample,
+        fit.loss.linearise(fit.response, fit.smooth.values),
+    )
     squares = (
-        working.held_out(working.residuals) ** 2
-        * working.precisions
+        held_out(residuals, fit.smooth.leverages + fit.leverages) ** 2
+        * precisions
         * sample.weights
         / sample.counts
     )
@@ -272,16 +278,19 @@ def _turn(fit: Fit, working: Working, rising: Array | None) -> tuple[Fit, Array]
             *np.array([freedom - stretching, stretching]) / (steepness + FLOOR)
         ),
         posterior=posterior,
-        leverages=_leverages(fit, working, posterior),
         design_effect=float(inflation @ shares / shares.sum()),
     )
     return updated, directions
 
 
-def _leverages(fit: Fit, working: Working, posterior: Posterior) -> Array | float:
+def _leverages(fit: Fit, working: Working) -> Array | float:
     """Return each row's pull on its own fit through the directions. Among very many, it has none."""
-    sample = fit.sample
-    if len(sample.batches) > 1 or posterior.freedom.sum() * ROWS_PER_FREEDOM < len(sample.y):
+    sample, posterior = fit.sample, fit.posterior
+    if (
+        posterior is None
+        or len(sample.batches) > 1
+        or fit.freedom * ROWS_PER_FREEDOM < len(sample.y)
+    ):
         return 0.0
     gradients = (fit.smooth.slopes[:, None] * sample.matrix()).reshape(-1, len(sample.y))
     return posterior.variances(gradients) * working.weights / (working.dispersion * sample.counts)

@@ -90,10 +90,6 @@ class Working:
         freedom = self.turning_freedom + min(self.sample.design.sizes.sum() - 1, SPARE_COLUMNS)
         return self.optimism * freedom * looseness / (looseness + LOOSE)
 
-    def held_out(self, residuals: Array) -> Array:
-        """Return the residuals that rows would have, had each been left out of the fit."""
-        return residuals / (1 - np.minimum(self.leverages, MAX_LEVERAGE))
-
     def damped(self) -> Self:
         """Tie the link to its present values where rows say little, as where a class is certain."""
         precisions = np.maximum(self.precisions, DAMPING * self.weights.sum() / self.sample.size)
@@ -114,3 +110,8 @@ class Working:
         centred = index - (index @ self.weights / total)[:, None]
         weighted = centred * self.weights
         return weighted * (np.sqrt(total) / np.einsum("kn,kn->k", weighted, centred))[:, None]
+
+
+def held_out(residuals: Array, leverages: Array | float) -> Array:
+    """Return the residuals that rows would have, had each been left out of the fit."""
+    return residuals / (1 - np.minimum(leverages, MAX_LEVERAGE))

@@ -79,7 +79,8 @@ def is_evenly_spaced(values: Array) -> bool:
     gaps = np.sort(values[rows + 1] - values[rows])
     usual = gaps[len(gaps) // 2]
     # The usual gap is like itself, and one more may be chance.
-    return np.count_nonzero(np.abs(gaps - usual) < ON_GRID / 5 * usual) > max(len(gaps) / 2, 2)
+    alike = int(np.count_nonzero(np.abs(gaps - usual) < ON_GRID / 5 * usual))
+    return alike > max(len(gaps) / 2, 2)
 
 
 def even_grid(values: Array, votes: Array, quorum: float) -> tuple[float, float]:

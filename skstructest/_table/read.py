@@ -81,8 +81,12 @@ def describe(table: Any, categorical_features: Any = None) -> Schema:
             f"The only column, {schema.names[0]!r}, looks like several read as one. Read the file "
             "again with the right separator, or rename the column."
         )
-    named = enumerate(zip(schema.names, split_columns(table), strict=True))
-    return replace(schema, levels=tuple(_levels(*pair, j in declared) for j, pair in named))
+    levels, empty = [], []
+    for j, (name, column) in enumerate(zip(schema.names, split_columns(table), strict=True)):
+        levels.append(_levels(name, column, j in declared))
+        if levels[-1] is None and np.isnan(column.cells).all():
+            empty.append(name)
+    return replace(schema, levels=tuple(levels), empty=tuple(empty))
 
 
 def encode(table: Any, schema: Schema) -> Any:
@@ -96,7 +100,9 @@ def encode(table: Any, schema: Schema) -> Any:
         values = np.empty(table.shape, order="F")
         parts = zip(values.T, schema.names, schema.levels, split_columns(table), strict=True)
         for out, name, levels, column in parts:
-            if levels is None:
+            if name in schema.empty and isinstance(column.cells, list):
+                out[:] = np.nan
+            elif levels is None:
                 out[:] = columns.numbers(name, column)
             else:
                 out[:] = columns.codes(name, column, levels)

@@ -27,6 +27,7 @@ class Schema:
     levels: tuple[tuple[Any, ...] | None, ...]
     library: str | None = None  # of the data frame, if there was one
     storage: tuple[Storage, ...] = ()
+    empty: tuple[str, ...] = ()  # columns that held only gaps, and so may turn out to be text
 
     @classmethod
     def of_numbers(cls, n_columns: int, names: Any = None) -> Self:

@@ -143,6 +143,12 @@ def test_loose_accents_come_back_as_they_were_spelt():
     assert as_frame(reader.schema_, reader.values_).city[0] == "Zu\u0308rich"
 
 
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_column_that_was_empty_may_later_hold_text(library):
+    reader = Reader().fit(library({"x": [1, 2], "note": [None, None]}))
+    assert_array_equal(read_queries(reader, library({"x": [3], "note": ["late"]})), [[3, np.nan]])
+
+
 def test_masked_cells_are_gaps():
     assert_array_equal(Reader().fit(np.ma.masked_equal([[1], [9]], 9)).values_, [[1], [np.nan]])
 

@@ -328,6 +328,13 @@ def test_a_rare_far_cluster_survives_the_subsample(monkeypatch):
     assert fit(X).score_samples([[12, 12]])[0] == pytest.approx(truth, abs=2)
 
 
+def test_many_remote_rows_do_not_push_the_others_out_of_the_subsample(monkeypatch):
+    monkeypatch.setattr("skstructest.density.joint.fit.SEARCH_ROWS", 1000)
+    X, fresh = normal(30_000, 2), normal(2000, 2, seed=1)
+    X[:900] *= 1000
+    assert np.mean(stats.norm.logpdf(fresh).sum(axis=1) - fit(X).score_samples(fresh)) < 0.06
+
+
 def test_workers_change_nothing_and_report_progress(monkeypatch, capsys):
     monkeypatch.setattr("skstructest.density.joint.fit.SEARCH_ROWS", 100)
     X = normal(200, 2)

@@ -21,6 +21,7 @@ MOST_CLUSTERS, CLUSTER_ROWS = 16, 12
 MOST_CELLS = 2**18
 # Gaps are filled in this many rounds, under a covariance with this much added to each variance.
 FILL_ROUNDS, FILL_BLUR = 2, 0.05
+# Separation stops here at the latest: held-out rows make up for what it lacks in scale.
 SEPARATION_ROUNDS = 60
 
 

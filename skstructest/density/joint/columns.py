@@ -181,6 +181,7 @@ def read_number(x: Array, weights: Array, counts: Array, bounds: Array) -> Numbe
     low, centre, high = law.curve.ppf(np.array([0.1, 0.5, 0.9]))
     # The divisor makes the scale of a normal column its standard deviation.
     axis = Axis(cells[1], cells[2], centre, (high - low) / 2.56)
+    # The centre moves down by the length of the cells below it.
     axis = axis._replace(centre=centre + float(axis.place(centre)) * axis.scale)
 
     rare, recording = np.array([1 / (DRAWS_PER_ROW * ties.sum())]), law.recording
@@ -212,14 +213,9 @@ def _level_cells(law: Column, values: Array, ties: Array) -> Array:
         cells = np.hstack([boxes, rounded[:, rounded[2] > rounded[1]]])
     own, lows, highs = cells[:, cells[0].argsort()]
     halfway = own[:-1] + np.diff(own) / 2
-    ends = np.array(
-        [
-            np.maximum(lows, np.append(-np.inf, halfway)),
-            np.minimum(highs, np.append(halfway, np.inf)),
-        ]
-    )
+    lows[1:], highs[:-1] = np.maximum(lows[1:], halfway), np.minimum(highs[:-1], halfway)
     # A fresh value often lies right between two cells, where rounding error would choose its side.
-    lows, highs = (ends + EDGE_SHIFT * (ends[1] - ends[0])).clip(*law.bounds)
+    lows, highs = (np.array([lows, highs]) + EDGE_SHIFT * (highs - lows)).clip(*law.bounds)
     lows = np.maximum(np.minimum(lows, own), np.append(-np.inf, highs[:-1]))
     return np.array([own, lows, highs])[:, highs > lows]
 

@@ -76,7 +76,10 @@ def _draw(smooth: Array, rows: Rows, rng: np.random.Generator) -> list[tuple[Arr
     weights, counts = rows.weights[measured], rows.counts[measured]
     importance = np.ones(len(measured))
     if counts.sum() > SEARCH_ROWS:
-        importance += remoteness(smooth, rows.weights, rng)[measured]
+        # Past the cap a row is sure to be drawn. Remote rows never take over half of a draw.
+        remote = remoteness(smooth, rows.weights, rng)[measured]
+        remote = np.minimum(remote, 4 * counts.sum() / SEARCH_ROWS)
+        importance += remote / max(np.average(remote, weights=weights), 1)
     searches = range(int(np.clip(counts.sum() // (2 * SEARCH_ROWS) * 2, 1, MAX_SEARCHES)))
     draws = (draw_observations(weights, counts, importance, SEARCH_ROWS, rng) for _ in searches)
     return [(measured[drawn], masses) for drawn, masses in draws]

@@ -11,9 +11,8 @@ from skstructest.density.joint.smooth.points import Points
 from skstructest.density.joint.smooth.stack import Flow, log_pdf
 from skstructest.density.joint.smooth.starts import partition
 
-# This share of the rows, the least likely, is split into this many groups.
-UNLIKELY_SHARE, GROUPS = 0.01, 6
-LEAST_ROWS = 8
+# This share of the rows, the least likely, is split into this many groups, of at least this many.
+UNLIKELY_SHARE, GROUPS, LEAST_ROWS = 0.01, 6, 8
 
 
 def add_rare_clusters(

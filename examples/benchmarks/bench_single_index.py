@@ -9,6 +9,10 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 
 from skstructest import SingleIndexLepskiRegressor
+from skstructest._validation import generator
+from skstructest.regression.index.fit import fit_linear_index
+from skstructest.regression.index.prepare import merge_rows
+from skstructest.regression.index.sample import Workers
 
 SEED, ROWS = 2718, 1000
 # Shares of intervals need more samples than errors do.
@@ -85,6 +89,27 @@ def mean_error(make, problem):
     return np.mean(errors)
 
 
+def one_bandwidth(ladder, caution, workers):
+    """Choose one rung for all nodes: that which best predicts each cell from the others."""
+    own_pull = np.minimum(ladder.leverages * ladder.mass, 0.99)
+    errors = ((ladder.means - ladder.values) / (1 - own_pull)) ** 2 @ ladder.mass
+    return np.ones_like(ladder.values) * (np.arange(len(errors)) == errors.argmin())[:, None]
+
+
+class WithoutLepski:
+    """The default fit in all but Lepski's rule."""
+
+    def fit(self, X, y):
+        rows = merge_rows(X, y, None, None, "auto", Workers())
+        levels, rng = (None,) * X.shape[1], generator(0)
+        fit = fit_linear_index(rows, levels, "auto", range(1, 2), rng, rule=one_bandwidth)
+        self.model = fit.model
+        return self
+
+    def predict(self, X):
+        return self.model.mean(self.model.index(X))
+
+
 def peers():
     from skpp import ProjectionPursuitRegressor
 
@@ -103,7 +128,8 @@ def accuracy(peers):
     rows = []
     for name, problem in PROBLEMS.items():
         ours = mean_error(SingleIndexLepskiRegressor, problem)
-        rows.append({label: error / ours for label, error in peers[name].items()})
+        others = peers[name] | {"Ours without Lepski's rule": mean_error(WithoutLepski, problem)}
+        rows.append({label: error / ours for label, error in others.items()})
         yield {"Problem": name} | rows[-1]
     yield {"Problem": "**Geometric mean**"} | {
         key: gmean([r[key] for r in rows]) for key in rows[0]

@@ -25,12 +25,16 @@ def read_steering(params: dict[str, Any], schema: Schema) -> Steering:
     pairs, n_pairs = _pairs(params["interactions"], schema)
     paired = {column for pair in pairs or () for column in pair}
     for columns, others, reason in [
-        (signs, schema.categories, "is a category, which monotonic_cst cannot order"),
-        (periods, schema.categories, "is a category, which can have no entry in periods"),
-        (periods, {*signs, *linear}, "has a period, so it can be neither monotonic nor linear"),
-        (signs, paired, "has a monotonic_cst, which interactions would break"),
+        (set(signs), set(schema.categories), "is a category, which monotonic_cst cannot order"),
+        (set(periods), set(schema.categories), "is a category, which can have no entry in periods"),
+        (
+            set(periods),
+            {*signs, *linear},
+            "has a period, so it can be neither monotonic nor linear",
+        ),
+        (set(signs), paired, "has a monotonic_cst, which interactions would break"),
     ]:
-        for column in sorted(set(columns).intersection(others)):
+        for column in sorted(columns & others):
             raise ValueError(f"Column {schema.names[column]!r} {reason}. Leave one of the two out.")
     return Steering(pairs, n_pairs, linear, signs, periods)
 

@@ -65,11 +65,11 @@ class IndexSummary(dict[str, Array]):
             for key, title in HEADINGS.items()
             if key in self
         ]
-        columns = [[cell.ljust(max(map(len, column))) for cell in column] for column in labels]
-        columns += [[cell.rjust(max(map(len, column))) for cell in column] for column in figures]
+        columns = [np.strings.ljust(column, max(map(len, column))) for column in labels]
+        columns += [np.strings.rjust(column, max(map(len, column))) for column in figures]
         if "identified" in self:
             notes = np.where(self["misfit"], "one index is not enough", "")
-            columns.append(["", *np.where(self["identified"], notes, "not identified")])
+            columns.append(np.append("", np.where(self["identified"], notes, "not identified")))
         return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 

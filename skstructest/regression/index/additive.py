@@ -22,7 +22,7 @@ WAVES_POWER, WAVES = 0.4, (8, 24)
 # Each step costs the square of the functions. Past these numbers, the most promising are kept.
 MOST_CURVES, MOST_PAIRED_COLUMNS, PAIRS_A_PASS = 40, 60, 10
 # Passes that add blocks, the rounds after each, and the rounds when the link or the loss is new.
-PASSES, PASS_ROUNDS, ROUNDS = 3, 3, 5
+PASSES, PASS_ROUNDS, ROUNDS = 3, 2, 5
 # A new block starts with a prior variance of this many squared standard errors.
 NEW_BLOCK_ROWS = 10.0
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.utils import gen_batches
 
+from skstructest._numerics.statistics import spaced_rows
 from skstructest._typing import Array
 from skstructest.regression.index.design import Basis, Block, Design, Reader
 
@@ -13,37 +14,44 @@ MOST_LEVELS = 100
 # A row's sum of squares in a column is held to this share of that of the other rows, leaving out
 # as many as this of the farthest. More rows than that out there are a subgroup, and keep their say.
 MOST_LEVERAGE, FARTHEST_ROWS = 0.25, 5
+# A row has half its weight when it is this many times as far out as a tenth of the rows are.
+REMOTE = 50.0
 # A spread this small beside the values themselves is rounding error.
 ROUNDING = 1e-13
 
 
-def leverage_weights(columns: Sequence[Array], weights: Array, counts: Array) -> Array:
-    """Return Mallows's weights: one, except for a row that would decide a column's slope alone."""
+def leverage_weights(columns: Array, weights: Array, counts: Array) -> Array:
+    """Return Mallows's weights: one, except for rows that would decide a column's slope alone."""
     bounded, n_rows = np.ones(len(weights)), len(weights)
-    farthest = min(FARTHEST_ROWS, n_rows // 10)
-    if not farthest:
+    if not (farthest := min(FARTHEST_ROWS, n_rows // 10)) or not len(columns):
         return bounded
-    allowance = 100 * weights.max() / weights.mean()
-    for x in columns:
-        if not len(probe := x[~np.isnan(x)][:: n_rows // 1000 + 1]):
+    # Halves cannot overflow. Most columns are dismissed on a few of their rows, with gaps sorted
+    # last.
+    probe = np.sort(columns[:, spaced_rows(n_rows, 1000)] / 2, axis=1)
+    present = np.sum(~np.isnan(probe), axis=1)
+    centres = np.take_along_axis(probe, present[:, None] // 2, axis=1)[:, 0]
+    reaches = np.fmax(
+        np.fmax.reduce(columns, axis=1) / 2 - centres, centres - np.fmin.reduce(columns, axis=1) / 2
+    )
+    spreads = np.take_along_axis(probe, (present[:, None] * [0.1, 0.9]).astype(int), axis=1) @ [
+        -0.25,
+        0.25,
+    ]
+    for column in np.flatnonzero((reaches > 0) & (reaches / np.sqrt(min(n_rows, 400)) > spreads)):
+        distances = np.nan_to_num(np.abs(columns[column] / 2 - centres[column]) / reaches[column])
+        if not distances.any():
             continue
-        centre = np.median(probe) / 2  # halves cannot overflow
-        reach = max(np.fmax.reduce(x) / 2 - centre, centre - np.fmin.reduce(x) / 2)
-        if (
-            np.sum(np.sort(np.square((probe / 2 - centre) / (reach or 1)))[:-farthest])
-            * n_rows
-            / len(probe)
-            > allowance
-        ):
-            continue  # even the farthest row holds under a hundredth of the sum of squares
-        squares = np.nan_to_num(np.square((x / 2 - centre) / (reach or 1)), copy=False)
-        far = np.argpartition(squares, -farthest)[-farthest:]
-        own = squares[far] * (weights / counts)[far]
-        squares[far] *= 1 - 1 / counts[far]
+        # A code for a gap, such as 99999, has no say on the slope however many rows hold it.
+        typical = np.quantile(distances[distances > 0], 0.9, method="lower")
+        kept = np.maximum(1 / (1 + np.minimum(distances / (REMOTE * typical), 1e30) ** 4), 1e-100)
+        far = np.argpartition(distances, -farthest)[-farthest:]
+        squares = weights * kept * distances**2
+        own = squares[far] * np.minimum(farthest / counts[far], 1)
+        squares[far] -= own
         # Among few rows, one may well hold a large share of an ordinary column's sum of squares.
-        allowed = (weights @ squares) * (MOST_LEVERAGE + 100 / counts.sum())
-        if allowed > 0:
-            bounded[far] = np.minimum(bounded[far], allowed / np.maximum(own, allowed))
+        if (allowed := squares.sum() * (MOST_LEVERAGE + 100 / counts.sum())) > 0:
+            kept[far] *= allowed / np.maximum(own, allowed)
+        bounded = np.minimum(bounded, kept)
     return bounded
 
 
@@ -71,7 +79,7 @@ def centre_and_scale(columns: Array, weights: Array) -> tuple[Array, Array]:
 def linear_design(values: Array, weights: Array, n_levels: Sequence[int | None]) -> Design:
     """Return a term for each number, for each number's gaps, and for each category."""
     linear = np.flatnonzero([count is None for count in n_levels])
-    gaps, blocks = np.isnan(values).any(axis=1), []
+    gaps, blocks = np.any(np.isnan(values), axis=1), []
     for column, count in enumerate(n_levels):
         if count is not None:
             basis = Basis(column, None, np.eye(count + 1, count + 2))
@@ -107,7 +115,9 @@ def level_scores(
     )
     other_mass, other_sum = masses[places] - own, sums[places] - own * residuals
     # The variance of the effects is the covariance of two rows at one level.
-    between = max(weights @ (residuals * other_sum), 0) / max(weights @ other_mass, ROUNDING)
+    between = np.maximum(weights @ (residuals * other_sum), 0) / (
+        abs(weights @ other_mass) + ROUNDING
+    )
     within = np.average(own * residuals**2, weights=weights) + ROUNDING**2
     scores = between * sums / (between * masses + within)
     return Basis(column, None, scores[None]), between * other_sum / (between * other_mass + within)

@@ -37,7 +37,7 @@ def marginal_effects(
 
     def average(changes: Array) -> tuple[float, float]:
         mean = shares @ changes
-        return mean, np.linalg.norm(part.group_sums(shares * (changes - mean)))
+        return float(mean), float(np.linalg.norm(part.group_sums(shares * (changes - mean))))
 
     # A number's mean slope is its coefficient times the link's.
     step = max(reach[0], SLOPE_STEP)

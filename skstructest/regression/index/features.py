@@ -36,7 +36,7 @@ def list_features(sample: Sample, levels: Sequence[tuple[Any, ...] | None]) -> F
     """List the numbers, each number's gaps, and each level but the commonest."""
     design, numbers = sample.design, number_features(sample.design)
     columns, suffixes = [*numbers.columns], [*numbers.suffixes]
-    n_rows = [sample.counts @ ~np.isnan(sample.values[column]) for column in columns]
+    n_rows = [*np.einsum("jn,n->j", ~np.isnan(sample.values), sample.counts)[design.linear]]
     parts, spreads, origin = [numbers.contrasts], [*numbers.spreads], [numbers.origin]
     for block, _ in design.spans():
         basis, x = block.bases[0], sample.values[block.columns[0]]

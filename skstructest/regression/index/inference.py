@@ -90,11 +90,11 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
     score = _score(whole, terms)
     direction, own = fit.directions[:, 0], slice(len(score) - len(is_free), None)
 
-    # Curves and bends keep a prior as weak as one row, since there may be more of them than rows.
+    # The step of curves and bends is held by less than a row, since they may outnumber the rows.
     starts = design.sizes.cumsum() - design.sizes
-    weak = np.add.reduceat(information.diagonal()[own], starts).repeat(design.sizes) * ~is_free
+    weak = np.add.reduceat(information.diagonal()[own], starts).repeat(design.sizes) * ~is_free / 10
     prior = np.r_[0, 0, np.full(own.start - 2, information[0, 0]), weak] / sample.size
-    score = score - prior * np.r_[np.zeros(own.start), direction]
+
     # The index keeps its length, because the link can stretch.
     centred = (
         information[own, own]

@@ -13,7 +13,7 @@ from sklearn.utils import gen_batches
 
 from skstructest._numerics.polynomials import exponents, monomials, product_table, solve_positive
 from skstructest._typing import Array
-from skstructest.regression.index.grid import FEWEST_CELLS, Grid
+from skstructest.regression.index.grid import Grid
 from skstructest.regression.index.sample import Workers
 
 LOCAL_DEGREE = 2
@@ -24,7 +24,7 @@ BANDWIDTH_RATIO = (2**0.5, 2.0, 2.5)
 NARROWEST, WIDEST = 0.8, 0.3
 # Keeps the normal equations solvable where a window holds too few distinct rows. A window's fourth
 # moment shrinks with its width, so the finest grids need the least.
-JITTER, LEAST_JITTER = 1e-2, 1e-13
+JITTER, LEAST_JITTER = 1e-1, 1e-13
 # Nodes times bandwidths, or rows, in one parallel task.
 TASK_SIZE = 2**15
 
@@ -130,7 +130,7 @@ def _local_fits(widths: Array, grid: Grid, design: Array, scatter: Array, target
 
 def _normal_equations(grid: Grid, products: Array, design: Array) -> tuple[Array, Array]:
     normal, diagonal = design[products], np.arange(len(products))
-    share = max(JITTER / max(grid.lengths.max(), FEWEST_CELLS) ** 4, LEAST_JITTER)
+    share = max(JITTER / grid.lengths.max() ** 4, LEAST_JITTER)
     jitter = share * (normal[diagonal, diagonal] + 1e-3 * design[0])
     normal[diagonal, diagonal] += jitter
     return normal, jitter

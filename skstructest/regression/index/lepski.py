@@ -129,7 +129,10 @@ def fit_link(
         return np.sum(shares * field, axis=0).reshape(grid.shape)
 
     values = blend(ladder.values)
-    if monotonic:
+    if len(index) > 1:  # polynomials would go far out in the corners, where there are no rows
+        low, high = ladder.means[ladder.mass > 0].min(), ladder.means[ladder.mass > 0].max()
+        values = values.clip(low - (high - low) / 2, high + (high - low) / 2)
+    elif monotonic:
         values = isotonic_regression(values, weights=ladder.mass).x
     widths = [
         np.exp(blend(np.log(one)[:, None])) for one in np.minimum(ladder.widths, grid.lengths).T

@@ -190,8 +190,8 @@ def likeliest_loss(y: Array, means: Array, weights: Array, counts: Array) -> str
         costs.append(np.log(variances) + squares / variances)
         if power == 0:  # noise of constant variance would have made some amounts negative
             costs[0] -= 2 * special.log_ndtr(means / np.sqrt(variances * relative))
-    # Each step takes weight from the large amounts, which matter most, so it needs more evidence.
+    # Each step takes weight from the large amounts, which matter most, so it needs clear evidence.
     for power, gains in enumerate(-np.diff(costs, axis=0)):
-        if counts @ gains <= 2 + 2 * power * np.sqrt(counts @ gains**2):
+        if counts @ gains <= 2 + 2 * np.sqrt(counts @ gains**2):
             return ("squared_error", "poisson")[power]
     return "gamma" if len(costs) == 3 else "poisson"

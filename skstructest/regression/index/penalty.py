@@ -28,6 +28,7 @@ SLAB_SHARES = (
     0.1,
     0.03,
     0.01,
+    0.001,
 )  # a dense fit is about as likely as not
 SLAB_WIDTHS = (0.3, 2.0)  # in steps between candidates
 
@@ -63,12 +64,17 @@ class Posterior:
         squares = np.einsum("jn,jn->n", parts, parts)
         return self.deviations**2 @ gradients**2 - squares if self.is_wide else squares
 
-    @property
-    def overlaps(self) -> Array:
-        """For each coefficient, the squares of how far each true one moves its estimate, summed."""
+    def overlaps(self, weights: Array) -> Array:
+        """Return a weighted sum of the squares of how far each true coefficient moves each estimate."""
         if self.is_wide:
-            return np.einsum("ij,ij->j", self.factor, self.factor @ self.factor.T @ self.factor)
-        return np.sum((np.eye(len(self.mean)) - self.factor.T @ self.factor) ** 2, axis=0)
+            return np.einsum(
+                "ij,ij->j", self.factor, (self.factor * weights) @ self.factor.T @ self.factor
+            )
+        return self._squared_influence @ weights
+
+    @cached_property
+    def _squared_influence(self) -> Array:
+        return (np.eye(len(self.mean)) - self.factor.T @ self.factor) ** 2
 
     @property
     def is_wide(self) -> bool:
@@ -147,10 +153,15 @@ def update_variances(
     wanted = np.log(np.sum(chances * kept, axis=1) / np.sum(chances * lost, axis=1))
     ladder = np.log(kept / lost)
     steps = ((wanted[:, None] - ladder[:, :-1]) / np.diff(ladder)).clip(0, 1).sum(axis=1)
-    present, best = posterior.deviations[starts] ** 2, least * (candidates[1] / least) ** steps
-    # Groups that can stand in for each other would all move at once, and so overshoot together.
-    alone = own / np.maximum(np.add.reduceat(posterior.overlaps, starts), own)
-    return present * (best / present) ** np.minimum(1.5 * alone, 1)
+    present = posterior.deviations[starts] ** 2
+    moves = np.log(least / present) + steps * np.log(candidates[1] / least)
+    # Groups that can stand in for each other would overshoot together, so they share a common move.
+    whole, joint = (
+        np.add.reduceat(posterior.overlaps(one.repeat(sizes)), starts)
+        for one in (np.ones(len(sizes)), moves)
+    )
+    others = (joint - own * moves) / np.maximum(whole, own)
+    return present * np.exp(np.clip(moves - others, np.minimum(moves, 0), np.maximum(moves, 0)))
 
 
 def _pool(evidence: Array) -> Array:

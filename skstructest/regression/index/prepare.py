@@ -46,7 +46,8 @@ def merge_rows(
 def with_linear_design(rows: Sample, levels: Sequence[Sized | None]) -> Sample:
     """Bound each row's leverage, and lay out the design of a linear index."""
     n_levels = [None if one is None else len(one) for one in levels]
-    numbers = [x for x, count in zip(rows.values, n_levels, strict=True) if count is None]
+    is_number = np.array([count is None for count in n_levels])
+    numbers = rows.values if is_number.all() else rows.values[is_number]
     weights = rows.weights * leverage_weights(numbers, rows.weights, rows.counts)
     values = rows.values
     codes = {j: values[j] for j, count in enumerate(n_levels) if (count or 0) > MOST_LEVELS}

@@ -1,5 +1,6 @@
 """Choose among starts, losses and numbers of indices, then refine on Lepski's link."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +12,7 @@ from skstructest.regression.index import start
 from skstructest.regression.index.lepski import Rule, carried, fit_link, lepski_shares
 from skstructest.regression.index.loss import Loss, Poisson, likeliest_loss, make_loss
 from skstructest.regression.index.sample import Sample
-from skstructest.regression.index.series import fit_series
+from skstructest.regression.index.series import SERIES_FREQUENCY, fit_series
 from skstructest.regression.index.solver import (
     Fit,
     Smoother,
@@ -21,7 +22,7 @@ from skstructest.regression.index.solver import (
     relinked,
     straight,
 )
-from skstructest.regression.index.working import IndexVariances
+from skstructest.regression.index.working import IndexVariances, Smooth
 
 # The search reads this many rows, or this many for each column...
 SEARCH_ROWS, ROWS_PER_COLUMN = 4_000, 20
@@ -73,17 +74,24 @@ def fit_indices(
             break
     if not is_spread(fit.index, part.weights):  # no column varies on these rows
         return flat_fit(sample, pilot_loss)
-    fit = chosen_loss(fit, loss)
+    fits = [chosen_loss(fit, loss)]
     for count in range(2, n_indices[-1] + 1):
         optional = count > n_indices[0]
-        if optional and not _has_rows_for(fit.sample, count):
+        if optional and not _has_rows_for(part, count):
             break
         sample.workers.report(f"Searching for direction {count}")
-        wider = _one_more_direction(fit, rng)
-        if wider is None or (optional and not _beats(wider, fit, INDEX_EVIDENCE)):
+        wider = _one_more_direction(fits[-1], rng)
+        if wider is None or (optional and not _beats(wider, fits[-1], INDEX_EVIDENCE)):
             break
-        fit = wider
-    return refine(_rising(fit), sample, lepski, LINK_ROUNDS[len(fit.index) - 1])
+        fits.append(wider)
+    while True:
+        fit = refine(_rising(fits.pop()), sample, lepski, LINK_ROUNDS[len(fits)])
+        # A grid of more indices is coarser, and may lose more than the last direction gained.
+        if (
+            len(fits) < n_indices[0]
+            or _held_out(fit).sum() / sample.size < _held_out(fits[-1]).sum() / part.size
+        ):
+            return fit
 
 
 def straight_fit(sample: Sample, loss: Loss) -> Fit:
@@ -109,7 +117,7 @@ def chosen_loss(
 ) -> Fit:
     """Settle the variance function of an amount, if it was left open, and climb under it."""
     sample, means = pilot.sample, pilot.loss.mean(pilot.smooth.values)
-    if name != "auto" or pilot.loss.name != "poisson":
+    if name != "auto" or not isinstance(pilot.loss, Poisson):
         return pilot
     name = likeliest_loss(pilot.response, means, sample.weights, sample.counts)
     if name == "poisson":
@@ -121,7 +129,11 @@ def chosen_loss(
 
 
 def refine(
-    fit: Fit, sample: Sample, lepski: Smoother, rounds: int, rising: Array | None = None
+    fit: Fit,
+    sample: Sample,
+    lepski: Callable[..., Smooth],
+    rounds: int,
+    rising: Array | None = None,
 ) -> Fit:
     """Climb on Lepski's link, on the fit's own rows and then on ever more of the sample."""
     doubt = fit.working().lining_up * fit.smooth.straightness
@@ -172,7 +184,9 @@ def _first_direction(line: Fit, lepski: Smoother, rng: np.random.Generator, sear
         return line
     if not (search and _has_rows_for(sample, 1)):
         return default
-    starts = _starts(line, rng)
+    starts, frequency = _starts(line, rng)
+    # The series cannot follow so fast a wave, so Lepski's link alone judges it.
+    fast = [along(line, starts[0])] if frequency > SERIES_FREQUENCY else []
     # The straight fit's direction also starts unshrunk, since a link without a trend shrinks it.
     starts = [one for one in starts if _cosine(sample, one, default.directions) < SAME_OPTIMUM]
     # A dummy that dominates may have split the link into two copies.
@@ -192,9 +206,8 @@ def _first_direction(line: Fit, lepski: Smoother, rng: np.random.Generator, sear
         for rival in rivals
         if _matters(rival, default, 0.5) or _is_plainly_better(rival, default)
     ]
-    if not rivals:
+    if not (rivals := [*sample.workers.map(climb, rivals, fit_series, MOST_ROUNDS), *fast]):
         return default
-    rivals = sample.workers.map(climb, rivals, fit_series, MOST_ROUNDS)
     # Lepski's comparisons run along each direction, and the links that they choose decide.
     incumbent, *linked = sample.workers.map(relinked, [default, *rivals], lepski)
     best = int(np.argmin([_held_out(fit).sum() for fit in linked]))
@@ -209,34 +222,34 @@ def _rising(fit: Fit) -> Fit:
 
 
 def _one_more_direction(fit: Fit, rng: np.random.Generator) -> Fit | None:
-    wider = [np.c_[fit.directions, new] for new in _starts(fit, rng, further=True)]
+    wider = [np.c_[fit.directions, new] for new in _starts(fit, rng, further=True)[0]]
     best = _best_of(fit, wider, fit)
     return climb(best[0], fit_series, MOST_ROUNDS * len(best[0].index)) if best else None
 
 
-def _starts(fit: Fit, rng: np.random.Generator, further: bool = False) -> list[Array]:
-    """Suggest directions from a fit's residuals, which if ``further`` leave its own aside."""
+def _starts(fit: Fit, rng: np.random.Generator, further: bool = False) -> tuple[list[Array], float]:
+    """Suggest directions from a fit's residuals, which if ``further`` leave its own aside.
+
+    Also return the frequency of any clear wave along the first.
+    """
     sample, working = fit.sample, fit.working()
     axes = start.whitening(sample)
     white, residuals = sample.index(axes), working.residuals * np.sqrt(working.precisions)
     signal = start.clipped(residuals, sample.weights)
-    found = [
-        start.curved_directions(white, signal, 2),
-        start.wave_directions(white, signal, 4, rng),
-    ]
+    waves, frequency = start.wave_directions(white, signal, 4, rng)
+    found = np.vstack([waves, start.curved_directions(white, signal, 2)])
     if further:
         # A direction that acts through products shows in the size of the residuals.
-        sizes = start.clipped(np.abs(residuals), sample.weights)
-        across = np.eye(len(white)) - (
-            own := (white * sample.weights) @ fit.index.T
-        ) @ np.linalg.pinv(own)
-        found += [
-            start.curved_directions(white, sizes, 2),
-            [white @ sizes],
-            [across[across.diagonal().argmax()]],
-        ]
-        found = [np.array(part) @ across for part in found]
-    return [axes @ direction[:, None] for direction in start.distinct(np.vstack(found))]
+        sizes, own = (
+            start.clipped(np.abs(residuals), sample.weights),
+            (white * sample.weights) @ fit.index.T,
+        )
+        across = np.eye(len(white)) - own @ np.linalg.pinv(own)
+        spare = across[across.diagonal().round(6).argmax()]  # so that there is always one
+        found = np.vstack([found, start.curved_directions(white, sizes, 2), white @ sizes, spare])
+        found = found / (np.linalg.norm(found, axis=1, keepdims=True) + 1e-100) @ across
+        found = found[np.linalg.norm(found, axis=1) > 1e-3]
+    return [axes @ direction[:, None] for direction in start.distinct(found)], frequency
 
 
 def _best_of(fit: Fit, starts: list[Array], incumbent: Fit) -> list[Fit]:

@@ -18,6 +18,8 @@ ORDERS = ((24, 24), (18, 10), (12, 7))
 # The axis is squashed beyond this many standard deviations. Squares and cubes stop at five times
 # it.
 SQUASH = 2.0
+# The radians a standard deviation that the series of one index follows over the bulk of the rows.
+SERIES_FREQUENCY = 8.0
 # Prior variance of the powers of degree 0 to 3, beside 1 for the smoothest Chebyshev term.
 POWER_VARIANCES = (1e7, 1e7, 10.0, 1.0)
 # Penalties to try: from interpolation to a straight line.

@@ -268,12 +268,11 @@ def _turn(fit: Fit, working: Working, rising: Array | None) -> tuple[Fit, Array]
     freedom = posterior.freedom.reshape(n_indices, -1).sum(axis=1)
     steepness = fit.smooth.slopes**2 @ working.weights / working.dispersion
     stretching = np.minimum(freedom, 1)
-    variances = variances.reshape(n_indices, -1)
     directions = posterior.mean.reshape(n_indices, -1).T
     shares = directions.T.ravel() ** 2 + FLOOR
     updated = replace(
         fit,
-        variances=variances,
+        variances=variances.reshape(n_indices, -1),
         index_variances=IndexVariances(
             *np.array([freedom - stretching, stretching]) / (steepness + FLOOR)
         ),

@@ -15,9 +15,11 @@ STARTS_PER_SQUARE = 40
 WAVE_STEPS, WAVE_SURVIVAL, FEWEST_WAVES = 9, 0.6, 20
 # A peak's width is 1, so a much longer step is noise.
 LONGEST_STEP = 1.5
+# Noise gives a wave this many times its average power once in exp(CLEAR_POWER) trials.
+CLEAR_POWER = 25.0
 # Frequencies tried, in radians for each standard deviation of the index. The volume to search
 # explodes with the columns, so the highest is a budget over their number, within limits.
-LOWEST_FREQUENCY, FREQUENCY_BUDGET, HIGHEST_FREQUENCY = 1.5, 45.0, (7.0, 15.0)
+LOWEST_FREQUENCY, FREQUENCY_BUDGET, HIGHEST_FREQUENCY = 1.5, 50.0, (7.0, 25.0)
 # Directions with a cosine above this lead to the same optimum.
 SAME_DIRECTION = 0.9
 # Principal components with less than this share of the top variance are exact collinearity.
@@ -49,8 +51,10 @@ def curved_directions(white: Array, signal: Array, count: int) -> Array:
     return axes.T[np.argsort(-np.abs(curvatures))[:count]]
 
 
-def wave_directions(white: Array, signal: Array, count: int, rng: np.random.Generator) -> Array:
-    """Return the directions of the strongest plane waves in a signal.
+def wave_directions(
+    white: Array, signal: Array, count: int, rng: np.random.Generator
+) -> tuple[Array, float]:
+    """Return the directions of the strongest plane waves, and the first one's frequency if it is clear.
 
     A link's Fourier transform lies along its index, and has Gaussian peaks under a Gaussian
     design. The gradient of its logarithm is then a Newton step, taken here from many starts.
@@ -61,7 +65,7 @@ def wave_directions(white: Array, signal: Array, count: int, rng: np.random.Gene
     )
     points = white[:, central] - white[:, central].mean(axis=1, keepdims=True)
     if not (spread := np.sqrt(np.mean(points**2))) > 1e-6 or not signal[central].any():
-        return np.empty((0, rank))
+        return np.empty((0, rank)), 0.0
     points = (points / spread).astype(np.float32)  # single precision has fast sines
     signal = signal[central] - signal[central].mean()
     moments = (
@@ -82,7 +86,8 @@ def wave_directions(white: Array, signal: Array, count: int, rng: np.random.Gene
         steps = (imaginary[:, :1] * real[:, 1:] - real[:, :1] * imaginary[:, 1:]) / power[:, None]
         waves += steps / np.maximum(_lengths(steps) / LONGEST_STEP, 1)[:, None]
         waves = waves[np.argsort(-power)[: max(int(WAVE_SURVIVAL * len(waves)), FEWEST_WAVES)]]
-    return distinct(waves)[:count]
+    is_clear = power.max() > CLEAR_POWER * (moments[:, 0] @ moments[:, 0])
+    return distinct(waves)[:count], float(is_clear * _lengths(waves)[0] / spread)
 
 
 def distinct(directions: Array) -> Array:

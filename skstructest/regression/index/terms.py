@@ -104,7 +104,7 @@ def assess_terms(
         waves = waves[np.argsort(-shares[waves].round(6), kind="stable")][
             : round(shares[waves].sum()) + SPARE_FUNCTIONS
         ]
-        tested = np.r_[own[np.isin(kinds[own], STRAIGHT_KINDS)], waves]
+        tested = np.r_[own[np.isin(kinds[own], (*STRAIGHT_KINDS, "step"))], waves]
         p_values[place] = _wald_test(coefficients[tested], factor[tested], sandwich.freedom)
     p_values[len(fit.sample.values) :] = np.minimum(
         n_screened * p_values[len(fit.sample.values) :], 1

@@ -129,6 +129,11 @@ class LinkDisplay:
         cls, estimator: Any, X: Any, y: Any, target: Any, coverage: float, kind: str, limits: Any
     ) -> Self:
         model = final_model(estimator, "link_interval", NEEDED)
+        if getattr(model, "n_indices_", 1) > 1:
+            raise ValueError(
+                f"The model has {model.n_indices_} indices, and a curve needs one. "
+                "SurfaceDisplay draws a link of two."
+            )
         rows, place = final_rows(estimator, X), class_position(model, target)
         indices = np.asarray(model.transform(rows))
         n_rows, n_indices = len(indices), indices.size // len(indices)
@@ -234,9 +239,9 @@ class LinkDisplay:
 
 def _axis(model: Any, rows: Any, names: list[str], own: int) -> tuple[float, str]:
     """Return the sign with which an index is drawn, and its name. A lone column is itself."""
-    if not hasattr(model, "index_"):
+    if hasattr(model, "term_names_"):
         return 1.0, "index: the sum of the terms"
-    directions = np.atleast_2d(model.index_)
+    directions = model.indices_ if hasattr(model, "indices_") else np.atleast_2d(model.index_)
     if list(model.index_names_) == list(model.schema_.names) and len(names) == 1:
         return float(np.sign(directions[own, 0])) or 1.0, names[0]
     return 1.0, f"index: {index_formulas(model, directions, rows, names)[own]}"

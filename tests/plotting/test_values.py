@@ -359,6 +359,7 @@ def test_refusals_name_the_remedy_and_open_no_figure(single, double, ring):
         (DensityDisplay, (density, column), {"grid_resolution": 1}, ValueError, "at least 2"),
         (SpectrumDisplay, (density,), {}, TypeError, "method='classic'"),
         (LinkDisplay, (ring[0], X, y), {}, TypeError, "global"),
+        (LinkDisplay, double, {}, ValueError, "SurfaceDisplay"),
         (LinkDisplay, (model, X, y[1:]), {}, ValueError, "inconsistent"),
         (LinkDisplay, (model, X, y), {"kind": "other"}, ValueError, "kind must be"),
         (CoefficientDisplay, (double[0],), {}, TypeError, "SingleIndex"),

@@ -3,6 +3,7 @@
 Numbers stay as they are, a category becomes its level's place in the schema, and a gap is NaN.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -133,8 +134,16 @@ def read_labels(y: Any, n_rows: int, name: str = "y") -> tuple[Array, Array]:
     levels = sort_levels(columns.tally(name, column))
     places = columns.codes(name, column, levels)
     _refuse_gaps(np.isnan(places), name)
-    is_text = any(isinstance(level, str) for level in levels)
-    return np.array(levels, dtype=object if is_text else None), places.astype(np.intp)
+    # Predictions must equal the user's labels, so a class keeps its commonest spelling.
+    written = Counter(cell for cell in cells if isinstance(cell, str))
+    rarest_first = sorted(written, key=lambda cell: (written[cell], cell))
+    spellings = {columns.label(name, cell): str(cell) for cell in rarest_first}
+    spelt = [spellings.get(level, level) for level in levels]
+    classes = sort_levels(spelt)
+    ranks = {level: rank for rank, level in enumerate(classes)}
+    places = np.array([ranks[level] for level in spelt])[places.astype(np.intp)]
+    is_text = any(isinstance(level, str) for level in classes)
+    return np.array(classes, dtype=object if is_text else None), places
 
 
 def _one_column(y: Any, n_rows: int, name: str, keep_text: bool = False) -> Column:

@@ -83,3 +83,11 @@ def test_units_and_order_change_nothing():
     X, y = make_moons(150, noise=0.3, random_state=0)
     moved = BlockSteinClassifier().fit(1e6 * X[::-1] + 5e7, y[::-1]).predict_proba(1e6 * X + 5e7)
     assert_allclose(moved, BlockSteinClassifier().fit(X, y).predict_proba(X), atol=1e-4)
+
+
+def test_predictions_are_spelt_as_the_labels_are():
+    rows, ill, _, _ = patients(200)
+    labels = np.where(ill, " yes", "no")
+    model = BlockSteinClassifier().fit(rows, labels)
+    assert model.classes_.tolist() == [" yes", "no"]
+    assert model.score(rows, labels) == BlockSteinClassifier().fit(rows, ill).score(rows, ill)

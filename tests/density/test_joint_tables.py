@@ -266,3 +266,19 @@ def test_draws_have_the_last_digits_of_the_table(decimals):
     X = np.random.default_rng(0).normal(size=(1000, 2))
     X[:, 0] = (X[:, 0].round(decimals) / 10).astype(np.float32)
     assert np.isin(fit(X).sample(1000, 0)[:, 0], X[:, 0]).mean() > 0.97
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_columns_that_mostly_agree_may_have_gaps(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 3))
+    X[:, 2] = np.where(rng.random(300) < 0.04, X[:, 2], 2 * X[:, 0])
+    X[rng.random(300) < 0.6, ::2] = np.nan
+    drawn = fit(X).sample(2000, 0)
+    assert np.nanmedian(np.abs(drawn[:, 2] - 2 * drawn[:, 0])) < 0.05
+
+
+def test_booleans_that_are_set_once_join_their_group():
+    dummies = pd.get_dummies(np.random.default_rng(0).integers(120, size=300))
+    assert (dummies.sum() == 1).any()
+    assert_array_equal(fit(dummies).sample(3000, 0).sum(axis=1), 1)

@@ -161,10 +161,10 @@ def holds_numbers(columns: Array, categories: list[int]) -> Array:
 
 
 def read_category(x: Array, weights: Array, counts: Array) -> Category:
-    """Give a level to each of the commoner codes that recur."""
+    """Give a level to each of the commoner codes that recur, and to both codes of a dummy."""
     codes, masses, ties = _tally(x, weights, counts)
     order = np.argsort(-(masses * (ties > TIED)).astype(np.float32), kind="stable")
-    common = (ties > TIED) & (order.argsort() < MAX_LEVELS)
+    common = ((ties > TIED) & (order.argsort() < MAX_LEVELS)) | (len(codes) == 2)
     unseen = UNSEEN_ROWS * (masses.sum() / ties.sum() if len(codes) else 1)
     shares = np.append(masses, unseen) / (masses[~common].sum() + unseen)
     common = np.append(common, False)

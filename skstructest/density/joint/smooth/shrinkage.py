@@ -28,7 +28,10 @@ def whiten(scatters: Array, sizes: Array) -> tuple[Array, Array, Array]:
         # The target takes a component's own size once that has rows enough to show it.
         targets = np.maximum(spectra.mean(axis=1), SHRINKAGES[0]) ** (sizes / (sizes + LEAST_ROWS))
         variances, shrinkages = _shrink(spectra, targets, sizes - 1)
-        whiteners = axes.mT / np.sqrt(variances)[:, :, None] @ whiteners
+        # Along collinear columns the two shrinkages would compound, past all precision.
+        whiteners = axes.mT @ whiteners
+        variances += SHRINKAGES[0] * np.einsum("kij,kjj->ki", whiteners**2, scatters)
+        whiteners = whiteners / np.sqrt(variances)[:, :, None]
         log_determinants = log_determinants - np.log(variances).sum(axis=1) / 2
     return whiteners, log_determinants, 1 - shrinkages
 

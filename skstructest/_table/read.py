@@ -129,6 +129,8 @@ def read_labels(y: Any, n_rows: int, name: str = "y") -> tuple[Array, Array]:
     cells = _one_column(y, n_rows, name, keep_text=True).cells
     if isinstance(cells, np.ndarray):
         _refuse_gaps(cells != cells, name)
+        if np.isinf(cells).any():
+            raise ValueError(f"Input {name} contains infinity, which is no label. Drop those rows.")
         return np.unique(cells, return_inverse=True)
     column = Column(cells)
     levels = sort_levels(columns.tally(name, column))

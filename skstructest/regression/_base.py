@@ -69,16 +69,19 @@ class IndexEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved):
     @property
     def feature_importances_(self) -> Array:
         """The spread of each column's part in the index, as shares that add up to one."""
-        check_is_fitted(self)
-        if not hasattr(self, "fits_"):
-            raise AttributeError("A pointwise fit has no importances. Fit with method='global'.")
-        totals = np.sum([fit.importances for fit in self.fits_], axis=0)
+        totals = np.sum([fit.importances for fit in self._fits], axis=0)
         return totals / (totals.sum() or 1)
 
     @property
+    def _fits(self) -> tuple[Any, ...]:
+        if not hasattr(self, "fits_"):
+            check_is_fitted(self)
+            raise AttributeError("A pointwise fit has no index. Fit with method='global'.")
+        return self.fits_
+
+    @property
     def _models(self) -> list[IndexModel]:
-        check_is_fitted(self, "fits_")
-        return [fit.model for fit in self.fits_]
+        return [fit.model for fit in self._fits]
 
     @property
     def _n_features_out(self) -> int:

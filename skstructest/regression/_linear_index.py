@@ -18,8 +18,6 @@ MAX_COVARIANCE_FEATURES = 5_000
 class SingleIndexReport:
     """The direction, its covariance and the summary, for one model or one for each class."""
 
-    fits_: tuple[LinearIndex, ...]
-
     def summary(self: Any, feature_names: Any = None, coverage: float = 0.95) -> IndexSummary:
         """Return each feature's coefficient and marginal effect, with tests and confidence limits.
 
@@ -49,12 +47,9 @@ class SingleIndexReport:
         return stacked(tables, getattr(self, "classes_", None))
 
     @property
-    def index_covariance_(self) -> Array:
+    def index_covariance_(self: Any) -> Array:
         """The sandwich covariance of ``index_``, formed on request since it can be large."""
-        if not hasattr(self, "fits_"):
-            check_is_fitted(self)
-            raise AttributeError("A pointwise fit has no index. Fit with method='global'.")
-        covariances = np.array([_covariance(fit) for fit in self.fits_])
+        covariances = np.array([_covariance(fit) for fit in self._fits])
         return covariances[0] if len(covariances) == 1 else covariances
 
     def _store(self: Any, fits: list[LinearIndex]) -> None:

@@ -1,8 +1,10 @@
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skstructest import MultiIndexLepskiRegressor, SingleIndexLepskiRegressor
+import skstructest
 
 
-@parametrize_with_checks([SingleIndexLepskiRegressor(), MultiIndexLepskiRegressor()])
+@parametrize_with_checks(
+    [getattr(skstructest, name)() for name in skstructest.__all__ if "Lepski" in name]
+)
 def test_common_checks(estimator, check):
     check(estimator)

@@ -86,12 +86,6 @@ def test_rounding_breaks_no_tie_on_a_symmetric_design(response):
         assert_allclose((moved - 11.1) / 3.7, plain, atol=2e-4 * response.std())
 
 
-def test_a_gap_at_the_very_limit_is_judged_alike_in_any_units():
-    column = np.r_[np.arange(99) % 3, 12][:, None]
-    for scale in 1, 0.1, 0.3, 0.7, 1.1:
-        assert not SingleIndexLepskiRegressor().fit(scale * column + 1, y[:100]).wild_rows_.size
-
-
 def test_containers_do_not_matter(fit, plain, tmp_path):
     np.save(tmp_path / "X.npy", X)
     for rows in X.tolist(), sparse.csc_array(X), np.load(tmp_path / "X.npy", mmap_mode="r"):
@@ -114,7 +108,7 @@ def test_one_much_repeated_row_does_not_silence_the_others(fit, copies):
     rows, response = np.r_[X, np.zeros((copies, 3))], np.r_[y, np.zeros(copies)]
     predictions = fit(rows, response).predict(FRESH)
     assert error(predictions) < 0.06
-    weighted = fit(rows[:401], response[:401], np.r_[np.ones(400), copies] / 7)
+    weighted = fit(rows[:401], response[:401], np.r_[np.ones(400), copies])
     assert_allclose(weighted.predict(FRESH), predictions, atol=1e-4)
 
 
@@ -140,36 +134,40 @@ def test_rows_that_coincide_by_chance_all_count():
     assert_allclose(tabled.predict(levels), model.predict(levels))
 
 
-@pytest.mark.parametrize(
-    ("row", "response"), [([99999, 0, 0], 0), ([0, 0, -1e300], 0), ([0, 0.1, 0], -999)]
-)
-def test_wild_rows_are_left_out_and_listed(fit, plain, row, response):
-    model = fit(np.r_[X, [row] * 3], np.r_[y, [response] * 3])
-    assert_array_equal(model.wild_rows_, [400, 401, 402])
-    assert_allclose(model.predict(FRESH), plain, atol=1e-9)
-
-
-def test_rare_levels_and_rare_claims_are_not_wild():
-    rare = np.arange(400) < 3
-    claims = np.where(np.arange(400) % 20 == 0, 1000 + 100 * NOISE, 0)
-    assert SingleIndexLepskiRegressor().fit(np.c_[X, rare], claims).wild_rows_.size == 0
-
-
 @pytest.mark.parametrize("count", [2, 6])
 @pytest.mark.parametrize("estimator", [SingleIndexLepskiRegressor, MultiIndexLepskiRegressor])
 def test_a_rare_level_that_drives_the_response_is_fitted(estimator, count):
     rare = np.arange(400) < count
     model = estimator().fit(np.c_[X, rare], y + 100 * rare)
-    assert model.wild_rows_.size == 0
     assert_allclose(model.predict(np.c_[X, rare])[rare], y[rare] + 100, atol=2)
     assert error(model.predict(np.c_[FRESH, np.zeros(200)])) < 0.15
 
 
-def test_a_far_row_on_the_line_is_kept_beside_a_wild_one():
-    rows, response = np.r_[X, [[50, 0, 0], [0, 0, 0]]], np.r_[X[:, 0] + 0.1 * NOISE, 50, -999]
-    model = SingleIndexLepskiRegressor().fit(rows, response)
-    assert_array_equal(model.wild_rows_, [401])
+@pytest.mark.parametrize("code", [99, 99999, -3.4e38])
+@pytest.mark.parametrize("count", [1, 8])
+def test_a_code_for_a_gap_does_not_spoil_the_other_rows(code, count):
+    rows = X.copy()
+    rows[:count, 0] = code
+    assert error(SingleIndexLepskiRegressor().fit(rows, y).predict(FRESH)) < 0.05
+
+
+def test_a_far_row_on_the_line_is_fitted():
+    model = SingleIndexLepskiRegressor().fit(
+        np.r_[X, [[50, 0, 0]]], np.r_[X[:, 0] + 0.1 * NOISE, 50]
+    )
     assert model.predict([[40, 0, 0]]) == pytest.approx(40, abs=1)
+
+
+def test_columns_that_nearly_cancel_are_found():
+    start = 1000 * X[:, :1]
+    rows, fresh = (
+        np.c_[start, start + X[:, 1:2]],
+        np.c_[1000 * FRESH[:, 0], 1000 * FRESH[:, 0] + FRESH[:, 1]],
+    )
+    assert (
+        SingleIndexLepskiRegressor().fit(rows, X[:, 1] + 0.1 * NOISE).score(fresh, FRESH[:, 1])
+        > 0.99
+    )
 
 
 def test_a_far_group_with_record_responses_is_kept():
@@ -177,30 +175,7 @@ def test_a_far_group_with_record_responses_is_kept():
     city = np.arange(400) < 6
     rows, response = X + np.outer(city, [0, 0, 40]), X[:, 0] + 0.1 * NOISE + 4 * city
     model = SingleIndexLepskiRegressor().fit(rows, response)
-    assert model.wild_rows_.size == 0
     assert np.mean(model.predict(rows[city])) == pytest.approx(response[city].mean(), abs=0.5)
-
-
-def test_one_code_in_a_column_and_the_response_is_wild():
-    rows, response = X.copy(), y.copy()
-    rows[:6, 0], response[:6] = -99, -2
-    assert_array_equal(SingleIndexLepskiRegressor().fit(rows, response).wild_rows_, np.arange(6))
-
-
-def test_codes_scattered_over_the_rows_are_wild():
-    model = SingleIndexLepskiRegressor().fit(X, np.where(np.arange(400) < 6, -999, y))
-    assert_array_equal(model.wild_rows_, np.arange(6))
-
-
-def test_rows_of_zero_weight_do_not_hide_a_wild_one():
-    dose = np.r_[np.arange(379) % 10, 999, np.linspace(20, 980, 20)][:, None]
-    outcome, counts = NOISE > 0, np.repeat([2, 1, 0], [20, 360, 20])
-    assert 379 in SingleIndexLepskiRegressor().fit(dose, outcome, counts).wild_rows_
-
-
-def test_far_queries_are_not_trusted_after_wild_rows():
-    model = SingleIndexLepskiRegressor().fit(np.r_[X, [[9999, 0, 0]]], np.r_[X[:, 0], 0])
-    assert model.predict([[9999, 0, 0]]) == pytest.approx(2, abs=0.1)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -209,20 +184,20 @@ def test_rare_events_keep_their_rate(seed):
     rows = rng.normal(size=(2000, 4))
     claims = (rng.random(2000) < 0.01 * np.exp(rows[:, 0])) * rng.lognormal(size=2000)
     predictions = SingleIndexLepskiRegressor().fit(rows, claims).predict(rows)
-    assert predictions.mean() == pytest.approx(claims.mean(), rel=0.1)
+    assert predictions.mean() == pytest.approx(claims.mean(), rel=0.01)
 
 
-def test_dates_and_masked_entries_are_refused(fit):
+def test_dates_and_gaps_in_y_are_refused(fit):
     days = np.arange(400).astype("datetime64[D]")
-    with pytest.raises(TypeError, match="X holds dates"):
+    with pytest.raises(TypeError, match="'day' holds dates"):
         fit(pd.DataFrame(X).assign(day=days).rename(columns=str), y)
-    with pytest.raises(TypeError, match="y holds dates"):
+    with pytest.raises(TypeError, match="'y' holds dates"):
         fit(X, days - days[0])
-    with pytest.raises(ValueError, match="y has masked"):
+    with pytest.raises(ValueError, match=r"y has \d+ gap"):
         fit(X, np.ma.masked_less(y, 0))
     model = fit(X, y)
     for method in model.predict, model.transform:
-        with pytest.raises(TypeError, match="X holds dates"):
+        with pytest.raises(TypeError, match="holds dates"):
             method(days[:3].reshape(1, 3))
 
 
@@ -317,7 +292,11 @@ def test_prediction_is_row_by_row_and_changes_nothing(fit):
 @pytest.mark.parametrize(
     ("parameters", "data", "message"),
     [
-        ({}, (np.where(X > 0.99, np.nan, X), y), "NaN"),
+        ({}, (np.where(X > 0.99, np.inf, X), y), "'x.' holds infinity"),
+        ({"loss": "poisson"}, (X, y), "zero or more"),
+        ({"loss": "absolute"}, (X, y), "loss must be"),
+        ({"weight_type": "counts"}, (X, y), "weight_type must be"),
+        ({}, (X, y, None, np.zeros(400)), "one group"),
         ({}, (X, np.r_[np.inf, y[1:]]), "infinity"),
         ({}, (X, np.array([None, *y[1:]])), "NaN"),
         ({}, (X, ["high"] * 400), "could not convert"),

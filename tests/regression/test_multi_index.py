@@ -54,7 +54,7 @@ def test_workers_change_nothing_and_report_progress(capsys):
     X, y, _ = make_multi_index(400, 4, random_state=0)
     with parallel_config(backend="threading"):
         parallel = MultiIndexLepskiRegressor(2, n_jobs=2, verbose=1).fit(X, y)
-    assert "Done" in capsys.readouterr().err
+    assert "direction 2" in capsys.readouterr().out
     assert_array_equal(parallel.predict(X), MultiIndexLepskiRegressor(2).fit(X, y).predict(X))
 
 

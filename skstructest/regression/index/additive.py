@@ -189,7 +189,7 @@ def _find_steps(fit: Fit, bases: list[Basis]) -> list[Block]:
 
 
 def _extended(fit: Fit, blocks: list[Block]) -> Fit:
-    """Add blocks with no effect as yet, under a prior that lets each take a little of what is left."""
+    """Add blocks with no effect as yet, under a prior that lets each take a little."""
     sample = replace(fit.sample, design=fit.sample.design.extended(blocks))
     working = fit.working()
     width = (

@@ -79,7 +79,7 @@ def pair_block(sample: Sample, first: Basis, second: Basis) -> Block:
 def pair_evidence(
     sample: Sample, bases: Sequence[Basis], scores: Array
 ) -> dict[tuple[int, int], float]:
-    """Return a rough z-value for the products of each two bases, at the cost of one matrix product."""
+    """Return a rough z-value for the products of each two bases, from one matrix product."""
     functions = np.vstack([basis.evaluate(sample.values) for basis in bases])
     starts = np.cumsum([0, *(len(basis.table) for basis in bases[:-1])])
     sums = (functions * scores) @ functions.T
@@ -94,7 +94,7 @@ def pair_evidence(
 
 
 def normal_score(squares: Array, trace: Array, trace_of_square: Array) -> Array:
-    """Turn a sum of squared scores into a z-value, given their covariance, by Wilson's cube root."""
+    """Turn a sum of squared scores of known covariance into a z-value, by a cube root."""
     trace = np.abs(trace) + 1e-100
     spread = np.sqrt(2 * np.abs(trace_of_square)) / trace / 3 + 1e-100
     return (np.cbrt(squares / trace) - 1) / spread + spread

@@ -23,7 +23,7 @@ SPAN = 4.0
 # Up to this many nodes, a matrix is the fastest way to smooth.
 DENSE_NODES = 400
 # The share of the cells that are laid by rank.
-RANK_SHARE = 0.2
+RANK_SHARE = 0.1
 # Index values closer than this differ by rounding alone.
 SAME_PLACE = 1e-9
 

@@ -110,7 +110,7 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
 
     parts = sample.over_batches(_scatter, fit, working, terms, inverse, step)
     scatter, freedom = (
-        sum(part[0] for part in parts),
+        np.sum([part[0] for part in parts], axis=0),
         sample.counts.sum() - np.sum(inverse * information),
     )
     if sample.groups is not None:

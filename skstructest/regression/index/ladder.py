@@ -24,7 +24,7 @@ BANDWIDTH_RATIO = (2**0.5, 2.0, 2.5)
 NARROWEST, WIDEST = 0.8, 0.3
 # Keeps the normal equations solvable where a window holds too few distinct rows. A window's fourth
 # moment shrinks with its width, so the finest grids need the least.
-JITTER, LEAST_JITTER = 1e-1, 1e-13
+JITTER, LEAST_JITTER = 1e-2, 1e-13
 # Nodes times bandwidths, or rows, in one parallel task.
 TASK_SIZE = 2**15
 

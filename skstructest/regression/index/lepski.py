@@ -22,7 +22,7 @@ from skstructest.regression.index.working import Smooth, Working, held_out
 # A squared difference is too large beyond this many times the variance that it saves...
 THRESHOLD = 1.2
 # ...plus this much for each factor e in the number of places where it could occur by chance.
-MULTIPLICITY = 0.5
+MULTIPLICITY = 0.45
 # A global polynomial is allowed this much more: if it is right, the next rung is far worse.
 POLYNOMIAL_LEEWAY = 1.4
 # Squared differences are pooled over this many of the flexible fit's bandwidths.
@@ -129,10 +129,7 @@ def fit_link(
         return np.sum(shares * field, axis=0).reshape(grid.shape)
 
     values = blend(ladder.values)
-    if len(index) > 1:  # polynomials would go far out in the corners, where there are no rows
-        low, high = ladder.means[ladder.mass > 0].min(), ladder.means[ladder.mass > 0].max()
-        values = values.clip(low - (high - low) / 2, high + (high - low) / 2)
-    elif monotonic:
+    if monotonic:
         values = isotonic_regression(values, weights=ladder.mass).x
     widths = [
         np.exp(blend(np.log(one)[:, None])) for one in np.minimum(ladder.widths, grid.lengths).T

@@ -169,14 +169,14 @@ def _limited_slopes(knots: Array, values: Array) -> Array:
     secants = np.pad(np.diff(values) / np.diff(knots), 1, "edge")
     sides = np.array([secants[:-1], secants[1:]])
     limit = 3 * np.abs(sides).min(axis=0)
-    slopes = np.gradient(values, knots, edge_order=1 + (len(knots) > 2))
+    slopes = np.gradient(values, knots, edge_order=2 if len(knots) > 2 else 1)
     return slopes.clip(-limit * (sides.min(axis=0) < 0), limit * (sides.max(axis=0) > 0))
 
 
 def _hermite(
     knots: Array, values: Array, slopes: Array, x: Array, with_slopes: bool
 ) -> list[Array]:
-    """Evaluate the cubic pieces. A fit makes so many short calls that scipy's checks would double it."""
+    """Evaluate the cubic pieces, in a fraction of the time that scipy takes on unsorted points."""
     widths, rises = np.diff(knots), np.diff(values)
     first, last = slopes[:-1] * widths, slopes[1:] * widths
     piece, share = segments(knots, x)

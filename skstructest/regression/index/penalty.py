@@ -65,7 +65,7 @@ class Posterior:
         return self.deviations**2 @ gradients**2 - squares if self.is_wide else squares
 
     def overlaps(self, weights: Array) -> Array:
-        """Return a weighted sum of the squares of how far each true coefficient moves each estimate."""
+        """Sum the squares of how far the true coefficients move each estimate, under weights."""
         if self.is_wide:
             return np.einsum(
                 "ij,ij->j", self.factor, (self.factor * weights) @ self.factor.T @ self.factor
@@ -112,7 +112,7 @@ def solve(root: Array, target: Array, variances: Array, rising: Array | None = N
 
 
 def ridge_variance(root: Array, target: Array) -> float:
-    """Return the common variance of greatest evidence. Columns that nearly cancel need a vast one."""
+    """Return the common variance of greatest evidence, vast if columns must nearly cancel."""
     axes, singular, _ = np.linalg.svd(root, full_matrices=False)
     candidates = np.geomspace(1, 1e12, 49) / (singular[0] ** 2 + np.finfo(float).tiny ** 0.5)
     odds = candidates[:, None] * singular**2

@@ -125,7 +125,7 @@ class Sample:
     def stand_ins(self) -> tuple[Array, Array] | None:
         """Rows enough to show the curvature of the loss, and their chances; None if all are needed.
 
-        A row is kept in proportion to its weight, and to how far out it lies in a number or a level.
+        A row is kept in proportion to its weight, and to how unusual its numbers or levels are.
         """
         n_rows, most = (
             len(self.y),

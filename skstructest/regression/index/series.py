@@ -8,6 +8,7 @@ from itertools import product
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebder, chebvander
+from scipy.special import softmax
 
 from skstructest._numerics.polynomials import exponents
 from skstructest._typing import Array
@@ -20,8 +21,8 @@ ORDERS = ((24, 24), (18, 10), (12, 7))
 SQUASH = 2.0
 # The radians a standard deviation that the series of one index follows over the bulk of the rows.
 SERIES_FREQUENCY = 8.0
-# Prior variance of the powers of degree 0 to 3, beside 1 for the smoothest Chebyshev term.
-POWER_VARIANCES = (1e7, 1e7, 10.0, 1.0)
+# The squared size of the powers of degree 0 to 3, beside 1 for the smoothest Chebyshev term.
+POWER_VARIANCES = (1.0, 100.0, 10.0, 1.0)
 # Penalties to try: from interpolation to a straight line.
 PENALTIES = np.geomspace(1e-9, 1e6, 46)
 
@@ -37,39 +38,36 @@ def fit_series(index: Array, working: Working) -> Smooth:
     gram += trends.T * stretching @ trends
     for axis in np.flatnonzero(turning):
         gram += turning[axis] * ((part := slopes[axis] * roots) @ part.T)
-    strengths, axes = np.linalg.eigh(gram)
-    strengths = np.maximum(strengths, 0)
+    # The line is free. The other terms are taken beyond it, along the axes of their information.
+    line = 1 + len(index)
+    whitener = np.linalg.inv(np.linalg.cholesky(gram[:line, :line])).T
+    shared = whitener.T @ gram[:line, line:]
+    strengths, turns = np.linalg.eigh(gram[line:, line:] - shared.T @ shared)
+    strengths, axes = strengths.clip(0), np.zeros(gram.shape)
+    axes[:line], axes[line:, line:] = np.hstack([whitener, -whitener @ shared @ turns]), turns
     scores = (terms @ (weights * response)) @ axes
-    # Smaller penalties would be lost in the rounding of the largest eigenvalue.
-    penalties = np.maximum(PENALTIES * weights.sum() / working.sample.size, 1e-15 * strengths[-1])
-    damped = strengths + penalties[:, None]
-    total = weights @ response**2
-    unexplained = np.maximum(total - np.sum(scores**2 / damped, axis=1), 1e-12 * total + 1e-300)
+
+    # Smaller penalties would be lost in the rounding of the largest term.
+    penalties = np.maximum(PENALTIES * weights.sum() / working.sample.size, 1e-13 * gram.max())
+    options = np.c_[np.ones((len(penalties), line)), 1 / (strengths + penalties[:, None])]
+    occam, total = np.log1p(strengths / penalties[:, None]).sum(axis=1), weights @ response**2
+    unexplained = np.maximum(total - options @ scores**2, 1e-12 * total + 1e-300)
     size = weights @ working.residuals**2 * working.optimism / working.dispersion
-    costs = size / working.design_effect * np.log(unexplained)
-    # The line is always kept, so its own shrinkage is no part of the cost.
-    costs += np.log(damped / penalties[:, None])[:, : -1 - len(index)].sum(axis=1)
+    costs = size / working.design_effect * np.log(unexplained) + occam
     costs[-1] -= 2 + working.lining_up  # a line is likelier than any one curve
-    chances = np.exp((costs.min() - costs) / 2)
-    gains = chances @ (1 / damped) / chances.sum()
+    chances = softmax(-costs / 2)
+    gains, penalty = chances @ options, np.exp(chances @ np.log(penalties))
     coefficients = axes @ (scores * gains)
-    penalty = np.exp(chances @ np.log(penalties) / chances.sum())
-    values = level + coefficients @ terms
-    leverages = gains @ (axes.T @ rooted) ** 2 / working.sample.counts
-    complexity = (
-        penalty * coefficients[2:] @ coefficients[2:] / working.dispersion
-        + np.log1p(strengths[: -1 - len(index)] / penalty).sum()
-    )
-    straightness = chances[-1] / chances.sum()
     return Smooth(
-        values,
+        level + coefficients @ terms,
         coefficients @ slopes,
-        strengths @ gains,
+        line + strengths @ gains[line:],
         terms,
         penalty,
-        leverages,
-        complexity,
-        straightness,
+        leverages=gains @ (axes.T @ rooted) ** 2 / working.sample.counts,
+        complexity=penalty * np.sum(coefficients[line:] ** 2) / working.dispersion
+        + chances @ occam,
+        straightness=chances[-1],
     )
 
 

@@ -29,6 +29,8 @@ STEP_LENGTHS = (1.0, 0.4, 0.1)
 FREEDOM_CHARGE = 1.4
 # No residual pulls on the directions harder than one of this many standard deviations.
 PULL_LIMIT = 3.0
+# A link ends this many standard deviations out, beyond which powers would drown the other rows.
+FARTHEST_INDEX = 1e4
 # With this many rows for each degree of freedom, no row has any leverage to speak of.
 ROWS_PER_FREEDOM = 1_000
 # Indices this near to dependent are refused, since a grid would lose their difference.
@@ -170,7 +172,8 @@ def relinked(fit: Fit, smoother: Smoother, working: Working | None = None) -> Fi
             index_variances=fit.index_variances.scaled(1 / scales),
         )
     working = replace(working or fit.working(), index_variances=fit.index_variances)
-    return replace(fit, smooth=smoother(fit.index, working.damped()))
+    index = fit.index if smoother is straight else fit.index.clip(-FARTHEST_INDEX, FARTHEST_INDEX)
+    return replace(fit, smooth=smoother(index, working.damped()))
 
 
 def climb(fit: Fit, smoother: Smoother, rounds: int, rising: Array | None = None) -> Fit:
@@ -283,7 +286,7 @@ def _turn(fit: Fit, working: Working, rising: Array | None) -> tuple[Fit, Array]
 
 
 def _leverages(fit: Fit, working: Working) -> Array | float:
-    """Return each row's pull on its own fit through the directions. Among very many, it has none."""
+    """Return each row's pull on its own fit through the directions, if that is any."""
     sample, posterior = fit.sample, fit.posterior
     if (
         posterior is None

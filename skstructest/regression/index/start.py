@@ -54,7 +54,7 @@ def curved_directions(white: Array, signal: Array, count: int) -> Array:
 def wave_directions(
     white: Array, signal: Array, count: int, rng: np.random.Generator
 ) -> tuple[Array, float]:
-    """Return the directions of the strongest plane waves, and the first one's frequency if it is clear.
+    """Return the directions of the strongest plane waves, and the frequency of a clear first.
 
     A link's Fourier transform lies along its index, and has Gaussian peaks under a Gaussian
     design. The gradient of its logarithm is then a Newton step, taken here from many starts.

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_random_state
 
+from skstructest._table.columns import dates_error
 from skstructest._typing import Array, Seed
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -118,10 +119,7 @@ def refuse_disguised(values: Any, name: str = "X") -> None:
     else:
         dtypes = list(np.ravel(getattr(values, "dtypes", getattr(values, "dtype", ()))))
     if any(map(_is_temporal, dtypes)):
-        raise TypeError(
-            f"{name} holds dates or durations. Convert them to numbers in a unit of your choice, "
-            "such as (dates - start) / numpy.timedelta64(1, 'D')."
-        )
+        raise dates_error(name)
 
 
 def _is_temporal(dtype: Any) -> bool:

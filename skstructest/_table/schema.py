@@ -43,7 +43,8 @@ class Schema:
         """Return the position of a column that a parameter gives by name or by number."""
         if isinstance(column, str) and column in self.names:
             return self.names.index(column)
-        if isinstance(column, Integral) and -len(self.names) <= int(column) < len(self.names):
+        is_number = isinstance(column, Integral) and not isinstance(column, bool)
+        if is_number and -len(self.names) <= int(column) < len(self.names):
             return int(column) % len(self.names)
         shown = ", ".join(map(repr, self.names[:10])) + (", ..." if self.names[10:] else "")
         raise ValueError(f"{parameter} names {column!r}, which is not a column. X has {shown}.")

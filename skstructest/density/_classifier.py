@@ -95,10 +95,8 @@ class BlockSteinClassifier(ClassifierMixin, Saved):
         assert_all_finite(self.classes_, input_name="y")
         check_classification_targets(self.classes_[labels])
         rows = count_rows([labels, *table.T], sample_weight, self.weight_type)
-        rng, workers = (
-            generator(self.random_state),
-            {"n_jobs": self.n_jobs, "verbose": self.verbose},
-        )
+        workers = {"n_jobs": self.n_jobs, "verbose": self.verbose}
+        rng = generator(self.random_state)
         self.model_ = fit_classes(
             table, labels, len(self.classes_), rows, self.schema_.categories, rng, **workers
         )

@@ -293,10 +293,8 @@ class BlockSteinDensity(DistributionMixin, StreamMixin, DensityMixin, Saved):
             raise ValueError(f"columns must name one or more columns, each once; got {columns!r}.")
         if isinstance(self.density_, Column):
             return deepcopy(self)
-        schema, bounds = (
-            _select(self.schema_, chosen),
-            check_bounds(self.bounds, self.schema_)[chosen],
-        )
+        schema = _select(self.schema_, chosen)
+        bounds = check_bounds(self.bounds, self.schema_)[chosen]
         model = clone(self).set_params(
             bounds=None if self.bounds is None else bounds.tolist(),
             categorical_features=schema.categories or None,

@@ -117,10 +117,8 @@ class BlockSteinOutlierDetector(OutlierMixin, Saved):
             if len(table) == 1:
                 raise ValueError(message)
             warnings.warn(f"{message} Expect a rate of about 1 in {found + 1}.", stacklevel=3)
-        rng, workers = (
-            generator(self.random_state),
-            {"n_jobs": self.n_jobs, "verbose": self.verbose},
-        )
+        workers = {"n_jobs": self.n_jobs, "verbose": self.verbose}
+        rng = generator(self.random_state)
         self.model_, self.offset_ = fit_outliers(
             table, rows, self.schema_.categories, rate, rng, **workers
         )

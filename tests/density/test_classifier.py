@@ -90,4 +90,5 @@ def test_predictions_are_spelt_as_the_labels_are():
     labels = np.where(ill, " yes", "no")
     model = BlockSteinClassifier().fit(rows, labels)
     assert model.classes_.tolist() == [" yes", "no"]
-    assert model.score(rows, labels) == BlockSteinClassifier().fit(rows, ill).score(rows, ill)
+    is_well = BlockSteinClassifier().fit(rows, ~ill).predict(rows)
+    assert_array_equal(model.predict(rows), np.where(is_well, "no", " yes"))

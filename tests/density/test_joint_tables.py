@@ -282,3 +282,39 @@ def test_booleans_that_are_set_once_join_their_group():
     dummies = pd.get_dummies(np.random.default_rng(0).integers(120, size=300))
     assert (dummies.sum() == 1).any()
     assert_array_equal(fit(dummies).sample(3000, 0).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("shares", [[0.6, 0.6, 0, 0, 0, 0, 0, 0], [0, 0, *[0.48] * 6]])
+def test_totals_are_found_among_many_gaps(shares):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((300, 8)) < shares, np.nan, rng.normal(size=(300, 8)))
+    X = np.c_[X, X[:, 0] + X[:, 1]]
+    drawn = fit(X).sample(1000, 0)
+    assert np.nanmax(np.abs(drawn[:, 0] + drawn[:, 1] - drawn[:, -1])) < 1e-9
+
+
+def test_of_two_copies_the_fuller_keeps_its_dependence():
+    x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    X = np.c_[np.where(x > 0.3, np.nan, x), x, x + noise / 3]
+    expected = stats.norm.logpdf(x) + stats.norm.logpdf(noise / 3, scale=1 / 3)
+    assert fit(X).score(X) / 400 == pytest.approx(expected.mean(), abs=0.1)
+
+
+def test_a_common_row_is_no_exception_to_a_total():
+    parts = np.random.default_rng(0).poisson(20, size=(300, 2))
+    X = np.r_[np.c_[parts, parts.sum(axis=1)], np.full((100, 3), 99)]
+    drawn = fit(X).sample(2000, 0)
+    assert (drawn == 99).all(axis=1).mean() == pytest.approx(0.25, abs=0.04)
+
+
+def test_a_total_whose_term_is_mostly_missing_keeps_its_dependence():
+    rng = np.random.default_rng(0)
+    pay, bonus = rng.normal(50, 10, 400), np.where(rng.random(400) < 0.2, rng.random(400), np.nan)
+    drawn = fit(np.c_[pay, bonus, pay + np.nan_to_num(bonus)]).sample(1000, 0)
+    without = drawn[np.isnan(drawn[:, 1])]
+    assert np.median(np.abs(without[:, 2] - without[:, 0])) < 0.25
+
+
+def test_a_mask_is_not_read_as_positions():
+    with pytest.raises(ValueError, match="names True, which is not a column"):
+        fit(staff(50)[["team", "score"]]).marginal([True, False])

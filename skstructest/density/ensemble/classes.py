@@ -171,11 +171,9 @@ def calibrate(scores: Array, labels: Array, weights: Array, priors: Array) -> tu
         return pulls @ (terms - centres) / 2 - log_proba.T[truth.T] @ weights, slopes
 
     bounds = [(0, None)] * n_densities + [(None, None)] * n_classes
-    terms = (
-        minimize(loss, 0 * centres, jac=True, bounds=bounds, tol=1e-13).x
-        if len(labels)
-        else centres
-    )
+    terms = centres
+    if len(labels):
+        terms = minimize(loss, 0 * centres, jac=True, bounds=bounds, tol=1e-13).x
     return terms[:n_densities], priors + terms[n_densities:]
 
 
@@ -205,11 +203,8 @@ def _score_fold(fold: int, training: Training) -> Array:
 
 def _fit_densities(training: Training, rows: Array) -> tuple[ClassDensities, ...]:
     """Fit classes that share a covariance, that have their own, and that split into clusters."""
-    values, labels, weights = (
-        training.filled[:, rows],
-        training.labels[rows],
-        training.weights[rows],
-    )
+    values = training.filled[:, rows]
+    labels, weights = training.labels[rows], training.weights[rows]
     classes, d = np.unique(labels), training.n_main
     members, main, blocks = (classes[:, None] == labels).astype(float), values[:d], []
     for own in members > 0:

@@ -93,7 +93,7 @@ def fit_layout(
     numeric = holds_numbers(columns, categories)
     readings = map_chunks(_read, range(len(columns)), columns, numeric, rows, bounds, **workers)
     laws = {j: reading.law for j, reading in enumerate(readings) if isinstance(reading, Number)}
-    layout = Layout(tuple(readings), find_totals(columns, laws))
+    layout = Layout(tuple(readings), find_totals(columns, rows.weights, laws))
     dummies = [j for j, reading in layout.free.items() if reading.size == DUMMY_LEVELS]
     levels = {j: readings[j].split(columns[j]).levels for j in dummies}
     return replace(layout, factors=find_factors(levels, rows.weights))

@@ -1,6 +1,9 @@
 """Columns that others determine exactly, such as a copy, a total or a change of units."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
+from math import ceil
 
 import numpy as np
 from scipy.linalg import qr
@@ -13,7 +16,8 @@ from skstructest.density.univariate.column import Column
 TOLERANCE = 1e-5
 # It may fail in this share of the rows, so that a few odd cells do not hide it.
 EXCEPTIONS = 0.01
-SEARCH_ROWS = 3000
+# The search takes this many rows, and this many sets of columns whose gaps differ.
+SEARCH_ROWS, MAX_GROUPS = 3000, 10
 # Any few rows satisfy some relation. There must be this many more of them than columns.
 SPARE_ROWS = 10
 
@@ -50,34 +54,59 @@ class Total:
             return self.slopes @ columns[self.terms] + self.intercept
 
 
-def find_totals(columns: Array, laws: dict[int, Column]) -> tuple[Total, ...]:
-    """Find the exact relations among the columns that have laws."""
-    rows = columns[:, spaced_rows(columns.shape[1], SEARCH_ROWS)]
-    # A column that is mostly gaps would leave too few complete rows.
-    candidates = np.array([j for j in laws if np.isnan(rows[j]).mean() < 0.5], dtype=int)
-    rows = rows[candidates][:, ~np.isnan(rows[candidates]).any(axis=0)]
-    d, n = rows.shape
-    if d < 2 or n < d + SPARE_ROWS:
-        return ()
-    # An exception alone spans its direction, and so has the greatest leverage.
-    _, sizes, directions = np.linalg.svd(_standardise(rows)[0], full_matrices=False)
-    leverages = (directions[sizes > TOLERANCE] ** 2).sum(axis=0).round(9)
-    allowed = int(np.ceil(EXCEPTIONS * n))
-    typical = rows[:, np.argsort(-leverages, kind="stable")[allowed:]]
-    standard, means, spreads = _standardise(typical)
-    totals = []
-    for own, relation in _solve(standard, np.array([len(np.unique(x)) for x in typical])).items():
-        terms = np.flatnonzero(relation)
-        slopes = relation[terms] * (spreads[own] / spreads[terms])
-        intercept, tolerance = means[own] - slopes @ means[terms], TOLERANCE * spreads[own]
-        fails = np.count_nonzero(np.abs(slopes @ rows[terms] + intercept - rows[own]) > tolerance)
-        if fails <= allowed:
-            j, share = int(candidates[own]), (fails + 0.5) / (n + 1)
-            totals.append(Total(j, laws[j], candidates[terms], slopes, intercept, tolerance, share))
+def find_totals(columns: Array, weights: Array, laws: dict[int, Column]) -> tuple[Total, ...]:
+    """Find the exact relations among the columns that have laws. A total follows its terms."""
+    probe, numbers = spaced_rows(columns.shape[1], SEARCH_ROWS), np.array(list(laws), dtype=int)
+    columns, weights = columns[:, probe], weights[probe]
+    totals: list[Total] = []
+    for members in _groups(~np.isnan(columns[numbers])):
+        group = np.setdiff1d(numbers[members], [total.column for total in totals])
+        if len(group) > 1:
+            totals = _search(columns, weights, group, laws) + totals
     return tuple(totals)
 
 
-def _solve(standard: Array, n_values: Array) -> dict[int, Array]:
+def _groups(present: Array) -> Iterator[Array]:
+    """Yield masks of columns that share enough complete rows to show a relation.
+
+    The first has the columns with few gaps. A total has a value only where its terms do, so each
+    other mask has the columns that are present wherever one of the rest is.
+    """
+    shares, searched = present.mean(axis=1), np.zeros(len(present), dtype=bool)
+    rest = (j for j in shares.argsort(kind="stable") if not searched[j])
+    around = (present[:, present[j]].all(axis=1) for j in islice(rest, MAX_GROUPS))
+    for members in chain([shares > 0.5], around):
+        if 1 < members.sum() <= present[members].all(axis=0).sum() - SPARE_ROWS:
+            searched |= members
+            yield members
+
+
+def _search(columns: Array, weights: Array, group: Array, laws: dict[int, Column]) -> list[Total]:
+    """Find relations in a group's complete rows, and check each in all the rows that it has."""
+    gaps = np.isnan(columns[group])
+    rows = columns[group][:, ~gaps.any(axis=0)]
+    # An exception alone spans its direction, and so has the greatest leverage.
+    _, sizes, directions = np.linalg.svd(_standardise(rows)[0], full_matrices=False)
+    leverages = (directions[sizes > TOLERANCE] ** 2).sum(axis=0).round(9)
+    typical = rows[:, np.argsort(-leverages, kind="stable")[ceil(EXCEPTIONS * rows.shape[1]) :]]
+    standard, means, spreads = _standardise(typical)
+    n_values, totals = np.array([len(np.unique(x)) for x in typical]), []
+    for own, relation in _solve(standard, n_values, gaps.mean(axis=1)).items():
+        j, terms = int(group[own]), np.flatnonzero(relation)
+        slopes = relation[terms] * (spreads[own] / spreads[terms])
+        intercept, tolerance = means[own] - slopes @ means[terms], TOLERANCE * spreads[own]
+        errors = np.abs(slopes @ columns[group[terms]] + intercept - columns[j])
+        known = ~np.isnan(errors)
+        n = np.count_nonzero(known)
+        fails = n * np.average(errors[known] > tolerance, weights=weights[known])
+        # Where its terms are missing, a total depends on nothing. That must be the rarer case.
+        if fails < ceil(EXCEPTIONS * n) + 0.5 and 2 * n >= np.count_nonzero(~gaps[own]):
+            share = (fails + 0.5) / (n + 1)
+            totals.append(Total(j, laws[j], group[terms], slopes, intercept, tolerance, share))
+    return totals
+
+
+def _solve(standard: Array, n_values: Array, gaps: Array) -> dict[int, Array]:
     """Solve each null direction for its largest member, and return that member's slopes."""
     varied = np.flatnonzero(n_values > 1)
     axes, sizes, _ = np.linalg.svd(standard[varied], full_matrices=False)
@@ -85,8 +114,9 @@ def _solve(standard: Array, n_values: Array) -> dict[int, Array]:
     if not len(null):
         return {}
     null[:, varied] = axes.T[-len(null) :]
-    # A column of two values stays a dummy. Among equals, the later column is the total.
-    preference = np.where(n_values > 2, np.linspace(1, 1.001, len(standard)), 0.001)
+    # A column of two values stays a dummy. Among equals, the total is the column with more gaps,
+    # from which less can be learnt, and then the later one.
+    preference = np.where(n_values > 2, np.linspace(1, 1.001, len(standard)) + gaps, 0.001)
     solved = qr(null * preference, mode="r", pivoting=True)[1][: len(null)]
     slopes = -np.linalg.solve(null[:, solved], null)
     slopes[:, solved] = 0

@@ -95,6 +95,15 @@ def test_directions_undo_a_blend_of_sources():
     assert (np.sort(product)[:, -2] < 0.1 * product.max(axis=1)).all()
 
 
+@seeds
+def test_directions_of_collinear_columns_can_be_undone(seed):
+    x = np.random.default_rng(seed).normal(size=100)
+    values = np.array([x, 1.57 * x - 1.2])
+    step = fit_directions(values, np.ones(100))
+    assert np.abs(step.matrix).max() < 1e6
+    assert_allclose(step.inverse(step.forward(values)[0]), values, atol=1e-8)
+
+
 def test_spacings_give_the_entropy():
     laws = stats.norm(), stats.expon(), stats.uniform()
     values = np.array([law.rvs(2000, random_state=0) for law in laws])

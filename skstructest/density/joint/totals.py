@@ -67,10 +67,10 @@ def find_totals(columns: Array, weights: Array, laws: dict[int, Column]) -> tupl
 
 
 def _groups(present: Array) -> Iterator[Array]:
-    """Yield masks of columns that share enough complete rows to show a relation.
+    """Yield sets of columns that share enough complete rows to show a relation.
 
     The first has the columns with few gaps. A total has a value only where its terms do, so each
-    other mask has the columns that are present wherever one of the rest is.
+    other set has the columns that are present wherever one of the rest is.
     """
     shares, searched = present.mean(axis=1), np.zeros(len(present), dtype=bool)
     rest = (j for j in shares.argsort(kind="stable") if not searched[j])
@@ -78,7 +78,7 @@ def _groups(present: Array) -> Iterator[Array]:
     for members in chain([shares > 0.5], around):
         if 1 < members.sum() <= present[members].all(axis=0).sum() - SPARE_ROWS:
             searched |= members
-            yield members
+            yield np.flatnonzero(members)
 
 
 def _search(columns: Array, weights: Array, group: Array, laws: dict[int, Column]) -> list[Total]:

@@ -16,6 +16,8 @@ DAMPING = 0.1
 MAX_TURN = 0.3
 # Whitened rows are pulled in to this many times the typical length, so that none dominates.
 LONGEST_ROW = 4.0
+# Whitened columns are collinear if some direction has less variance than this.
+LEAST_VARIANCE = 1e-8
 
 
 def fit_directions(values: Array, weights: Array, rounds: int = MAX_ROUNDS) -> Unmixing:
@@ -28,7 +30,9 @@ def fit_directions(values: Array, weights: Array, rounds: int = MAX_ROUNDS) -> U
     sources = matrix @ (values - centre)
     sources /= np.maximum(np.sqrt((sources**2).mean(axis=0)) / LONGEST_ROW, 1)
     sources -= (sources @ shares)[:, None]
-    for _ in range(rounds):
+    # Along collinear columns, the search would stretch rounding error into a direction.
+    is_full = np.linalg.eigvalsh(sources * shares @ sources.T)[0] > LEAST_VARIANCE
+    for _ in range(rounds if is_full else 0):
         scales = np.sqrt(sources**2 @ shares)[:, None]
         sources, matrix = sources / scales, matrix / scales
         turn, gain = _newton_turn(sources, shares)

@@ -42,7 +42,7 @@ class MultiIndexLepskiRegressor(IndexRegressor):
 
     Attributes
     ----------
-    indices_ : ndarray of shape (n_indices, len(index_names_))
+    indices_ : ndarray of shape (n_indices, n_index_features)
         The directions, as unit rows in the units of X, in the order found. Each is signed so
         that the link rises along it on average. They need not be orthogonal, and in general
         the data determine only their span.

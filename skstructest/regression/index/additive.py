@@ -11,16 +11,30 @@ from skstructest.regression.index import curves
 from skstructest.regression.index.design import Basis, Block, Reader
 from skstructest.regression.index.lepski import fit_link
 from skstructest.regression.index.sample import Sample
-from skstructest.regression.index.select import chosen_loss, first_loss, refine, straight_fit
+from skstructest.regression.index.select import (
+    chosen_loss,
+    first_loss,
+    held_out_loss,
+    refine,
+    straight_fit,
+)
 from skstructest.regression.index.series import fit_series
-from skstructest.regression.index.solver import Fit, climb, flat_fit, is_spread, relinked, straight
+from skstructest.regression.index.solver import (
+    Fit,
+    Smoother,
+    climb,
+    flat_fit,
+    is_spread,
+    relinked,
+    straight,
+)
 
 # The terms are chosen on this many rows at most, and then fitted on all.
 CHOICE_ROWS = 10_000
 # Waves in a curve: this power of the rows, within limits.
 WAVES_POWER, WAVES = 0.4, (8, 24)
 # Each step costs the square of the functions. Past these numbers, the most promising are kept.
-MOST_CURVES, MOST_PAIRED_COLUMNS, PAIRS_A_PASS = 40, 60, 10
+MOST_CURVES, MOST_PAIRED_COLUMNS, PAIRS_A_PASS = 40, 60, 8
 # Passes that add blocks, the rounds after each, and the rounds when the link or the loss is new.
 PASSES, PASS_ROUNDS, ROUNDS = 3, 2, 5
 # A new block starts with a prior variance of this many squared standard errors.
@@ -60,33 +74,42 @@ def fit_additive(sample: Sample, loss: str, steering: Steering) -> tuple[Fit, in
         return flat_fit(sample, pilot_loss), 1
 
     part.workers.report(f"Fitting {len(bases)} curves on {len(part.y):,} rows")
-    rising = curves.rising_constraints(fit.sample, steering.signs)
-    fit, smoother, n_screened = (climb(fit, straight, 2 * ROUNDS, rising), straight, 1)
-    # Fitted first, the link of a class would mimic the pairs with a staircase.
-    link_pass = PASSES - 1 if fit.loss.known_dispersion else 0
-    for number in range(PASSES + 1):
-        if smoother is straight and number >= link_pass and is_spread(fit.index, part.weights):
-            smoother = fit_series
-            fit = chosen_loss(
-                climb(relinked(fit, smoother), smoother, ROUNDS, rising), loss, rising, ROUNDS
-            )
-        if number == PASSES:
-            break
-        pairs, screened = _find_pairs(fit, factor, steering, PASSES - number)
+    n_screened = 1
+
+    def improved(fit: Fit, smoother: Smoother, rounds: int) -> Fit:
+        return climb(fit, smoother, rounds, curves.rising_constraints(fit.sample, steering.signs))
+
+    def grown(fit: Fit, smoother: Smoother, passes_left: int) -> Fit:
+        nonlocal n_screened
+        pairs, screened = _find_pairs(fit, factor, steering, passes_left)
         n_screened = max(n_screened, screened)
         if not (blocks := [*pairs, *_find_steps(fit, bases)]):
-            if smoother is straight:
-                continue
-            break
+            return fit
         part.workers.report(f"Adding {len(blocks)} pairs and steps")
-        fit = _extended(fit, blocks)
-        rising = curves.rising_constraints(fit.sample, steering.signs)
-        fit = climb(fit, smoother, PASS_ROUNDS, rising)
+        return improved(_extended(fit, blocks), smoother, PASS_ROUNDS)
+
+    def linked(fit: Fit) -> Fit:
+        return improved(relinked(fit, fit_series), fit_series, ROUNDS)
+
+    plain = improved(fit, straight, 2 * ROUNDS)
+    fit, passes = grown(plain, straight, PASSES), PASSES - 1
+    if not is_spread(fit.index, part.weights):  # nothing in the table bears on y
+        return flat_fit(replace(sample, design=fit.sample.design), pilot_loss), n_screened
+    # A link can mimic a pair, and pairs a link. Whichever explains more by itself goes first.
+    rival = linked(plain) if fit is not plain and is_spread(plain.index, part.weights) else None
+    if rival is not None and held_out_loss(rival).sum() < held_out_loss(fit).sum():
+        fit, passes = rival, PASSES
+    else:
+        fit = linked(fit)
+    fit = chosen_loss(fit, loss, curves.rising_constraints(fit.sample, steering.signs), ROUNDS)
+    for passes_left in range(passes, 0, -1):
+        before, fit = fit, grown(fit, fit_series, passes_left)
+        if fit is before:
+            break
     sample = replace(sample, design=fit.sample.design)
-    if smoother is straight:  # nothing in the table bears on y
-        return flat_fit(sample, pilot_loss), n_screened
+    rising = curves.rising_constraints(fit.sample, steering.signs)
     # Under a link that never falls, a curve that rises means a prediction that rises.
-    return refine(fit, sample, partial(fit_link, monotonic=True), 2, rising), n_screened
+    return refine(fit, sample, partial(fit_link, monotonic=True), 1, rising), n_screened
 
 
 def _curve_bases(sample: Sample, steering: Steering) -> list[Basis]:

@@ -12,7 +12,7 @@ from skstructest._typing import Array
 from skstructest.regression.index.link import Link
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.series import SQUASH
-from skstructest.regression.index.solver import STRAIGHT_KINDS, Fit
+from skstructest.regression.index.solver import STRAIGHT_KINDS, Fit, square_root
 from skstructest.regression.index.working import Working
 
 # The link's error is that of a polynomial with twice its bends, of this degree at most. The
@@ -105,7 +105,9 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
         information + np.diag(prior) + np.outer(length, length) / (length[own] @ direction + 1e-300)
     )
     inverse, _ = _pseudo_inverse(system)
-    _, unidentified = _pseudo_inverse(centred + np.diag(prior[own]))
+    _, annulled = _pseudo_inverse(centred[np.ix_(is_free, is_free)])
+    unidentified = np.zeros((len(is_free), annulled.shape[1]))
+    unidentified[is_free] = annulled
     step = inverse @ score
 
     parts = sample.over_batches(_scatter, fit, working, terms, inverse, step)
@@ -117,9 +119,7 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
         sums = np.sum([part[1] for part in parts], axis=0)
         freedom = min(freedom, sums.shape[1] - 1)
         scatter = scatter + sums @ sums.T * (sums.shape[1] + 1) / max(freedom, 1)
-    scales = np.sqrt(scatter.diagonal()) + 1e-150
-    variances, axes = np.linalg.eigh(scatter / np.outer(scales, scales))
-    factor = inverse @ (scales[:, None] * axes * np.sqrt(variances.clip(0)))
+    factor = inverse @ square_root(scatter).T
     return Sandwich(terms, step, factor, unidentified, max(freedom, 1.0))
 
 

@@ -72,7 +72,7 @@ def _rejections(judges: range, ladder: Ladder, caution: float) -> Array:
         # As in controlling false discoveries, chance explains less the more places have failed.
         failed = (places - 1) * (_soft_step(ratios / threshold) @ ladder.mass) / ladder.mass.sum()
         verdict = _soft_step(ratios / (threshold - MULTIPLICITY * np.log1p(failed)[:, None]))
-        if len(width) > 1:
+        if len(width) > 1 and np.isfinite(width).any():
             verdict *= 1 - _soft_step(ladder.leverages[rung] / MAX_LEVERAGE)
         rejected[stiffer] = np.maximum(rejected[stiffer], verdict)
     return rejected

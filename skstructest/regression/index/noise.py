@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skstructest._numerics.statistics import spaced_rows
 from skstructest._typing import Array
 from skstructest.regression.index.grid import Grid
 
@@ -11,6 +12,8 @@ PRIOR_ROWS = 12.0
 FLOOR = 1e-20
 # Rows count as tied if they share one of this many places along the index.
 TIE_PLACES = 2**17
+# If this many rows show no tie, any among the rest are too few to matter.
+TIE_PROBE_ROWS = 10_000
 
 
 def relative_variances(squares: Array, weights: Array, counts: Array) -> Array:
@@ -26,12 +29,18 @@ def relative_variances(squares: Array, weights: Array, counts: Array) -> Array:
     return options[costs.argmin()]
 
 
-def shared_misfit(index: Array, residuals: Array, weights: Array, counts: Array) -> Array:
+def shared_misfit(index: Array, residuals: Array, weights: Array, counts: Array) -> Array | float:
     """Return how many times noisier each row counts because rows with its index share one misfit.
 
     Where one index is not enough, equal rows of X err together, and would pass for fine detail.
     """
-    keys = np.arcsinh(np.sqrt(np.arange(2, 2 + len(index))) @ index)
+    keys = np.sqrt(np.arange(2, 2 + len(index))) @ index
+    if (
+        counts.max() == 1
+        and np.diff(np.sort(keys[spaced_rows(len(keys), TIE_PROBE_ROWS)])).min() > 1e-13
+    ):
+        return 1.0
+    keys = np.arcsinh(keys)
     places = ((keys - keys.min()) * (TIE_PLACES / np.ptp(keys))).astype(np.intp)
     own, scores = weights / counts, weights * residuals
     masses, sums = np.bincount(places, weights), np.bincount(places, scores)

@@ -89,7 +89,7 @@ def fit_indices(
         # A grid of more indices is coarser, and may lose more than the last direction gained.
         if (
             len(fits) < n_indices[0]
-            or _held_out(fit).sum() / sample.size < _held_out(fits[-1]).sum() / part.size
+            or held_out_loss(fit).sum() / sample.size < held_out_loss(fits[-1]).sum() / part.size
         ):
             return fit
 
@@ -98,7 +98,7 @@ def straight_fit(sample: Sample, loss: Loss) -> Fit:
     """Fit a penalised generalised linear model, with the knee that suits an amount best."""
     losses = [replace(loss, knee=knee) for knee in KNEES] if isinstance(loss, Poisson) else [loss]
     fits = [climb(flat_fit(sample, one), straight, MOST_ROUNDS) for one in losses]
-    return min(fits, key=lambda fit: _held_out(fit).sum())
+    return min(fits, key=lambda fit: held_out_loss(fit).sum())
 
 
 def first_loss(name: str, sample: Sample) -> Loss:
@@ -210,7 +210,7 @@ def _first_direction(line: Fit, lepski: Smoother, rng: np.random.Generator, sear
         return default
     # Lepski's comparisons run along each direction, and the links that they choose decide.
     incumbent, *linked = sample.workers.map(relinked, [default, *rivals], lepski)
-    best = int(np.argmin([_held_out(fit).sum() for fit in linked]))
+    best = int(np.argmin([held_out_loss(fit).sum() for fit in linked]))
     wins = _matters(linked[best], incumbent) and _beats(linked[best], incumbent, RIVAL_EVIDENCE)
     return rivals[best] if wins or _is_plainly_better(rivals[best], default) else default
 
@@ -256,16 +256,16 @@ def _best_of(fit: Fit, starts: list[Array], incumbent: Fit) -> list[Fit]:
     """Glance at each start, climb a little from the two best that show promise, and rank those."""
     rows = spaced_rows(len(fit.sample.y), GLANCE_ROWS)
     glance = fit.on(rows)
-    costs = np.array([_held_out(along(glance, one)).sum() for one in starts])
+    costs = np.array([held_out_loss(along(glance, one)).sum() for one in starts])
     # A start must explain at least half as much as the incumbent does.
-    bar = (flat_fit(glance.sample, fit.loss).deviance + _held_out(incumbent.on(rows)).sum()) / 2
+    bar = (flat_fit(glance.sample, fit.loss).deviance + held_out_loss(incumbent.on(rows)).sum()) / 2
     fits = [
         along(fit, starts[place])
         for place in np.argsort(costs)[:2]
         if costs[place] < bar or fit is incumbent
     ]
     fits = fit.sample.workers.map(climb, fits, fit_series, FIRST_ROUNDS)
-    return sorted(fits, key=lambda one: _held_out(one).sum())
+    return sorted(fits, key=lambda one: held_out_loss(one).sum())
 
 
 def _cosine(sample: Sample, first: Array, second: Array) -> float:
@@ -277,7 +277,7 @@ def _has_rows_for(sample: Sample, n_indices: int) -> bool:
     return sample.size > ROWS_PER_COEFFICIENT * n_indices * (sample.design.sizes.sum() + 1)
 
 
-def _held_out(fit: Fit) -> Array:
+def held_out_loss(fit: Fit) -> Array:
     """Estimate each row's share of the deviance on fresh rows, by generalised cross-validation."""
     sample = fit.sample
     spent = min(fit.design_effect * fit.freedom / sample.size, 0.9)
@@ -288,7 +288,7 @@ def _held_out(fit: Fit) -> Array:
 
 
 def _beats(rival: Fit, incumbent: Fit, standard_errors: float) -> bool:
-    sample, gains = rival.sample, _held_out(incumbent) - _held_out(rival)
+    sample, gains = rival.sample, held_out_loss(incumbent) - held_out_loss(rival)
     spread = np.linalg.norm(sample.group_sums(gains - sample.weights * gains.sum() / sample.size))
     search = SEARCH_COST * len(rival.directions) * rival.working().dispersion * rival.design_effect
     return bool(gains.sum() > standard_errors * spread + search + 1e-7 * sample.size)
@@ -297,13 +297,13 @@ def _beats(rival: Fit, incumbent: Fit, standard_errors: float) -> bool:
 def _is_plainly_better(rival: Fit, incumbent: Fit) -> bool:
     """Tell whether a rival predicts better with a simpler link, which no search could fake."""
     is_simpler = rival.smooth.freedom + 1 < incumbent.smooth.freedom
-    return bool(is_simpler and _held_out(rival).sum() < _held_out(incumbent).sum())
+    return bool(is_simpler and held_out_loss(rival).sum() < held_out_loss(incumbent).sum())
 
 
 def _matters(rival: Fit, incumbent: Fit, share: float = 1.0) -> bool:
-    left = _held_out(incumbent).sum()
+    left = held_out_loss(incumbent).sum()
     explained = flat_fit(rival.sample, rival.loss).deviance - left
     return bool(
-        left - _held_out(rival).sum()
+        left - held_out_loss(rival).sum()
         > share * max(min(RIVAL_SIGNAL * explained, RIVAL_LOSS * left), 0)
     )

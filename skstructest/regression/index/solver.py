@@ -313,7 +313,7 @@ def _least_squares(fit: Fit, working: Working) -> tuple[Array, Array, Array]:
     inflation = np.maximum(
         np.sum(np.sum(grouped, axis=0) ** 2, axis=-1) / (np.sum(apart, axis=0) + FLOOR), 1
     )
-    reduced = np.hstack(rows).T if is_wide else _square_root(np.sum(rows, axis=0))
+    reduced = np.hstack(rows).T if is_wide else square_root(np.sum(rows, axis=0))
     if part is not fit:  # the curvature can come from a few rows, but the gradient needs them all
         scores = working.weights * working.residuals / working.dispersion
         gradient = np.r_[
@@ -361,7 +361,7 @@ def _linearised(
     return rows if is_wide else rows @ rows.T, grouped, apart
 
 
-def _square_root(products: Array) -> Array:
+def square_root(products: Array) -> Array:
     """Return rows with these sums of products, which may be singular."""
     scales = np.sqrt(products.diagonal()) + np.finfo(float).tiny ** 0.25
     correlations = products / np.outer(scales, scales)

@@ -234,5 +234,5 @@ class AdditiveIndexLepskiClassifier(AdditiveIndexReport, IndexClassifier):
         -------
         self
         """
-        self._fit_terms(self._samples(X, y, sample_weight, groups), "log_loss")
+        self._fit_terms(list(self._samples(X, y, sample_weight, groups)), "log_loss")
         return self

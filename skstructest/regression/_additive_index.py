@@ -1,6 +1,5 @@
 """What the additive regressor and classifier report of their terms."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -81,12 +80,14 @@ class AdditiveIndexReport:
         ]
         return stacked(tables, getattr(self, "classes_", None))
 
-    def _fit_terms(self: Any, samples: Iterable[Sample], loss: str) -> None:
-        self.fits_ = tuple(
-            fit_additive_index(
-                rows, self.schema_.levels, loss, read_steering(self.get_params(), self.schema_)
+    def _fit_terms(self: Any, samples: list[Sample], loss: str) -> None:
+        steering = read_steering(self.get_params(), self.schema_)
+        if steering.signs and len(samples) > 1:
+            raise ValueError(
+                "monotonic_cst needs two classes, since not all of three can rise together."
             )
-            for rows in samples
+        self.fits_ = tuple(
+            fit_additive_index(rows, self.schema_.levels, loss, steering) for rows in samples
         )
         self.term_columns_ = tuple(
             dict.fromkeys(term for fit in self.fits_ for term in fit.tests.terms)

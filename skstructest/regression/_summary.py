@@ -80,7 +80,13 @@ def column_names(given: Any, own: tuple[str, ...]) -> tuple[str, ...]:
     if hasattr(given, "fit"):
         names = None
         for step in flattened(given)[: -1 if hasattr(given, "predict") else None]:
-            names = step.get_feature_names_out(names)
+            # A step without names of its own keeps the columns, or the count below refuses it.
+            named = getattr(step, "feature_names_in_", names)
+            names = (
+                step.get_feature_names_out(names)
+                if hasattr(step, "get_feature_names_out")
+                else named
+            )
         given = own if names is None else names
     if isinstance(given, str) or len(given) != len(own):
         raise ValueError(f"feature_names must name each of the {len(own)} columns; got {given!r}.")

@@ -74,3 +74,16 @@ def test_one_class_and_measurements_are_refused(estimator):
         estimator().fit(X, np.ones(2000))
     with pytest.raises(ValueError, match="continuous"):
         estimator().fit(X, CHANCE)
+
+
+def test_a_rare_strong_level_gets_its_rate(estimator):
+    rows = np.c_[X[:, :2], np.arange(2000) < 30]
+    y = expit(-4 + rows @ [1, 0, 5.5]) > CHANCE
+    assert estimator().fit(rows, y).predict_proba(rows[:30])[:, 1].mean() == pytest.approx(
+        y[:30].mean(), abs=0.1
+    )
+
+
+def test_constraints_on_three_classes_are_refused():
+    with pytest.raises(ValueError, match="needs two classes"):
+        AdditiveIndexLepskiClassifier(monotonic_cst=[1, 0, 0]).fit(X, np.arange(2000) % 3)

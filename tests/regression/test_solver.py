@@ -177,3 +177,46 @@ def test_gaps_levels_and_identifiers_need_no_preparation(estimator):
     assert model.feature_importances_[3] == 0
     law, new, ops = model.predict(fresh.iloc[[0] * 3].assign(team=["law", "tax", "ops"]))
     assert new == pytest.approx(law + (ops - law) / 3, abs=0.05)
+
+
+@pytest.mark.parametrize("estimator", REGRESSORS)
+@pytest.mark.parametrize("count", [3, 100])
+def test_rows_that_share_a_code_get_their_own_mean(estimator, count):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2))
+    y = 5 + X.sum(axis=1) + 0.3 * rng.normal(size=1000)
+    X[:count, 0] = 99999
+    predictions = estimator().fit(X, y).predict(X)
+    assert predictions[:count].mean() == pytest.approx(y[:count].mean(), abs=1.5 / count**0.5)
+    assert predictions.sum() == pytest.approx(y.sum(), rel=1e-3)
+
+
+@pytest.mark.parametrize("estimator", [SingleIndexLepskiRegressor, MultiIndexLepskiRegressor])
+def test_scores_of_many_levels_do_not_leak_a_discrete_response(estimator):
+    rng = np.random.default_rng(1)
+    X = np.c_[rng.integers(400, size=6000), rng.normal(size=6000)]
+    mean = np.exp(-1 + 0.5 * rng.normal(size=400))[X[:, 0].astype(int)]
+    assert (
+        rms(estimator(categorical_features=[0]).fit(X, rng.poisson(mean)).predict(X) - mean)
+        < 0.8 * mean.std()
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_search_does_not_memorise_groups(seed):
+    rng = np.random.default_rng(seed)
+    groups, X = rng.integers(8, size=2000), rng.normal(size=(2000, 3))
+    X[:, 1] = rng.normal(size=8)[groups]
+    y = X[:, 0] + rng.normal(size=8)[groups] + rng.normal(size=2000)
+    assert SingleIndexLepskiRegressor().fit(X, y, groups=groups).summary()["marginal_effect"][
+        0
+    ] == pytest.approx(1, abs=0.15)
+
+
+def test_huber_fits_a_response_that_is_mostly_tied():
+    X = np.random.default_rng(0).normal(size=(800, 3))
+    y = np.maximum(X[:, 0] - 0.5, 0)
+    assert (
+        SingleIndexLepskiRegressor(loss="huber").fit(X[:400], y[:400]).score(X[400:], y[400:])
+        > 0.98
+    )

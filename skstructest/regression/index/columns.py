@@ -1,6 +1,6 @@
 """The design of a linear index: numbers, gaps and levels, with no row's leverage unbounded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from sklearn.utils import gen_batches
@@ -9,50 +9,53 @@ from skstructest._numerics.statistics import spaced_rows
 from skstructest._typing import Array
 from skstructest.regression.index.design import Basis, Block, Design, Reader
 
-# A category with more levels enters through one score a level, at a cost linear in the levels.
-MOST_LEVELS = 100
 # A row's sum of squares in a column is held to this share of that of the other rows, leaving out
 # as many as this of the farthest. More rows than that out there are a subgroup, and keep their say.
 MOST_LEVERAGE, FARTHEST_ROWS = 0.25, 5
-# A row has half its weight when it is this many times as far out as a tenth of the rows are.
+# A value is remote when it is this many times as far out as a tenth of the distinct values are.
 REMOTE = 50.0
 # A spread this small beside the values themselves is rounding error.
 ROUNDING = 1e-13
 
 
-def leverage_weights(columns: Array, weights: Array, counts: Array) -> Array:
-    """Return Mallows's weights: one, except for rows that would decide a column's slope alone."""
-    bounded, n_rows = np.ones(len(weights)), len(weights)
-    if not (farthest := min(FARTHEST_ROWS, n_rows // 10)) or not len(columns):
-        return bounded
-    # Halves cannot overflow. Most columns are dismissed on a few of their rows, with gaps sorted
-    # last.
-    probe = np.sort(columns[:, spaced_rows(n_rows, 1000)] / 2, axis=1)
-    present = np.sum(~np.isnan(probe), axis=1)
-    centres = np.take_along_axis(probe, present[:, None] // 2, axis=1)[:, 0]
+def far_reaching(columns: Array) -> Iterator[tuple[int, float]]:
+    """Yield each column whose farthest row is well beyond its bulk, with half its median."""
+    # Halves cannot overflow. The bulk is seen in a few rows, with gaps sorted last.
+    probe = np.sort(columns[:, spaced_rows(columns.shape[1], 1000)] / 2, axis=1)
+    places = np.sum(~np.isnan(probe), axis=1)[:, None] * [0.1, 0.5, 0.9]
+    low, centres, high = np.take_along_axis(probe, places.astype(int), axis=1).T
     reaches = np.fmax(
         np.fmax.reduce(columns, axis=1) / 2 - centres, centres - np.fmin.reduce(columns, axis=1) / 2
     )
-    spreads = np.take_along_axis(probe, (present[:, None] * [0.1, 0.9]).astype(int), axis=1) @ [
-        -0.25,
-        0.25,
-    ]
-    for column in np.flatnonzero((reaches > 0) & (reaches / np.sqrt(min(n_rows, 400)) > spreads)):
-        distances = np.nan_to_num(np.abs(columns[column] / 2 - centres[column]) / reaches[column])
-        if not distances.any():
-            continue
-        # A code for a gap, such as 99999, has no say on the slope however many rows hold it.
-        typical = np.quantile(distances[distances > 0], 0.9, method="lower")
-        kept = np.maximum(1 / (1 + np.minimum(distances / (REMOTE * typical), 1e30) ** 4), 1e-100)
+    for column in np.flatnonzero(
+        reaches / np.sqrt(min(columns.shape[1], 400)) > high / 4 - low / 4
+    ):
+        yield int(column), centres[column]
+
+
+def shared_codes(x: Array, counts: Array) -> Array:
+    """Return the remote values, such as 99999, that several rows share."""
+    probe = np.unique(x[spaced_rows(len(x), 1000)] / 2)
+    if len(probe := probe[~np.isnan(probe)]) <= FARTHEST_ROWS:
+        return np.empty(0)
+    low, centre, high = np.quantile(probe, [0.1, 0.5, 0.9], method="nearest")
+    remote = np.abs(x / 2 - centre) / REMOTE > (high - low) / 2
+    values, places = np.unique(x[remote], return_inverse=True)
+    return values[np.bincount(places, counts[remote], len(values)) > 1]
+
+
+def leverage_weights(x: Array, half_median: float, weights: Array, counts: Array) -> Array:
+    """Return Mallows's weights: one, except for rows that would decide a column's slope alone."""
+    kept, distances = np.ones(len(x)), np.nan_to_num(np.abs(x / 2 - half_median))
+    if (farthest := min(FARTHEST_ROWS, len(x) // 10)) and distances.any():
         far = np.argpartition(distances, -farthest)[-farthest:]
-        squares = weights * kept * distances**2
+        squares = weights * (distances / distances.max()) ** 2
         own = squares[far] * np.minimum(farthest / counts[far], 1)
         squares[far] -= own
         # Among few rows, one may well hold a large share of an ordinary column's sum of squares.
         if (allowed := squares.sum() * (MOST_LEVERAGE + 100 / counts.sum())) > 0:
-            kept[far] *= allowed / np.maximum(own, allowed)
-        bounded = np.minimum(bounded, kept)
-    return bounded
+            kept[far] = allowed / np.maximum(own, allowed)
+    return kept
 
 
 def centre_and_scale(columns: Array, weights: Array) -> tuple[Array, Array]:

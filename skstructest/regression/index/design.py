@@ -140,6 +140,7 @@ class Design:
     scale: Array  # infinite for a constant column
     blocks: tuple[Block, ...] = ()
     level_scores: dict[int, Basis] = field(default_factory=dict)
+    gap_codes: dict[int, Array] = field(default_factory=dict)
 
     @property
     def sizes(self) -> Array:
@@ -172,9 +173,11 @@ class Design:
         return replace(self, blocks=(*self.blocks, *blocks))
 
     def scored(self, values: Array) -> Array:
-        """Replace the codes of many-levelled categories by their scores."""
-        if self.level_scores:
+        """Replace the levels of large categories by their scores, and codes for gaps by gaps."""
+        if self.level_scores or self.gap_codes:
             values = values.astype(float)
+            for column, codes in self.gap_codes.items():
+                values[column, np.isin(values[column], codes)] = np.nan
             for column, scores in self.level_scores.items():
                 values[column] = scores.evaluate(values)[0]
         return values

@@ -59,6 +59,13 @@ def fit_linear_index(
 ) -> LinearIndex:
     """Fit directions and link. Another ``rule`` can choose among the ladder's bandwidths."""
     sample = with_linear_design(rows, levels)
+    # A level's score leaves out the row's own y. If y is discrete, a free link could read y off it.
+    scores = np.isin(sample.design.linear, list(sample.design.level_scores))
+    if (
+        np.isfinite(sample.design.scale[scores]).any()
+        and len(np.unique(sample.y)) < sample.counts.sum() / 10
+    ):
+        monotonic, n_indices = n_indices[0] == 1, n_indices[:1]
     fit = fit_indices(sample, loss, n_indices, rng, monotonic=monotonic, rule=rule)
     features, factor, effects = list_features(sample, levels), posterior_factor(fit), None
     if with_effects:

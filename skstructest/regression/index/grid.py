@@ -23,7 +23,7 @@ SPAN = 4.0
 # Up to this many nodes, a matrix is the fastest way to smooth.
 DENSE_NODES = 400
 # The share of the cells that are laid by rank.
-RANK_SHARE = 0.1
+CELLS_BY_RANK = 0.1
 # Index values closer than this differ by rounding alone.
 SAME_PLACE = 1e-9
 
@@ -119,7 +119,7 @@ def _progress(values: Array) -> Array:
     marks[0] = values.min()
     distances = np.arcsinh((marks - probe[len(probe) // 2]) / 2)
     ranks, distances = np.linspace(0, 1, len(marks)), (distances - distances[0]) / np.ptp(distances)
-    return interpolate(values, marks, RANK_SHARE * ranks + (1 - RANK_SHARE) * distances)
+    return interpolate(values, marks, CELLS_BY_RANK * ranks + (1 - CELLS_BY_RANK) * distances)
 
 
 def _cells_for_detail(progress: Array, scores: Array, counts: Array) -> int:

@@ -13,13 +13,12 @@ from skstructest.regression.index.link import Link
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.series import SQUASH
 from skstructest.regression.index.solver import STRAIGHT_KINDS, Fit, square_root
+from skstructest.regression.index.start import COLLINEAR
 from skstructest.regression.index.working import Working
 
 # The link's error is that of a polynomial with twice its bends, of this degree at most. The
 # spare ones take up its bias.
 HIGHEST_DEGREE = 16
-# Eigenvalues of a correlation matrix below this are exact collinearity.
-COLLINEAR = 1e-9
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ POOLING = 1.5
 # Two fits of like variance still differ by chance: the least share of variance deemed saved.
 LEAST_SAVING = 0.15
 # In an empty corner, a fit that amplifies one row's noise this many times overrules nothing.
-MAX_LEVERAGE = 6.0
+CORNER_LEVERAGE = 6.0
 # A row further out than this many standard deviations is taken to be that much noisier.
 SURPRISE = 1.6
 # No row counts as if its variance were below this share of the mean variance.
@@ -73,7 +73,7 @@ def _rejections(judges: range, ladder: Ladder, caution: float) -> Array:
         failed = (places - 1) * (_soft_step(ratios / threshold) @ ladder.mass) / ladder.mass.sum()
         verdict = _soft_step(ratios / (threshold - MULTIPLICITY * np.log1p(failed)[:, None]))
         if len(width) > 1 and np.isfinite(width).any():
-            verdict *= 1 - _soft_step(ladder.leverages[rung] / MAX_LEVERAGE)
+            verdict *= 1 - _soft_step(ladder.leverages[rung] / CORNER_LEVERAGE)
         rejected[stiffer] = np.maximum(rejected[stiffer], verdict)
     return rejected
 

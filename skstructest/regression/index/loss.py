@@ -54,7 +54,7 @@ class SquaredError:
         """Return the loss with any scale of its own set from the residuals."""
         return self
 
-    def count_limits(self, mean: Array, variance: Array, levels: Array) -> Array | None:
+    def count_limits(self, mean: Array, spread: Array, levels: Array) -> Array | None:
         """Return quantiles of a discrete response in the units of y, or None if it is not one."""
         return None
 
@@ -75,7 +75,9 @@ class Huber(SquaredError):
         return residuals, 1 / np.maximum(np.abs(residuals) / self.limit, 1)
 
     def adapted(self, response: Array, working: Array, weights: Array) -> Self:  # noqa: D102
-        typical = weighted_quantiles(np.abs(response - working), weights, 0.5)
+        # Where most of y is tied at its median, the first residuals are zero and show no scale.
+        sizes = np.abs(response - working)
+        typical = weighted_quantiles(sizes, weights * ((sizes > 0) | ~sizes.any()), 0.5)
         return replace(self, limit=HUBER_LIMIT * max(float(typical), 1e-12))
 
 
@@ -107,10 +109,10 @@ class Poisson(SquaredError):
     def deviance(self, response: Array, working: Array) -> Array:  # noqa: D102
         return 2 * special.kl_div(response, self.mean(working))
 
-    def count_limits(self, mean: Array, variance: Array, levels: Array) -> Array | None:  # noqa: D102
+    def count_limits(self, mean: Array, spread: Array, levels: Array) -> Array | None:  # noqa: D102
         if not self.whole:
             return None
-        success = np.minimum(mean / variance, 1 - 1e-6)
+        success = np.minimum(mean / spread**2, 1 - 1e-6)
         return stats.nbinom.ppf(levels, mean * success / (1 - success), success)
 
 
@@ -150,7 +152,7 @@ class LogLoss(SquaredError):
     def deviance(self, response: Array, working: Array) -> Array:  # noqa: D102
         return 2 * (np.logaddexp(0, working) - response * working)
 
-    def count_limits(self, mean: Array, variance: Array, levels: Array) -> Array | None:  # noqa: D102
+    def count_limits(self, mean: Array, spread: Array, levels: Array) -> Array | None:  # noqa: D102
         return self.offset + self.scale * ((mean - self.offset) / self.scale > 1 - levels)
 
 

@@ -94,7 +94,7 @@ class IndexModel:
             return (mean + (moved - self._in_units(values)[:, None])).clip(*self.bounds)
         noise = link.read(link.noise, index) ** 2 * loss.variance(loss.mean(values))
         spread = loss.scale * np.sqrt(noise + variance * loss.slope(values) ** 2)[:, None]
-        if (counts := loss.count_limits(mean, spread**2, ndtr(ends))) is not None:
+        if (counts := loss.count_limits(mean, spread, ndtr(ends))) is not None:
             return counts
         return (mean + spread * np.interp(ends, self.normal_scores, self.noise_quantiles)).clip(
             *self.bounds

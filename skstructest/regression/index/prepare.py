@@ -9,10 +9,11 @@ from sklearn.utils import gen_batches
 from skstructest._table.rows import count_rows
 from skstructest._typing import Array
 from skstructest.regression.index.columns import (
-    MOST_LEVELS,
+    far_reaching,
     level_scores,
     leverage_weights,
     linear_design,
+    shared_codes,
 )
 from skstructest.regression.index.design import Design
 from skstructest.regression.index.loss import make_loss
@@ -23,6 +24,9 @@ from skstructest.regression.index.solver import climb, flat_fit, straight
 MAX_RANK = 2_000
 # Rounds in which the scores of many levels and the other effects are fitted in turn.
 BACKFITS = 4
+# A category has a dummy for each level if it has this many rows a level, within these limits. Any
+# other enters through one score a level, at a cost linear in the levels.
+ROWS_PER_LEVEL, MOST_LEVELS = 3, (20, 300)
 
 
 def merge_rows(
@@ -46,11 +50,22 @@ def merge_rows(
 def with_linear_design(rows: Sample, levels: Sequence[Sized | None]) -> Sample:
     """Bound each row's leverage, and lay out the design of a linear index."""
     n_levels = [None if one is None else len(one) for one in levels]
-    is_number = np.array([count is None for count in n_levels])
-    numbers = rows.values if is_number.all() else rows.values[is_number]
-    weights = rows.weights * leverage_weights(numbers, rows.weights, rows.counts)
-    values = rows.values
-    codes = {j: values[j] for j, count in enumerate(n_levels) if (count or 0) > MOST_LEVELS}
+    numbers = np.flatnonzero([count is None for count in n_levels])
+    values, bounded, gaps = rows.values, np.ones(len(rows.y)), {}
+    for place, centre in far_reaching(values if len(numbers) == len(values) else values[numbers]):
+        x = values[numbers[place]]
+        if len(found := shared_codes(x, rows.counts)):
+            gaps[int(numbers[place])], x = found, np.where(np.isin(x, found), np.nan, x)
+        bounded = np.minimum(bounded, leverage_weights(x, centre, rows.weights, rows.counts))
+    values, weights = replace(rows.design, gap_codes=gaps).scored(values), rows.weights * bounded
+
+    most = min(
+        np.clip(rows.counts.sum() / ROWS_PER_LEVEL, *MOST_LEVELS),
+        MAX_RANK / 2 / max(sum((count or 0) > MOST_LEVELS[0] for count in n_levels), 1),
+    )
+    codes = {
+        j: values[j] for j, count in enumerate(n_levels) if (count or 0) > max(most, MOST_LEVELS[0])
+    }
     blocked = [None if column in codes else count for column, count in enumerate(n_levels)]
     if codes:
         values = values.copy()
@@ -68,7 +83,7 @@ def with_linear_design(rows: Sample, levels: Sequence[Sized | None]) -> Sample:
         fit = climb(fit, straight, 3 * design.varies)
         residuals, scores = fit.response - fit.smooth.values, {}
         for column, code in codes.items():
-            place = np.searchsorted(design.linear, column)
+            place = int(np.searchsorted(design.linear, column))
             residuals += fit.directions[place] * design.standardised(values)[place]
             scores[column], values[column] = level_scores(
                 column, code, n_levels[column] or 0, residuals, weights, rows.counts
@@ -76,4 +91,4 @@ def with_linear_design(rows: Sample, levels: Sequence[Sized | None]) -> Sample:
             residuals -= values[column]
         design = replace(linear_design(values, weights, blocked), level_scores=scores)
         sample = replace(sample, design=design)
-    return sample
+    return replace(sample, design=replace(design, gap_codes=gaps))

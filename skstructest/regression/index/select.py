@@ -144,9 +144,14 @@ def refine(
         sample.workers.report(f"Refining on {len(part.y):,} rows")
         index = part.index(fit.directions)
         smooth = carried(fit.smooth, index, fit.index_variances.reach)
-        rounds = 2 if len(part.y) == len(sample.y) and used <= GROWTH * SEARCH_ROWS / 2 else 1
+        # New rows may hold a rare level, whose log odds take several steps.
+        rounds = (
+            LINK_ROUNDS[0]
+            if fit.loss.known_dispersion
+            else 1 + (len(sample.y) <= GROWTH * 2 * SEARCH_ROWS)
+        )
         fit = climb(
-            (replace(fit, sample=part, index=index, smooth=smooth, reliability=1.0, leverages=0.0)),
+            replace(fit, sample=part, index=index, smooth=smooth, reliability=1.0, leverages=0.0),
             lepski,
             rounds,
             rising,
@@ -210,6 +215,10 @@ def _first_direction(line: Fit, lepski: Smoother, rng: np.random.Generator, sear
         return default
     # Lepski's comparisons run along each direction, and the links that they choose decide.
     incumbent, *linked = sample.workers.map(relinked, [default, *rivals], lepski)
+    # A rival that has memorised the groups leaves no trace of them in its own residuals.
+    linked = [
+        replace(fit, design_effect=max(fit.design_effect, _clustering(default))) for fit in linked
+    ]
     best = int(np.argmin([held_out_loss(fit).sum() for fit in linked]))
     wins = _matters(linked[best], incumbent) and _beats(linked[best], incumbent, RIVAL_EVIDENCE)
     return rivals[best] if wins or _is_plainly_better(rivals[best], default) else default
@@ -266,6 +275,15 @@ def _best_of(fit: Fit, starts: list[Array], incumbent: Fit) -> list[Fit]:
     ]
     fits = fit.sample.workers.map(climb, fits, fit_series, FIRST_ROUNDS)
     return sorted(fits, key=lambda one: held_out_loss(one).sum())
+
+
+def _clustering(fit: Fit) -> float:
+    """Return the design effect that the groups have on a mean of the residuals."""
+    sample, working = fit.sample, fit.working()
+    scores = working.weights * working.residuals
+    return float(
+        np.sum(sample.group_sums(scores) ** 2) / (scores**2 @ (1 / sample.counts) + 1e-300)
+    )
 
 
 def _cosine(sample: Sample, first: Array, second: Array) -> float:

@@ -25,6 +25,8 @@ Smoother = Callable[[Array, Working], Smooth]
 # ten degrees of freedom.
 SMALL_GAIN = 0.5
 STEP_LENGTHS = (1.0, 0.4, 0.1)
+# The most that one step carries a row's log odds towards even, where their curvature grows fast.
+LONGEST_MOVE = 5.0
 # The prior is itself fitted, so each degree of freedom takes more than one row (Kim and Gu, 2004).
 FREEDOM_CHARGE = 1.4
 # No residual pulls on the directions harder than one of this many standard deviations.
@@ -189,7 +191,8 @@ def climb(fit: Fit, smoother: Smoother, rounds: int, rising: Array | None = None
             fit = replace(fit, leverages=_leverages(fit, working))
         before, index = _cost(fit, working, smoother), fit.sample.index(target)
         feasible = rising is None or np.all(rising @ fit.directions > -1e-9)
-        for length in STEP_LENGTHS:
+        reach = _trusted_share(fit, index) if feasible else 1.0
+        for length in reach * np.array(STEP_LENGTHS):
             moved = replace(
                 fit,
                 directions=fit.directions + length * (target - fit.directions),
@@ -206,6 +209,14 @@ def climb(fit: Fit, smoother: Smoother, rounds: int, rising: Array | None = None
         if abs(gain) < SMALL_GAIN * (1 + fit.freedom / 10):
             break
     return fit
+
+
+def _trusted_share(fit: Fit, index: Array) -> float:
+    """Return how much of the step to a new index can be taken before its linearisation fails."""
+    if not fit.loss.known_dispersion:
+        return 1.0
+    moves = np.sum(fit.smooth.slopes * (index - fit.index), axis=0)
+    return LONGEST_MOVE / np.abs(moves[moves * fit.smooth.values < 0]).max(initial=LONGEST_MOVE)
 
 
 def _bounded(fit: Fit) -> Fit:

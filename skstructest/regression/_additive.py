@@ -1,10 +1,9 @@
 """Regression and classification on a sum of curves, through a link chosen by Lepski's rule."""
 
-from typing import Any, Self
+from typing import Any
 
 from numpy.typing import ArrayLike
 
-from skstructest._validation import all_or_nothing
 from skstructest.regression._additive_index import AdditiveIndexReport
 from skstructest.regression._base import IndexRegressor
 from skstructest.regression._classifier import IndexClassifier
@@ -98,33 +97,8 @@ class AdditiveIndexLepskiRegressor(AdditiveIndexReport, IndexRegressor):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @all_or_nothing
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Fit the terms and the link.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows, in any units, with or without text and gaps.
-        y : array-like of shape (n_samples,)
-            The responses.
-        sample_weight : array-like of shape (n_samples,), optional
-            Counts, survey weights or exposures.
-        groups : array-like of shape (n_samples,), optional
-            Labels of clusters whose rows share their noise, such as schools or patients.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: Any, groups: Any) -> None:
         self._fit_terms([self._rows(X, y, sample_weight, groups)], self.loss)
-        return self
 
 
 class AdditiveIndexLepskiClassifier(AdditiveIndexReport, IndexClassifier):
@@ -209,30 +183,5 @@ class AdditiveIndexLepskiClassifier(AdditiveIndexReport, IndexClassifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @all_or_nothing
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Fit the terms and the link for each class.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows, in any units, with or without text and gaps.
-        y : array-like of shape (n_samples,)
-            The classes.
-        sample_weight : array-like of shape (n_samples,), optional
-            Counts, survey weights or exposures.
-        groups : array-like of shape (n_samples,), optional
-            Labels of clusters whose rows share their noise, such as schools or patients.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: Any, groups: Any) -> None:
         self._fit_terms(list(self._samples(X, y, sample_weight, groups)), "log_loss")
-        return self

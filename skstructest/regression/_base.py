@@ -1,6 +1,7 @@
 """What all index estimators share: reading a table, and reading the fitted links."""
 
-from typing import Any
+from abc import ABCMeta, abstractmethod
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,7 @@ from skstructest._table.read import read_labels, read_queries, read_target, read
 from skstructest._table.schema import Schema
 from skstructest._typing import Array
 from skstructest._validation import (
+    all_or_nothing,
     check_coverage,
     check_option,
     check_weights,
@@ -30,7 +32,7 @@ from skstructest.regression.index.sample import Sample, Workers
 MAX_SPARSE_ENTRIES = 250_000_000
 
 
-class IndexEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved):
+class IndexEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, metaclass=ABCMeta):
     """An estimator that stores ``fits_``: one index model, or one for each of many classes."""
 
     categorical_features: Any
@@ -44,6 +46,34 @@ class IndexEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the index and the link.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows, in any units, with or without text and gaps.
+        y : array-like of shape (n_samples,)
+            The responses, or the classes.
+        sample_weight : array-like of shape (n_samples,), optional
+            Counts, survey weights or exposures.
+        groups : array-like of shape (n_samples,), optional
+            Labels of clusters whose rows share their noise, such as schools or patients.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(X, y, sample_weight, groups)
+        return self
 
     def transform(self, X: ArrayLike) -> Array:
         """Return the index values of each row of X, with one column for each index."""
@@ -86,6 +116,9 @@ class IndexEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved):
     @property
     def _n_features_out(self) -> int:
         return sum(len(model.lengths) for model in self._models)
+
+    @abstractmethod
+    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: Any, groups: Any) -> None: ...
 
     def _read(self, X: ArrayLike) -> Array:
         """Start a fit: check the shared parameters, and return the table as dense numbers."""

@@ -1,12 +1,12 @@
 """Multi-index regression with Lepski's choice of a bandwidth along each index."""
 
 from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from skstructest._typing import Array, Seed
-from skstructest._validation import all_or_nothing, generator
+from skstructest._validation import generator
 from skstructest.regression._base import IndexRegressor
 from skstructest.regression.index.fit import fit_linear_index
 
@@ -96,31 +96,7 @@ class MultiIndexLepskiRegressor(IndexRegressor):
         self.verbose = verbose
         self.random_state = random_state
 
-    @all_or_nothing
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Fit the directions and the link.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows, in any units, with or without text and gaps.
-        y : array-like of shape (n_samples,)
-            The responses.
-        sample_weight : array-like of shape (n_samples,), optional
-            Counts, survey weights or exposures.
-        groups : array-like of shape (n_samples,), optional
-            Labels of clusters whose rows share their noise, such as schools or patients.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: Any, groups: Any) -> None:
         counts, rows = _allowed_counts(self.n_indices), self._rows(X, y, sample_weight, groups)
         rng = generator(self.random_state)
         fit = fit_linear_index(
@@ -135,7 +111,6 @@ class MultiIndexLepskiRegressor(IndexRegressor):
                 f"feature(s) in X, with n_features={self.n_features_in_} and "
                 f"n_samples={len(rows.y)}. Ask for fewer, or 'auto'."
             )
-        return self
 
     def link_slope(self, index_values: ArrayLike) -> Array:
         """Return the link's derivative along each index, of shape ``(n, n_indices_)``."""

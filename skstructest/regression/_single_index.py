@@ -1,7 +1,7 @@
 """Single-index regression with Lepski's choice of bandwidth."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skstructest._table.read import read_target
 from skstructest._typing import Array, Seed
 from skstructest._validation import (
-    all_or_nothing,
     check_flag,
     check_option,
     check_weights,
@@ -189,31 +188,7 @@ class SingleIndexLepskiRegressor(_GlobalOnly, SingleIndexReport, IndexRegressor)
         tags.input_tags.allow_nan = self.design_density is None
         return tags
 
-    @all_or_nothing
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Fit the direction and the link.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows, in any units, with or without text and gaps.
-        y : array-like of shape (n_samples,)
-            The responses.
-        sample_weight : array-like of shape (n_samples,), optional
-            Counts, survey weights or exposures.
-        groups : array-like of shape (n_samples,), optional
-            Labels of clusters whose rows share their noise, such as schools or patients.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: Any, groups: Any) -> None:
         self._check_method(groups)
         options = {name: getattr(self, name) for name in POINTWISE_OPTIONS}
         if self.design_density is not None:
@@ -224,7 +199,7 @@ class SingleIndexLepskiRegressor(_GlobalOnly, SingleIndexReport, IndexRegressor)
             self.pointwise_ = fit_published(
                 *data, self.design_density, **options, n_jobs=self.n_jobs, verbose=self.verbose
             )
-            return self
+            return
         rows, rng = self._rows(X, y, sample_weight, groups), generator(self.random_state)
         levels = self.schema_.levels
         if self.method == "pointwise":
@@ -237,7 +212,6 @@ class SingleIndexLepskiRegressor(_GlobalOnly, SingleIndexReport, IndexRegressor)
                     )
                 ]
             )
-        return self
 
     def predict(self, X: ArrayLike) -> Array:
         """Return the mean response at each row of X, of shape (n_samples,)."""

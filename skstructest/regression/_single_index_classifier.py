@@ -1,11 +1,11 @@
 """Classification by one index, with Lepski's choice of the link's bandwidth."""
 
-from typing import Any, Self
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from skstructest._typing import Seed
-from skstructest._validation import all_or_nothing, check_flag, generator
+from skstructest._validation import check_flag, generator
 from skstructest.regression._classifier import IndexClassifier
 from skstructest.regression._linear_index import SingleIndexReport
 from skstructest.regression.index.fit import fit_linear_index
@@ -86,31 +86,7 @@ class SingleIndexLepskiClassifier(SingleIndexReport, IndexClassifier):
         self.verbose = verbose
         self.random_state = random_state
 
-    @all_or_nothing
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-    ) -> Self:
-        """Fit a direction and a link for each class.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The rows, in any units, with or without text and gaps.
-        y : array-like of shape (n_samples,)
-            The classes.
-        sample_weight : array-like of shape (n_samples,), optional
-            Counts, survey weights or exposures.
-        groups : array-like of shape (n_samples,), optional
-            Labels of clusters whose rows share their noise, such as schools or patients.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, X: ArrayLike, y: ArrayLike, sample_weight: Any, groups: Any) -> None:
         check_flag("monotonic", self.monotonic)
         rng = generator(self.random_state)
         self._store(
@@ -126,4 +102,3 @@ class SingleIndexLepskiClassifier(SingleIndexReport, IndexClassifier):
                 for rows in self._samples(X, y, sample_weight, groups)
             ]
         )
-        return self

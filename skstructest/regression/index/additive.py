@@ -11,23 +11,11 @@ from skstructest.regression.index import curves
 from skstructest.regression.index.design import Basis, Block, Reader
 from skstructest.regression.index.lepski import fit_link
 from skstructest.regression.index.sample import Sample
-from skstructest.regression.index.select import (
-    chosen_loss,
-    first_loss,
-    held_out_loss,
-    refine,
-    straight_fit,
-)
+from skstructest.regression.index.search import held_out_loss
+from skstructest.regression.index.select import chosen_loss, first_loss, refine, straight_fit
 from skstructest.regression.index.series import fit_series
-from skstructest.regression.index.solver import (
-    Fit,
-    Smoother,
-    climb,
-    flat_fit,
-    is_spread,
-    relinked,
-    straight,
-)
+from skstructest.regression.index.solver import Smoother, climb, is_spread, relinked, straight
+from skstructest.regression.index.state import Fit, flat_fit
 
 # The terms are chosen on this many rows at most, and then fitted on all.
 CHOICE_ROWS = 10_000

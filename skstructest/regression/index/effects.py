@@ -7,7 +7,7 @@ import numpy as np
 from skstructest._typing import Array
 from skstructest.regression.index.features import Features
 from skstructest.regression.index.inference import Sandwich
-from skstructest.regression.index.solver import Fit
+from skstructest.regression.index.state import Fit
 
 # Effects are averaged over this many rows at most, which their errors allow for.
 EFFECT_ROWS = 20_000

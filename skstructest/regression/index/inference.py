@@ -12,8 +12,9 @@ from skstructest._typing import Array
 from skstructest.regression.index.link import Link
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.series import SQUASH
-from skstructest.regression.index.solver import STRAIGHT_KINDS, Fit, square_root
 from skstructest.regression.index.start import COLLINEAR
+from skstructest.regression.index.state import Fit
+from skstructest.regression.index.step import STRAIGHT_KINDS, square_root
 from skstructest.regression.index.working import Working
 
 # The link's error is that of a polynomial with twice its bends, of this degree at most. The

@@ -15,7 +15,7 @@ from skstructest.regression.index.design import FAR, Design
 from skstructest.regression.index.link import Link
 from skstructest.regression.index.loss import Loss, Poisson
 from skstructest.regression.index.sample import BATCH_ENTRIES
-from skstructest.regression.index.solver import Fit
+from skstructest.regression.index.state import Fit
 
 # Lepski's rule leaves a bias of up to about the noise, so the link's standard error is widened.
 BIAS_ALLOWANCE = 1.3

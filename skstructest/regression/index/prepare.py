@@ -18,7 +18,8 @@ from skstructest.regression.index.columns import (
 from skstructest.regression.index.design import Design
 from skstructest.regression.index.loss import make_loss
 from skstructest.regression.index.sample import Sample, Workers
-from skstructest.regression.index.solver import climb, flat_fit, straight
+from skstructest.regression.index.solver import climb, straight
+from skstructest.regression.index.state import flat_fit
 
 # Each step costs the cube of the smaller of the rows and the design's functions.
 MAX_RANK = 2_000

@@ -12,7 +12,7 @@ from skstructest.regression.index.features import Features
 from skstructest.regression.index.inference import Sandwich, spread, standardised_coefficients
 from skstructest.regression.index.lepski import carried
 from skstructest.regression.index.series import series
-from skstructest.regression.index.solver import Fit
+from skstructest.regression.index.state import Fit
 
 # A feature is flagged at this level, shared among all features...
 MISFIT_LEVEL = 0.01

@@ -13,7 +13,8 @@ from skstructest.regression.index.effects import EFFECT_ROWS, marginal_effects
 from skstructest.regression.index.features import Features
 from skstructest.regression.index.inference import Sandwich, standardised_coefficients
 from skstructest.regression.index.model import IndexModel
-from skstructest.regression.index.solver import STRAIGHT_KINDS, Fit
+from skstructest.regression.index.state import Fit
+from skstructest.regression.index.step import STRAIGHT_KINDS
 
 Term = tuple[int, ...]
 

@@ -19,8 +19,8 @@ from skstructest.regression.index.state import Fit, flat_fit
 
 # The terms are chosen on this many rows at most, and then fitted on all.
 CHOICE_ROWS = 10_000
-# Waves in a curve: this power of the rows, within limits.
-WAVES_POWER, WAVES = 0.4, (8, 24)
+# Waves in a curve: this power of the rows, or its share of this many in all, within limits.
+WAVES_POWER, MOST_WAVES, WAVES = 0.4, 400, (8, 24)
 # Each step costs the square of the functions. Past these numbers, the most promising are kept.
 MOST_CURVES, MOST_PAIRED_COLUMNS, PAIRS_A_PASS = 40, 60, 8
 # Passes that add blocks, the rounds after each, and the rounds when the link or the loss is new.
@@ -101,7 +101,11 @@ def fit_additive(sample: Sample, loss: str, steering: Steering) -> tuple[Fit, in
 
 
 def _curve_bases(sample: Sample, steering: Steering) -> list[Basis]:
-    design, n_waves = sample.design, 2 * round(np.clip(sample.size**WAVES_POWER, *WAVES) / 2)
+    design, n_waves = (
+        sample.design,
+        min(sample.size**WAVES_POWER, MOST_WAVES / max(len(sample.design.linear), 1)),
+    )
+    n_waves = 2 * round(np.clip(n_waves, *WAVES) / 2)
     bases = []
     for column in design.linear.tolist():
         x, period = sample.values[column], steering.periods.get(column)

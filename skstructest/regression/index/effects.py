@@ -7,19 +7,34 @@ import numpy as np
 from skstructest._typing import Array
 from skstructest.regression.index.features import Features
 from skstructest.regression.index.inference import Sandwich
+from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.state import Fit
 
 # Effects are averaged over this many rows at most, which their errors allow for.
 EFFECT_ROWS = 20_000
+# With many features there are fewer, so that rows times features times functions stay near this.
+EFFECT_WORK = 2e8
 # The mean slope is read across at least this many standard deviations each way.
 SLOPE_STEP = 0.05
+
+
+def affordable(sample: Sample, n_features: int) -> Sample:
+    """Keep the rows on which so many features can each be given a pass over the design."""
+    width = sample.design.sizes.sum()
+    return sample.thin(
+        int(min(EFFECT_ROWS, max(EFFECT_WORK / (n_features * width + 1), 10 * width)))
+    )
 
 
 def marginal_effects(
     fit: Fit, sandwich: Sandwich, features: Features, wanted: Array
 ) -> tuple[Array, Array]:
     """Return the change in the mean for a unit of each wanted feature, and its standard error."""
-    part, direction, terms = fit.sample.thin(EFFECT_ROWS), fit.directions[:, 0], sandwich.terms
+    part, direction, terms = (
+        affordable(fit.sample, len(wanted)),
+        fit.directions[:, 0],
+        sandwich.terms,
+    )
     matrix, shares = part.design.matrix(part.values), part.weights / part.size
     index, reach = direction @ matrix, fit.index_variances.reach
 

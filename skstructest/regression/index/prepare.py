@@ -24,10 +24,11 @@ from skstructest.regression.index.state import flat_fit
 # Each step costs the cube of the smaller of the rows and the design's functions.
 MAX_RANK = 2_000
 # Rounds in which the scores of many levels and the other effects are fitted in turn.
-BACKFITS = 4
-# A category has a dummy for each level if it has this many rows a level, within these limits. Any
-# other enters through one score a level, at a cost linear in the levels.
-ROWS_PER_LEVEL, MOST_LEVELS = 3, (20, 300)
+BACKFITS = 3
+# Categories of more than a few levels get dummies, the smallest first, if they have this many rows
+# a
+# level and up to this many in all. Any other enters through one score a level, at a linear cost.
+FEW_LEVELS, ROWS_PER_LEVEL, MOST_DUMMIES = 20, 3, 300
 
 
 def merge_rows(
@@ -60,12 +61,15 @@ def with_linear_design(rows: Sample, levels: Sequence[Sized | None]) -> Sample:
         bounded = np.minimum(bounded, leverage_weights(x, centre, rows.weights, rows.counts))
     values, weights = replace(rows.design, gap_codes=gaps).scored(values), rows.weights * bounded
 
-    most = min(
-        np.clip(rows.counts.sum() / ROWS_PER_LEVEL, *MOST_LEVELS),
-        MAX_RANK / 2 / max(sum((count or 0) > MOST_LEVELS[0] for count in n_levels), 1),
+    most = rows.counts.sum() / ROWS_PER_LEVEL
+    large = sorted(
+        (count, column) for column, count in enumerate(n_levels) if count and count > FEW_LEVELS
     )
+    totals = np.cumsum([count for count, _ in large])
     codes = {
-        j: values[j] for j, count in enumerate(n_levels) if (count or 0) > max(most, MOST_LEVELS[0])
+        j: values[j]
+        for (count, j), total in zip(large, totals, strict=True)
+        if count > most or total > MOST_DUMMIES
     }
     blocked = [None if column in codes else count for column, count in enumerate(n_levels)]
     if codes:

@@ -47,24 +47,16 @@ def first_direction(line: Fit, lepski: Smoother, rng: np.random.Generator, searc
     starts, frequency = _starts(line, rng)
     # The series cannot follow so fast a wave, so Lepski's link alone judges it.
     fast = [along(line, starts[0])] if frequency > SERIES_FREQUENCY else []
-    # The straight fit's direction also starts unshrunk, since a link without a trend shrinks it.
     starts = [one for one in starts if _cosine(sample, one, default.directions) < SAME_OPTIMUM]
-    # A dummy that dominates may have split the link into two copies.
-    if (
-        len(default.directions) > 1
-        and (
-            lesser := default.directions
-            * (np.abs(default.directions) < np.abs(default.directions).max() / 1.01)
-        ).any()
-    ):
+    if default is not climbed:  # a link without a trend shrinks it, so it also starts unshrunk
+        starts.insert(0, default.directions)
+    # A dummy that dominates may have split the link into two copies, so it starts without that.
+    sizes = np.abs(default.directions)
+    if (lesser := default.directions * (sizes < 0.99 * sizes.max())).any():
         starts.append(lesser)
-    rivals = _best_of(
-        line, starts if default is climbed else [default.directions, *starts], default
-    )
+    rivals = _best_of(line, starts, default)
     rivals = [
-        rival
-        for rival in rivals
-        if _matters(rival, default, 0.5) or _is_plainly_better(rival, default)
+        one for one in rivals if _matters(one, default, 0.5) or _is_plainly_better(one, default)
     ]
     if not (rivals := [*sample.workers.map(climb, rivals, fit_series, MOST_ROUNDS), *fast]):
         return default
@@ -138,10 +130,8 @@ def _starts(fit: Fit, rng: np.random.Generator, further: bool = False) -> tuple[
     found = np.vstack([waves, start.curved_directions(white, signal, 2)])
     if further:
         # A direction that acts through products shows in the size of the residuals.
-        sizes, own = (
-            start.clipped(np.abs(residuals), sample.weights),
-            (white * sample.weights) @ fit.index.T,
-        )
+        sizes = start.clipped(np.abs(residuals), sample.weights)
+        own = (white * sample.weights) @ fit.index.T
         across = np.eye(len(white)) - own @ np.linalg.pinv(own)
         spare = across[across.diagonal().round(6).argmax()]  # so that there is always one
         found = np.vstack([found, start.curved_directions(white, sizes, 2), white @ sizes, spare])
@@ -187,9 +177,8 @@ def _is_plainly_better(rival: Fit, incumbent: Fit) -> bool:
 
 
 def _matters(rival: Fit, incumbent: Fit, share: float = 1.0) -> bool:
+    """Tell whether a rival's gain is large, or at least ``share`` of what would be."""
     left = held_out_loss(incumbent).sum()
     explained = flat_fit(rival.sample, rival.loss).deviance - left
-    return bool(
-        left - held_out_loss(rival).sum()
-        > share * max(min(RIVAL_SIGNAL * explained, RIVAL_LOSS * left), 0)
-    )
+    enough = max(min(RIVAL_SIGNAL * explained, RIVAL_LOSS * left), 0)
+    return bool(left - held_out_loss(rival).sum() > share * enough)

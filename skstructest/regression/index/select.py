@@ -69,14 +69,11 @@ def fit_indices(
         if wider is None or (optional and not beats(wider, fits[-1], INDEX_EVIDENCE)):
             break
         fits.append(wider)
-    while True:
+    fit = refine(_rising(fits.pop()), sample, lepski, LINK_ROUNDS[len(fits)])
+    # A grid of more indices is coarser, and may lose more than the last direction gained.
+    while len(fits) >= n_indices[0] and _mean_loss(fit) >= _mean_loss(fits[-1]):
         fit = refine(_rising(fits.pop()), sample, lepski, LINK_ROUNDS[len(fits)])
-        # A grid of more indices is coarser, and may lose more than the last direction gained.
-        if (
-            len(fits) < n_indices[0]
-            or held_out_loss(fit).sum() / sample.size < held_out_loss(fits[-1]).sum() / part.size
-        ):
-            return fit
+    return fit
 
 
 def straight_fit(sample: Sample, loss: Loss) -> Fit:
@@ -129,19 +126,16 @@ def refine(
         sample.workers.report(f"Refining on {len(part.y):,} rows")
         index = part.index(fit.directions)
         smooth = carried(fit.smooth, index, fit.index_variances.reach)
-        # New rows may hold a rare level, whose log odds take several steps.
-        rounds = (
-            LINK_ROUNDS[0]
-            if fit.loss.known_dispersion
-            else 1 + (len(sample.y) <= GROWTH * 2 * SEARCH_ROWS)
-        )
-        fit = climb(
-            replace(fit, sample=part, index=index, smooth=smooth, reliability=1.0, leverages=0.0),
-            lepski,
-            rounds,
-            rising,
-        )
+        fit = replace(fit, sample=part, index=index, smooth=smooth, reliability=1.0, leverages=0.0)
+        # New rows may hold a rare level, whose log odds take several steps. Else one is enough.
+        is_long = len(sample.y) > 2 * GROWTH * SEARCH_ROWS
+        rounds = LINK_ROUNDS[0] if fit.loss.known_dispersion else 1 if is_long else 2
+        fit = climb(fit, lepski, rounds, rising)
     return replace(fit, reliability=1.0)
+
+
+def _mean_loss(fit: Fit) -> float:
+    return held_out_loss(fit).sum() / fit.sample.size
 
 
 def _rising(fit: Fit) -> Fit:

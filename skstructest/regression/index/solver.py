@@ -17,6 +17,7 @@ from skstructest.regression.index.step import leverages, turn
 from skstructest.regression.index.working import Smooth, Working, held_out
 
 Smoother = Callable[[Array, Working], Smooth]
+
 # Rounds stop once one gains less than this in twice the log likelihood, and as much again for every
 # ten degrees of freedom.
 SMALL_GAIN = 0.5
@@ -58,10 +59,8 @@ def relinked(fit: Fit, smoother: Smoother, working: Working | None = None) -> Fi
 def climb(fit: Fit, smoother: Smoother, rounds: int, rising: Array | None = None) -> Fit:
     """Improve prior, directions and link in turn, keeping ``rising @ directions >= 0``."""
     for number in range(rounds):
-        fit = replace(
-            fit, loss=fit.loss.adapted(fit.response, fit.smooth.values, fit.sample.weights)
-        )
-        fit = _bounded(fit)
+        loss = fit.loss.adapted(fit.response, fit.smooth.values, fit.sample.weights)
+        fit = _bounded(replace(fit, loss=loss))
         working = fit.working()
         fit, target = turn(fit, working, rising)
         if number % 3 == 0:  # they cost as much as a step, and change slowly
@@ -100,16 +99,9 @@ def _bounded(fit: Fit) -> Fit:
     """Give Huber's weights to the rows, lest the directions single out a few large responses."""
     if fit.loss.known_dispersion:
         return fit
-    sample, (residuals, precisions) = (
-        fit.sample,
-        fit.loss.linearise(fit.response, fit.smooth.values),
-    )
-    squares = (
-        held_out(residuals, fit.smooth.leverages + fit.leverages) ** 2
-        * precisions
-        * sample.weights
-        / sample.counts
-    )
+    residuals, precisions = fit.loss.linearise(fit.response, fit.smooth.values)
+    sample, residuals = fit.sample, held_out(residuals, fit.smooth.leverages + fit.leverages)
+    squares = residuals**2 * precisions * sample.weights / sample.counts
     limit = PULL_LIMIT**2 * (squares @ sample.counts) / sample.counts.sum() + FLOOR
     return replace(fit, reliability=np.sqrt(limit / np.maximum(squares, limit)))
 
@@ -128,8 +120,7 @@ def _cost(fit: Fit, working: Working, smoother: Smoother) -> float:
     """Return the part of twice the free energy that a step changes."""
     blur = 0.0  # a straight link has no height or bends to give back
     if smoother is not straight:
-        blur = replace(working, index_variances=fit.index_variances).blur(
-            fit.index, fit.smooth.values, fit.smooth.slopes
-        )
+        working = replace(working, index_variances=fit.index_variances)
+        blur = working.blur(fit.index, fit.smooth.values, fit.smooth.slopes)
     prior = np.sum(fit.directions.T**2 / fit.variances.repeat(fit.sample.design.sizes, axis=1))
     return float((fit.deviance + blur) / working.dispersion + prior + fit.smooth.complexity)

@@ -7,7 +7,7 @@ from scipy.linalg import orth
 from scipy.special import chdtrc, stdtr, stdtrit
 
 from skstructest._typing import Array
-from skstructest.regression.index.effects import EFFECT_ROWS, marginal_effects
+from skstructest.regression.index.effects import affordable, marginal_effects
 from skstructest.regression.index.features import Features
 from skstructest.regression.index.inference import Sandwich, spread, standardised_coefficients
 from skstructest.regression.index.lepski import carried
@@ -105,7 +105,7 @@ def measure_effects(fit: Fit, features: Features, sandwich: Sandwich | None) -> 
 def _misfit(fit: Fit, contrasts: Array) -> tuple[Array, Array]:
     """Score-test the residuals against a cubic in each feature and its product with the index."""
     shares, p_values = np.full((2, len(contrasts)), np.nan)
-    part = fit.sample.thin(EFFECT_ROWS)
+    part = affordable(fit.sample, len(contrasts))
     if len(part.y) < 4 * (contrasts.shape[1] + 10) or fit.smooth.link is None:
         return shares, p_values
     matrix = part.design.matrix(part.values)

@@ -87,9 +87,9 @@ def two_indices():
     return MultiIndexLepskiRegressor(2).fit(rows, response).predict(rows)
 
 
-def additive():
-    # Only long tables are split into tasks.
-    return AdditiveIndexLepskiRegressor().fit(*truth.sample(70_000, 0)).predict(X)
+def on_many_rows(kind):
+    # An index model splits only long tables into tasks.
+    return kind().fit(*truth.sample(70_000, 0)).predict(X)
 
 
 def joint_density():
@@ -104,7 +104,11 @@ def simulate():
 
 @pytest.mark.parametrize(
     "job",
-    [regress, partial(regress, method="pointwise"), simulate],
+    [
+        partial(on_many_rows, SingleIndexLepskiRegressor),
+        partial(regress, method="pointwise"),
+        simulate,
+    ],
     ids=["global", "pointwise", "simulation"],
 )
 def test_results_equal_the_serial_ones_when_a_worker_dies(job, crash):
@@ -120,7 +124,7 @@ def test_results_equal_the_serial_ones_when_a_worker_dies(job, crash):
     [
         partial(regress, method="pointwise", design_density=0.25),
         two_indices,
-        additive,
+        partial(on_many_rows, AdditiveIndexLepskiRegressor),
         joint_density,
     ],
     ids=["note", "two indices", "additive", "joint density"],

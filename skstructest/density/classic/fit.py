@@ -1,5 +1,6 @@
 """Rigollet's (2005) blockwise Stein estimator, as the note defines it."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -97,7 +98,7 @@ def weakly_geometric_edges(
     """Return the block edges from zero to the cut-off, for standardised data."""
     # Both defaults stay at 1 or more, the least block length that the theorems allow.
     if block_parameter is None:
-        block_parameter = np.log(max(np.log(size), np.e))
+        block_parameter = np.log(max(np.log(size), math.e))
     if cutoff is None:
         cutoff = np.clip(size**0.5 * np.log(size) ** 2, 1, MAX_CUTOFF)
     check_positive("block_parameter", block_parameter)

@@ -1,5 +1,6 @@
 """A sample as masses in uneven bins, each with the variance that sampling gives it."""
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -139,7 +140,7 @@ def coarsen(histogram: Histogram, n_runs: int, earlier: Array | None = None) -> 
     is_start[starts] = is_start[[0, -1]] = True
     fences = np.flatnonzero(is_start)
     widths = highs[fences[1:] - 1] - lows[fences[:-1]]
-    is_start[1:-1] |= lows[1:] - highs[:-1] > np.repeat(widths / np.e, np.diff(fences))[1:]
+    is_start[1:-1] |= lows[1:] - highs[:-1] > np.repeat(widths / math.e, np.diff(fences))[1:]
     fences = np.flatnonzero(is_start)
     sums = (np.add.reduceat(amounts, fences[:-1]) for amounts in (masses, variances))
     return Histogram(lows[fences[:-1]], highs[fences[1:] - 1], *sums)

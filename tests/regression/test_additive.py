@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -149,3 +151,16 @@ def test_bad_steering_is_refused_by_name(parameters, message):
 def test_too_many_columns_are_refused():
     with pytest.raises(ValueError, match="at most 1,000"):
         fit(np.zeros((5, 1001)), np.arange(5))
+
+
+def test_a_million_rows_are_fitted_in_five_times_their_memory():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1_000_000, 8))
+    mean = X[:, :4].sum(axis=1) ** 2 / 4
+    y = mean + rng.normal(size=len(X))
+    tracemalloc.start()
+    model = AdditiveIndexLepskiRegressor().fit(X[1000:], y[1000:])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * (X.nbytes + y.nbytes)
+    assert np.mean((model.predict(X[:1000]) - mean[:1000]) ** 2) < 0.05

@@ -42,6 +42,17 @@ class Steering:
 
 def fit_additive(sample: Sample, loss: str, steering: Steering) -> tuple[Fit, int]:
     """Return the fit, and the number of pairs that its own were chosen among."""
+    fit, n_screened = _choose_terms(sample, loss, steering)
+    if not fit.directions.any():
+        return fit, n_screened
+    sample = replace(sample, design=fit.sample.design)
+    rising = curves.rising_constraints(fit.sample, steering.signs)
+    # Under a link that never falls, a curve that rises means a prediction that rises.
+    return refine(fit, sample, partial(fit_link, monotonic=True), 1, rising), n_screened
+
+
+def _choose_terms(sample: Sample, loss: str, steering: Steering) -> tuple[Fit, int]:
+    """Grow curves, pairs and steps on some of the rows, or return a flat fit on all."""
     # A column with joined ends has no trend.
     periodic = np.isin(sample.design.linear, list(steering.periods))
     trendless = replace(sample.design, scale=np.where(periodic, np.inf, sample.design.scale))
@@ -94,10 +105,7 @@ def fit_additive(sample: Sample, loss: str, steering: Steering) -> tuple[Fit, in
         before, fit = fit, grown(fit, fit_series, passes_left)
         if fit is before:
             break
-    sample = replace(sample, design=fit.sample.design)
-    rising = curves.rising_constraints(fit.sample, steering.signs)
-    # Under a link that never falls, a curve that rises means a prediction that rises.
-    return refine(fit, sample, partial(fit_link, monotonic=True), 1, rising), n_screened
+    return fit, n_screened
 
 
 def _curve_bases(sample: Sample, steering: Steering) -> list[Basis]:

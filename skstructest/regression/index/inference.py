@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
+from sklearn.utils import gen_batches
 
 from skstructest._typing import Array
 from skstructest.regression.index.link import Link
@@ -20,6 +21,8 @@ from skstructest.regression.index.working import Working
 # The link's error is that of a polynomial with twice its bends, of this degree at most. The
 # spare ones take up its bias.
 HIGHEST_DEGREE = 16
+# Leverages are found for this many rows at a time, so that the Jacobian is never held twice.
+LEVERAGE_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +170,8 @@ def _jacobian(batch: slice, sample: Sample, fit: Fit, working: Working, terms: L
     """Return the weighted Jacobian of a batch, with its residuals as a last row."""
     slopes = fit.smooth.slopes[:, batch]
     by_link = terms.at(fit.index[:, batch], fit.smooth.values[batch], slopes)
-    rows = np.vstack([by_link, sample.matrix(batch) * slopes, working.residuals[batch]])
+    rows = np.vstack([by_link, sample.matrix(batch), working.residuals[batch]])
+    rows[len(by_link) : -1] *= slopes
     rows *= np.sqrt(working.weights[batch])
     return rows
 
@@ -189,9 +193,10 @@ def _scatter(
     """Return the scores' sums of products and, apart from that, their sums within any groups."""
     rows = _jacobian(batch, sample, fit, working, terms)
     jacobian, residuals = rows[:-1], rows[-1] - step @ rows[:-1]
-    leverage = np.einsum("jn,jn->n", jacobian, inverse @ jacobian).clip(0, 1) / sample.counts[batch]
-    # A residual lacks the share of the noise that its row's leverage took, all of it at a lone
-    # level.
+    runs = (jacobian[:, run] for run in gen_batches(len(residuals), LEVERAGE_ROWS))
+    leverage = np.concatenate([np.einsum("jn,jn->n", run, inverse @ run) for run in runs])
+    leverage = leverage.clip(0, 1) / sample.counts[batch]
+    # A residual lacks the share of noise that its row's leverage took: all of it at a lone level.
     squares = leverage * working.dispersion * sample.counts[batch]
     sums = np.empty(0)
     if sample.groups is None:

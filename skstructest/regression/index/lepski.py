@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from skstructest._typing import Array
-from skstructest.regression.index.grid import lay_grid
+from skstructest.regression.index.grid import Grid, lay_grid
 from skstructest.regression.index.ladder import TASK_SIZE, Ladder, fit_ladder
 from skstructest.regression.index.link import Link
 from skstructest.regression.index.noise import (
@@ -93,36 +93,19 @@ def fit_link(
     rule: Rule = lepski_shares,
 ) -> Smooth:
     """Fit the link with a bandwidth chosen at each node, allowing for error in the indices."""
-    sample, weights = working.sample, working.sample.weights * working.precisions
-    residuals, least = working.residuals, working.smooth.n_cells
+    sample = working.sample
     grid, nodes = lay_grid(
         index,
-        weights * residuals,
+        sample.weights * working.precisions * working.residuals,
         sample.counts,
-        least,
+        working.smooth.n_cells,
         np.sqrt(working.index_variances.turning[0]),
     )
-    if grid.lengths[0] > least:
-        residuals = without_detail(grid, nodes, residuals, weights)
-    unseen = held_out(residuals, working.leverages)
-    squares = working.optimism * residuals**2 * working.precisions
-    relative, node_noise = np.ones(1), np.ones(np.prod(grid.shape))
-    if not working.known_dispersion:
-        relative = relative_variances(squares, sample.weights, sample.counts)
-        node_noise = noise_variance(grid, nodes, squares / relative, sample.weights * relative)
-    noise = node_noise[nodes]
-    precisions = weights / (noise / noise.mean() + QUIETEST)
-    precisions *= sample.size / precisions.sum()
-    variances = (
-        np.maximum(noise * relative, unseen**2 * working.precisions / SURPRISE**2)
-        / working.precisions
+    precisions, variances, node_noise = _noise_model(index, working, grid, nodes)
+    level = precisions @ working.response / sample.size
+    ladder = fit_ladder(
+        grid, nodes, index, working.response - level, precisions, variances, sample.workers
     )
-    variances *= working.design_effect / sample.counts
-    if len(sample.values) > 1:  # with one column there is no other source of misfit
-        variances *= shared_misfit(index, working.residuals, weights, sample.counts)
-    response = working.response
-    level = precisions @ response / sample.size
-    ladder = fit_ladder(grid, nodes, index, response - level, precisions, variances, sample.workers)
     shares = rule(ladder, caution, sample.workers)
 
     def blend(field: Array) -> Array:
@@ -149,12 +132,39 @@ def fit_link(
         kept * fitted + shift,
         kept * slopes,
         freedom,
-        np.ones((1, len(fitted))),
+        np.broadcast_to(1.0, (1, len(fitted))),
         leverages=leverages[nodes] * precisions / sample.counts,
         complexity=freedom,
         n_cells=grid.lengths[0],
         link=link.scaled(kept, shift),
     )
+
+
+def _noise_model(
+    index: Array, working: Working, grid: Grid, nodes: Array
+) -> tuple[Array, Array, Array]:
+    """Return each row's weight in the link and its variance, and the noise at each node."""
+    sample, residuals = working.sample, working.residuals
+    weights = sample.weights * working.precisions
+    if grid.lengths[0] > working.smooth.n_cells:
+        residuals = without_detail(grid, nodes, residuals, weights)
+    unseen = held_out(residuals, working.leverages)
+    squares = working.optimism * residuals**2 * working.precisions
+    relative, node_noise = np.ones(1), np.ones(np.prod(grid.shape))
+    if not working.known_dispersion:
+        relative = relative_variances(squares, sample.weights, sample.counts)
+        node_noise = noise_variance(grid, nodes, squares / relative, sample.weights * relative)
+    noise = node_noise[nodes]
+    precisions = weights / (noise / noise.mean() + QUIETEST)
+    precisions *= sample.size / precisions.sum()
+    variances = (
+        np.maximum(noise * relative, unseen**2 * working.precisions / SURPRISE**2)
+        / working.precisions
+    )
+    variances *= working.design_effect / sample.counts
+    if len(sample.values) > 1:  # with one column there is no other source of misfit
+        variances *= shared_misfit(index, working.residuals, weights, sample.counts)
+    return precisions, variances, node_noise
 
 
 def carried(smooth: Smooth, index: Array, reach: Array) -> Smooth:
@@ -165,5 +175,9 @@ def carried(smooth: Smooth, index: Array, reach: Array) -> Smooth:
         np.array([smooth.link.read(field, index) for field in smooth.link.rises(reach)]),
     )
     return replace(
-        smooth, values=values, slopes=slopes, terms=np.ones((1, len(values))), leverages=0.0
+        smooth,
+        values=values,
+        slopes=slopes,
+        terms=np.broadcast_to(1.0, (1, len(values))),
+        leverages=0.0,
     )

@@ -26,8 +26,7 @@ MAX_RANK = 2_000
 # Rounds in which the scores of many levels and the other effects are fitted in turn.
 BACKFITS = 3
 # Categories of more than a few levels get dummies, the smallest first, if they have this many rows
-# a
-# level and up to this many in all. Any other enters through one score a level, at a linear cost.
+# a level and up to this many in all. Any other enters through one score a level, at a linear cost.
 FEW_LEVELS, ROWS_PER_LEVEL, MOST_DUMMIES = 20, 3, 300
 
 

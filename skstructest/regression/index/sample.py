@@ -73,6 +73,10 @@ class Sample:
         """Return the design matrix of a batch."""
         return self._held if len(self.batches) == 1 else self.design.matrix(self.values[:, batch])
 
+    def release(self) -> None:
+        """Free the design matrix, which is made again if it is needed."""
+        vars(self).pop("_held", None)
+
     def over_batches(self, function: Callable[..., Result], *shared: Any) -> list[Result]:
         """Return ``function(batch, self, *shared)`` for each batch."""
         return self.workers.map(function, self.batches, self, *shared)

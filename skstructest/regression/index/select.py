@@ -122,6 +122,7 @@ def refine(
     lepski = partial(lepski, caution=1 + doubt)
     fit = climb(relinked(fit, lepski), lepski, rounds, rising)
     while (used := len(fit.sample.y)) < len(sample.y):
+        fit.sample.release()
         part = sample.thin(2 * GROWTH * used)
         sample.workers.report(f"Refining on {len(part.y):,} rows")
         index = part.index(fit.directions)

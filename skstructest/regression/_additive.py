@@ -38,7 +38,7 @@ class AdditiveIndexLepskiRegressor(AdditiveIndexReport, IndexRegressor):
         Whether ``sample_weight`` counts observations. "auto" takes whole numbers on rows that all
         differ for counts.
     n_jobs : int, optional
-        Workers for directions, bandwidths and long runs of rows. Results do not depend on it.
+        Workers for directions, bandwidths and batches of rows. Results do not depend on it.
     verbose : int, default=0
         Above zero, report progress.
 
@@ -129,7 +129,7 @@ class AdditiveIndexLepskiClassifier(AdditiveIndexReport, IndexClassifier):
         Whether ``sample_weight`` counts observations. "auto" takes whole numbers on rows that all
         differ for counts.
     n_jobs : int, optional
-        Workers for directions, bandwidths and long runs of rows. Results do not depend on it.
+        Workers for directions, bandwidths and batches of rows. Results do not depend on it.
     verbose : int, default=0
         Above zero, report progress.
 

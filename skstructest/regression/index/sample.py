@@ -82,8 +82,8 @@ class Sample:
         return self.workers.map(function, self.batches, self, *shared)
 
     def over_runs(self, function: Callable[..., Result], *shared: Any) -> list[Result]:
-        """Do the same for work that makes no design matrix, and so can take longer runs."""
-        return self.workers.map(function, gen_batches(len(self.y), RUN_ROWS), self, *shared)
+        """Do the same for work that makes no design matrix, which threads would only slow."""
+        return [function(run, self, *shared) for run in gen_batches(len(self.y), RUN_ROWS)]
 
     def index(self, directions: Array) -> Array:
         """Return the value of each index at the rows."""

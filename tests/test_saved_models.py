@@ -7,6 +7,7 @@ import runpy
 import warnings
 from dataclasses import is_dataclass
 from functools import cache
+from inspect import isabstract
 from pathlib import Path
 from types import SimpleNamespace
 from typing import get_args, get_type_hints
@@ -21,6 +22,8 @@ from sklearn.exceptions import InconsistentVersionWarning
 import skstructest
 from skstructest import _saved, oracles
 from skstructest._saved import format_2, old_classes, records
+from skstructest.regression.index.terms.base import Tabulated
+from skstructest.regression.index.terms.levels import Indicators
 
 # Each fixture, with the relative error allowed in its results.
 TOLERANCES = {
@@ -29,6 +32,7 @@ TOLERANCES = {
     "format_2": 1e-6,
     "format_2_records": 1e-6,
 }
+BASES = Tabulated, Indicators
 SAVED_FOLDER = Path(__file__).parent / "saved"
 script = SimpleNamespace(**runpy.run_path(SAVED_FOLDER / "make_fixture.py"))
 
@@ -182,5 +186,10 @@ def test_a_pickle_names_only_public_classes():
 
 def test_every_part_of_a_record_has_a_name_of_its_own():
     parts = [part for kind in records.NAMES for part in get_type_hints(kind).values()]
-    assert set(records_named_in(parts)) <= set(records.NAMES)
+    named = set(records_named_in(parts))
+    # Any kind of an abstract part may be saved in its place.
+    while abstract := {kind for kind in named if isabstract(kind) or kind in BASES}:
+        named = named - abstract | {one for kind in abstract for one in kind.__subclasses__()}
+    own = {kind for kind in named if kind.__module__.startswith("skstructest")}
+    assert own <= set(records.NAMES)
     assert len(set(records.NAMES.values())) == len(records.NAMES)

@@ -89,7 +89,7 @@ def mean_error(make, problem):
     return np.mean(errors)
 
 
-def one_bandwidth(ladder, caution, workers):
+def one_bandwidth(ladder, workers):
     """Choose one rung for all nodes: that which best predicts each cell from the others."""
     own_pull = np.minimum(ladder.leverages * ladder.mass, 0.99)
     errors = ((ladder.means - ladder.values) / (1 - own_pull)) ** 2 @ ladder.mass

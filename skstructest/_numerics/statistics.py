@@ -23,3 +23,11 @@ def spaced_rows(n_rows: int, most: int) -> Array:
     """Return the positions of at most ``most`` evenly spaced rows."""
     count = min(n_rows, most)
     return ((np.arange(count) + 0.5) * (n_rows / count)).astype(np.intp)
+
+
+def two_values(x: Array) -> tuple[float, float] | None:
+    """Return a column's two values, gaps aside, or None if it has another number of them."""
+    if len(np.unique(x[:100])) > 3:
+        return None
+    low, high = np.fmin.reduce(x), np.fmax.reduce(x)
+    return (low, high) if low < high and not np.any((low < x) & (x < high)) else None

@@ -5,6 +5,7 @@ from unicodedata import normalize
 
 import numpy as np
 
+from skstructest._saved.format_2_index import INDEX_RECORDS
 from skstructest._saved.records import Node, convert, node
 
 # Each class of that release, and the name of its record.
@@ -101,7 +102,9 @@ TUPLES = {
 
 def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     """Turn a tree of format 2 into one of format 3."""
-    state = convert(state, {"schema": _schema})
+    state = convert(state, {"schema": _schema, **INDEX_RECORDS})
+    if "term_names_" in state:
+        state |= {"cycles_": (), "is_multinomial_": False}
     if "density_" in state:
         state["calendars_"] = {}
     if "fits_" in state and "classes_" in state:

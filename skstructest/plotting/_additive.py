@@ -25,6 +25,7 @@ from skstructest.plotting._inputs import class_position, final_model, final_name
 from skstructest.plotting._link import LinkDisplay
 from skstructest.plotting._time import time_ticks
 from skstructest.plotting._view import near_rows, some_rows, view
+from skstructest.regression.index.terms.calendar import Cycle
 
 CURVE_POINTS, SURFACE_POINTS = 200, 40
 # A panel has room for this many levels. A column with no more values is drawn at those alone.
@@ -123,15 +124,17 @@ class AdditiveDisplay:
         table = Template(final_rows(estimator, X), model.schema_.categories)
         place, names = class_position(model, target), final_names(estimator, X)
 
-        def explain(rows: Array) -> tuple[Array, Array]:
-            effects, errors = model.explain(table.build(rows), return_std=True)
+        def explain(queries: Array) -> tuple[Array, Array]:
+            effects, errors = model._contributions(queries, with_errors=True)
             if effects.ndim == 3:
                 return effects[..., place], errors[..., place]
             return -effects if place == 0 else effects, errors
 
-        sizes = explain(table.values[some_rows(len(table.values))])[0].std(axis=0)
+        sizes = explain(model._queries(table.build(table.values[some_rows(len(table.values))])))[
+            0
+        ].std(axis=0)
         drawn = [
-            _term(explain, table, names, term, model.term_names_[term], model.term_columns_[term])
+            _term(model, explain, table, names, term)
             for term in _chosen(terms, list(model.term_names_), sizes)
         ]
         last = LinkDisplay._measure(estimator, X, y, target, coverage, "response", None)
@@ -236,19 +239,52 @@ def _chosen(terms: Any, names: list[str], sizes: Array) -> list[int]:
     return [names.index(term) for term in listed]
 
 
-def _term(
-    explain: Any, table: Template, names: list[str], term: int, name: str, columns: Sequence[int]
-) -> Term:
-    points = CURVE_POINTS if len(columns) == 1 else SURFACE_POINTS
-    scales, codes = zip(*(_scale(table, names[j], j, points) for j in columns), strict=True)
+def _term(model: Any, explain: Any, table: Template, names: list[str], term: int) -> Term:
+    # The model reads the cycles of dates as further columns.
+    columns, cycles = model._terms[term], dict(enumerate(model.cycles_, len(names)))
+    points, names = (
+        CURVE_POINTS if len(columns) == 1 else SURFACE_POINTS,
+        model._names(tuple(names)),
+    )
+    scales, codes = zip(
+        *(
+            _cycle_scale(cycles[j], table, names[j], points)
+            if j in cycles
+            else _scale(table, names[j], j, points)
+            for j in columns
+        ),
+        strict=True,
+    )
     grids = np.meshgrid(*codes)
-    has_gaps = len(columns) == 1 and np.isnan(table.values[:, columns[0]]).any()
+    has_gaps = len(columns) == 1 and np.isnan(table.values[:, model.term_columns_[term]]).any()
+    settings = {
+        j: np.append(grid, [np.nan] * int(has_gaps)) for j, grid in zip(columns, grids, strict=True)
+    }
     rows = np.tile(table.typical, (grids[0].size + has_gaps, 1))
-    rows[:, columns] = np.nan
-    rows[: grids[0].size, columns] = np.stack(grids, axis=-1).reshape(-1, len(columns))
-    effects, errors = (own[:, term] for own in explain(rows))
+    for j in set(columns) - set(cycles):
+        rows[:, j] = settings[j]
+    queries = model._queries(table.build(rows))
+    for j in set(columns) & set(cycles):
+        queries[:, j] = settings[j]
+    effects, errors = (own[:, term] for own in explain(queries))
     effect, error = (own[: grids[0].size].reshape(grids[0].shape) for own in (effects, errors))
-    return Term(name, list(scales), effect, error, float(effects[-1]) if has_gaps else None)
+    gap_effect = float(effects[-1]) if has_gaps else None
+    return Term(model.term_names_[term], list(scales), effect, error, gap_effect)
+
+
+def _cycle_scale(cycle: Cycle, table: Template, name: str, points: int) -> tuple[Scale, Array]:
+    """Return an axis of weekdays, hours or days of the year, and the phase at each point of it."""
+    phases = cycle.phases(table.values[:, cycle.column])
+    if cycle.levels:
+        codes = np.arange(float(cycle.period))
+        return Scale(
+            name, codes, phases * np.nan, [day[:3] for day in cycle.levels], len(codes)
+        ), codes
+    if cycle.period == 1:
+        codes = np.linspace(0, 1, points, endpoint=False)
+        return Scale(f"{name}, in hours", 24 * codes, 24 * phases, None, 0), codes
+    codes = np.arange(float(cycle.period))  # every day, so that holidays show
+    return Scale(f"{name}, in days", codes + 1, phases + 1, None, 0), codes
 
 
 def _scale(table: Template, name: str, column: int, points: int) -> tuple[Scale, Array]:

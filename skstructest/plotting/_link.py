@@ -33,6 +33,7 @@ from skstructest.plotting._inputs import (
 )
 from skstructest.plotting._time import limits_in_days, time_ticks
 from skstructest.plotting._view import some_rows, view, views, within
+from skstructest.regression.index.model import against_the_rest
 
 POINTS = 400
 # The axis is raised by this share, to keep the legend off the data.
@@ -143,13 +144,19 @@ class LinkDisplay:
         indices = np.asarray(model.transform(rows))
         n_rows, n_indices = len(indices), indices.size // len(indices)
         own = place if n_indices > 1 else 0
+        is_multinomial = getattr(model, "is_multinomial_", False)
+        if is_multinomial:
+            indices = against_the_rest(indices.T).T
         sign, index_name, clock = _axis(model, rows, final_names(estimator, X), own)
         index = sign * indices.reshape(n_rows, -1)[:, own]
         low, high = views(index[:, None], limits_in_days(limits, [clock]))[0]
         grid = np.linspace(low, high, POINTS)
 
         def along_grid(method: Any, *arguments: Any, **keywords: Any) -> Array:
-            result = method(np.tile(sign * grid[:, None], n_indices), *arguments, **keywords)
+            points = np.tile(sign * grid[:, None], n_indices)
+            if is_multinomial:  # the rest then count as one class with an index of zero
+                points[:, np.arange(n_indices) != own] = -np.log(n_indices - 1)
+            result = method(points, *arguments, **keywords)
             return result[:, own] if n_indices > 1 else result
 
         link, values, name = along_grid(model.link), None, "y"
@@ -247,7 +254,8 @@ class LinkDisplay:
 def _axis(model: Any, rows: Any, names: list[str], own: int) -> tuple[float, str, Clock | None]:
     """Return the sign, the name and any clock of an index as drawn. A lone column is itself."""
     if hasattr(model, "term_names_"):
-        return 1.0, "index: the sum of the terms", None
+        rest = ", against the rest" * model.is_multinomial_
+        return 1.0, f"index: the sum of the terms{rest}", None
     directions = model.indices_ if hasattr(model, "indices_") else np.atleast_2d(model.index_)
     if list(model.index_names_) == list(model.schema_.names) and len(names) == 1:
         return float(np.sign(directions[own, 0])) or 1.0, names[0], model.schema_.clocks.get(0)

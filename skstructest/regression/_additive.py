@@ -4,12 +4,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from skstructest.regression._additive_index import AdditiveIndexReport
+from skstructest.regression._additive_index import AdditiveIndexEstimator
 from skstructest.regression._base import IndexRegressor
 from skstructest.regression._classifier import IndexClassifier
 
 
-class AdditiveIndexLepskiRegressor(AdditiveIndexReport, IndexRegressor):
+class AdditiveIndexLepskiRegressor(IndexRegressor, AdditiveIndexEstimator):
     """Regression on a sum of curves, category effects and a few pairs, through an unknown link.
 
     The mean of y is ``link(intercept_ + explain(X).sum(axis=1))``. Each curve has its own
@@ -29,6 +29,9 @@ class AdditiveIndexLepskiRegressor(AdditiveIndexReport, IndexRegressor):
         name or for each column. Such a column joins no pair.
     periods : dict, optional
         The period of each column, by name or position, whose ends join: 24 for an hour of the day.
+    link_function : {"auto", "identity", "log", "logit"}, default="auto"
+        "auto" learns the link. The others fix it, so that the terms add up to the mean, to its
+        logarithm (y of zero or more) or to its log odds (y between 0 and 1).
     loss : {"auto", "squared_error", "poisson", "gamma", "huber"}, default="auto"
         The noise model. "auto" chooses by the data, and always estimates the mean. "huber" ignores
         outliers in y.
@@ -45,7 +48,7 @@ class AdditiveIndexLepskiRegressor(AdditiveIndexReport, IndexRegressor):
     Attributes
     ----------
     term_names_ : ndarray of str
-        The name of each column, and then of each pair.
+        The name of each column, then of each cycle of a date, and then of each pair.
     term_columns_ : tuple of tuple of int
         The positions of the one or two columns of each term.
     intercept_ : float or ndarray
@@ -81,6 +84,7 @@ class AdditiveIndexLepskiRegressor(AdditiveIndexReport, IndexRegressor):
         linear_features: Any = None,
         monotonic_cst: Any = None,
         periods: dict[Any, float] | None = None,
+        link_function: str = "auto",
         loss: str = "auto",
         categorical_features: Any = None,
         weight_type: str = "auto",
@@ -91,6 +95,7 @@ class AdditiveIndexLepskiRegressor(AdditiveIndexReport, IndexRegressor):
         self.linear_features = linear_features
         self.monotonic_cst = monotonic_cst
         self.periods = periods
+        self.link_function = link_function
         self.loss = loss
         self.categorical_features = categorical_features
         self.weight_type = weight_type
@@ -101,12 +106,12 @@ class AdditiveIndexLepskiRegressor(AdditiveIndexReport, IndexRegressor):
         self._fit_terms([self._rows(X, y, sample_weight, groups)], self.loss)
 
 
-class AdditiveIndexLepskiClassifier(AdditiveIndexReport, IndexClassifier):
+class AdditiveIndexLepskiClassifier(IndexClassifier, AdditiveIndexEstimator):
     """Classification by a sum of curves, category effects and a few pairs, with nothing to tune.
 
     It is `AdditiveIndexLepskiRegressor` under log loss, with an index on about the scale of log
-    odds. With three or more classes, each has its own index against the rest, and their
-    probabilities are rescaled to add up to one.
+    odds. Three or more classes have an index each, and are fitted together as a multinomial
+    model.
 
     Parameters
     ----------
@@ -121,6 +126,8 @@ class AdditiveIndexLepskiClassifier(AdditiveIndexReport, IndexClassifier):
         name or for each column. Such a column joins no pair.
     periods : dict, optional
         The period of each column, by name or position, whose ends join: 24 for an hour of the day.
+    link_function : {"auto", "logit"}, default="auto"
+        "auto" learns the link. Under "logit" the terms add up to the log odds, as on a scorecard.
     class_weight : dict or "balanced", optional
         A relative weight for each class.
     categorical_features : list of str or int, or mask, optional
@@ -140,7 +147,7 @@ class AdditiveIndexLepskiClassifier(AdditiveIndexReport, IndexClassifier):
     class_order_ : ndarray of int
         Their places, in the order of y's type if it is an ordered category. `summary` follows it.
     term_names_ : ndarray of str
-        The name of each column, and then of each pair.
+        The name of each column, then of each cycle of a date, and then of each pair.
     term_columns_ : tuple of tuple of int
         The positions of the one or two columns of each term.
     intercept_ : float or ndarray
@@ -169,6 +176,7 @@ class AdditiveIndexLepskiClassifier(AdditiveIndexReport, IndexClassifier):
         linear_features: Any = None,
         monotonic_cst: Any = None,
         periods: dict[Any, float] | None = None,
+        link_function: str = "auto",
         class_weight: dict[Any, float] | str | None = None,
         categorical_features: Any = None,
         weight_type: str = "auto",
@@ -179,6 +187,7 @@ class AdditiveIndexLepskiClassifier(AdditiveIndexReport, IndexClassifier):
         self.linear_features = linear_features
         self.monotonic_cst = monotonic_cst
         self.periods = periods
+        self.link_function = link_function
         self.class_weight = class_weight
         self.categorical_features = categorical_features
         self.weight_type = weight_type

@@ -1,5 +1,6 @@
-"""What the additive regressor and classifier report of their terms."""
+"""What the additive regressor and classifier share: fitting their terms, and reporting them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,19 +8,31 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from skstructest._typing import Array
-from skstructest._validation import check_coverage
+from skstructest._validation import check_coverage, check_option
+from skstructest.regression._base import IndexEstimator
 from skstructest.regression._steering import read_steering
 from skstructest.regression._summary import IndexSummary, column_names, stacked
-from skstructest.regression.index.fit import fit_additive_index
+from skstructest.regression.index.family import LINK_FUNCTIONS
+from skstructest.regression.index.fit import fit_additive_indices
+from skstructest.regression.index.inference.summary import limits
+from skstructest.regression.index.inference.tests import Columns, contributions
+from skstructest.regression.index.model import multinomial_inputs
+from skstructest.regression.index.prepare import with_calendar
 from skstructest.regression.index.sample import Sample
-from skstructest.regression.index.summary import limits
-from skstructest.regression.index.terms import Term, contributions
+from skstructest.regression.index.terms.calendar import Cycle, find_cycles, with_cycles
 
 
-class AdditiveIndexReport:
-    """The terms' contributions and their summary, for one model or one for each class."""
+class AdditiveIndexEstimator(IndexEstimator):
+    """The terms' contributions and their summary, for one model or one for each class.
 
-    def explain(self: Any, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
+    The models read the cycles of any dates as further columns, after those of X.
+    """
+
+    link_function: str
+    cycles_: tuple[Cycle, ...]
+    is_multinomial_: bool
+
+    def explain(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
         """Return each term's contribution to each row's index.
 
         With ``intercept_`` they add up to ``transform(X)``, which `link` turns into the prediction.
@@ -37,15 +50,11 @@ class AdditiveIndexReport:
         ndarray of shape (n_samples, n_terms), or two of them
             Columns follow ``term_names_``. Three or more classes add a last axis.
         """
-        queries = self._queries(X)
-        parts = [
-            contributions(model, self.term_columns_, queries, return_std) for model in self._models
-        ]
-        joined = parts[0] if len(parts) == 1 else np.stack(parts, axis=-1)
-        return (joined[0], joined[1]) if return_std else joined[0]
+        parts = self._contributions(self._queries(X), return_std)
+        return (parts[0], parts[1]) if return_std else parts[0]
 
-    def summary(self: Any, feature_names: Any = None, coverage: float = 0.95) -> IndexSummary:
-        """Return each term's importance, degrees of freedom and test, and any straight effects.
+    def summary(self, feature_names: Any = None, coverage: float = 0.95) -> IndexSummary:
+        """Return each term's importance, degrees of freedom and test, and any one-number effects.
 
         Parameters
         ----------
@@ -61,18 +70,23 @@ class AdditiveIndexReport:
         """
         check_is_fitted(self, "fits_")
         check_coverage(coverage)
-        names = column_names(feature_names, self.schema_.names)
+        names = self._names(column_names(feature_names, self.schema_.names))
         tables = [
             {
                 "term": _term_names(tests.terms, names),
                 "importance": tests.importance,
                 "degrees_of_freedom": tests.degrees_of_freedom,
                 "p_value": tests.p_value,
+                "effect_of": np.where(
+                    np.isnan(tests.marginal_effect),
+                    "",
+                    _term_names(tests.terms, names) + tests.suffixes,
+                ),
                 **limits(
                     "marginal_effect",
                     tests.marginal_effect,
                     tests.marginal_effect_error,
-                    tests.freedom,
+                    tests.dof,
                     coverage,
                 ),
             }
@@ -80,22 +94,58 @@ class AdditiveIndexReport:
         ]
         return stacked(tables, self)
 
-    def _fit_terms(self: Any, samples: list[Sample], loss: str) -> None:
-        steering = read_steering(self.get_params(), self.schema_)
-        if steering.signs and len(samples) > 1:
+    @property
+    def _terms(self) -> tuple[Columns, ...]:
+        return tuple(dict.fromkeys(term for fit in self.fits_ for term in fit.tests.terms))
+
+    @property
+    def _sources(self) -> list[int]:
+        return [*super()._sources, *(cycle.column for cycle in self.cycles_)]
+
+    def _names(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        return *names, *(f"{names[cycle.column]} ({cycle.name})" for cycle in self.cycles_)
+
+    def _queries(self, X: ArrayLike) -> Any:
+        queries = super()._queries(X)
+        return with_cycles(queries.T, self.cycles_).T if self.cycles_ else queries
+
+    def _link_inputs(self, indices: list[Array]) -> list[Array]:
+        if not self.is_multinomial_:
+            return indices
+        return list(multinomial_inputs(self._models, np.vstack(indices))[:, None])
+
+    def _contributions(self, queries: Any, with_errors: bool) -> Array:
+        parts = [contributions(model, self._terms, queries, with_errors) for model in self._models]
+        return parts[0] if len(parts) == 1 else np.stack(parts, axis=-1)
+
+    def _fit_terms(self, samples: list[Sample], loss: str) -> None:
+        check_option("link_function", self.link_function, LINK_FUNCTIONS)
+        schema, self.is_multinomial_ = self.schema_, len(samples) > 1
+        steering = read_steering(self.get_params(), schema)
+        if steering.signs and self.is_multinomial_:
             raise ValueError(
                 "monotonic_cst needs two classes, since not all of three can rise together."
             )
+        # A date that the user has steered keeps the shape that was asked for.
+        steered = {*steering.linear, *steering.signs, *steering.periods}
+        clocks = {j: clock for j, clock in schema.clocks.items() if j not in steered}
+        self.cycles_ = find_cycles(samples[0].values, clocks)
+        added = dict(enumerate(self.cycles_, len(schema.names)))
+        periods = {j: cycle.period for j, cycle in added.items() if not cycle.levels}
         self.fits_ = tuple(
-            fit_additive_index(rows, self.schema_.levels, loss, steering) for rows in samples
+            fit_additive_indices(
+                with_calendar(samples, self.cycles_, schema.clocks),
+                (*schema.levels, *(cycle.levels for cycle in self.cycles_)),
+                loss,
+                self.link_function,
+                replace(steering, periods=steering.periods | periods),
+            )
         )
-        self.term_columns_ = tuple(
-            dict.fromkeys(term for fit in self.fits_ for term in fit.tests.terms)
-        )
-        self.term_names_ = _term_names(self.term_columns_, self.schema_.names)
+        self.term_columns_ = tuple(tuple(self._sources[j] for j in term) for term in self._terms)
+        self.term_names_ = _term_names(self._terms, self._names(schema.names))
         intercepts = np.concatenate([-model.origins / model.lengths for model in self._models])
         self.intercept_ = float(intercepts[0]) if len(intercepts) == 1 else intercepts
 
 
-def _term_names(terms: tuple[Term, ...], names: tuple[str, ...]) -> Array:
+def _term_names(terms: tuple[Columns, ...], names: tuple[str, ...]) -> Array:
     return np.array([" & ".join(names[column] for column in term) for term in terms], dtype=object)

@@ -24,7 +24,7 @@ from skstructest._validation import (
     forget_fit,
     refuse_disguised,
 )
-from skstructest.regression.index.loss import LOSSES
+from skstructest.regression.index.losses import LOSSES
 from skstructest.regression.index.model import IndexModel
 from skstructest.regression.index.prepare import merge_rows
 from skstructest.regression.index.sample import Sample, Workers
@@ -104,7 +104,13 @@ class IndexEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, m
     def feature_importances_(self) -> Array:
         """The spread of each column's part in the index, as shares that add up to one."""
         totals = np.sum([fit.importances for fit in self._fits], axis=0)
+        totals = np.sqrt(np.bincount(self._sources, totals**2))
         return totals / (totals.sum() or 1)
+
+    @property
+    def _sources(self) -> list[int]:
+        """The column of X behind each column that the models read."""
+        return list(range(len(self.schema_.names)))
 
     @property
     def _fits(self) -> tuple[Any, ...]:
@@ -162,8 +168,12 @@ class IndexEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, m
             raise ValueError(
                 f"index_values has shape {values.shape}; pass (n, {width}), as transform returns."
             )
-        parts = zip(self._models, np.hsplit(columns, len(self._models)), strict=True)
-        return [(model, model.standardised(part)) for model, part in parts]
+        indices = map(IndexModel.standardised, self._models, np.hsplit(columns, len(self._models)))
+        return list(zip(self._models, self._link_inputs(list(indices)), strict=True))
+
+    def _link_inputs(self, indices: list[Array]) -> list[Array]:
+        """Return what each model's link reads, given each one's standardised indices."""
+        return indices
 
     def _along(self, read: Any, index_values: ArrayLike) -> Array:
         columns = np.column_stack(
@@ -221,7 +231,7 @@ class IndexRegressor(RegressorMixin, IndexEstimator):
     def _rows(
         self, X: ArrayLike, y: ArrayLike, sample_weight: Any, groups: ArrayLike | None
     ) -> Sample:
-        check_option("loss", self.loss, LOSSES)
+        check_option("loss", self.loss, ("auto", *LOSSES))
         table = self._read(X)
         return self._merge(table, read_target(y, len(table)), sample_weight, groups)
 

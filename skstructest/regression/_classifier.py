@@ -15,8 +15,11 @@ from skstructest._table.targets import class_order, read_classes
 from skstructest._typing import Array
 from skstructest._validation import check_coverage, check_weights
 from skstructest.regression._base import IndexEstimator
-from skstructest.regression.index.loss import LOWEST_WORKING
+from skstructest.regression.index.model import IndexModel
 from skstructest.regression.index.sample import Sample
+
+# Every class costs a fit. Hundreds that occur once each are measurements or identifiers.
+MAX_CLASSES, MAX_LONE_CLASSES = 1_000, 100
 
 
 class IndexClassifier(ClassifierMixin, IndexEstimator):
@@ -26,9 +29,9 @@ class IndexClassifier(ClassifierMixin, IndexEstimator):
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Return the log odds of the second of two classes, or log probabilities for more."""
-        queries = self._queries(X)
-        odds = np.column_stack([model.link.value(model.index(queries)) for model in self._models])
-        odds = odds.clip(LOWEST_WORKING, -LOWEST_WORKING)
+        queries, models = self._queries(X), self._models
+        indices = self._link_inputs([model.index(queries) for model in models])
+        odds = np.column_stack(list(map(IndexModel.log_odds, models, indices)))
         return odds[:, 0] if len(self.classes_) == 2 else log_softmax(log_expit(odds), axis=1)
 
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -56,6 +59,13 @@ class IndexClassifier(ClassifierMixin, IndexEstimator):
         """Yield the rows once for each model, with 1 as the response of its class."""
         table = self._read(X)
         self.classes_, places = read_classes(y, len(table))
+        n_lone = np.sum(np.bincount(places) == 1)
+        if len(self.classes_) > MAX_CLASSES or n_lone > MAX_LONE_CLASSES:
+            raise ValueError(
+                f"y has {len(self.classes_):,} classes, of which {n_lone:,} occur once; the limits "
+                f"are {MAX_CLASSES:,} and {MAX_LONE_CLASSES}. If y is a measurement, use "
+                "AdditiveIndexLepskiRegressor or SingleIndexLepskiRegressor."
+            )
         self.class_order_ = class_order(y, self.classes_)
         weights = check_weights(sample_weight, len(places))
         masses = np.bincount(places, weights)

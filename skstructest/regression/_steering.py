@@ -6,7 +6,7 @@ from typing import Any
 
 from skstructest._table.schema import Schema
 from skstructest._validation import check_count, check_positive
-from skstructest.regression.index.additive import Steering
+from skstructest.regression.index.solver.growth import Steering
 
 # Every column has a straight term, and each step costs the cube of the terms.
 MAX_COLUMNS = 1_000

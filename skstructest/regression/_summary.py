@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from skstructest._pipelines import flattened, output_names
 from skstructest._typing import Array
@@ -29,14 +30,15 @@ class IndexSummary(dict[str, Array]):
     each comes with ``_error``, ``_lower`` and ``_upper``: its standard error and confidence limits.
 
     ``feature`` or ``term``
-        A column's name, with the level if it is a category. With three or more classes, ``class``
-        says whose probability the row is about.
+        A column's name, with the level if it is a category. For a classifier, ``class`` says
+        whose probability the row is about.
     ``marginal_effect``
         The slope of the prediction along the feature, averaged over the training rows, in units of
         y per unit of the feature. For a level it is the mean change from the reference level, which
         has no row, and for a column with two values, the mean change between them over their gap.
         Dummies that are never on together count as levels of one factor. An additive model gives
-        it for straight terms only.
+        it for straight terms and for columns with two values, pairs included, and names the feature
+        in ``effect_of``.
     ``p_value``
         For the hypothesis that the feature or term has no effect.
     ``coefficient``, ``z_value``
@@ -70,6 +72,10 @@ class IndexSummary(dict[str, Array]):
         if "identified" in self:
             notes = np.where(self["misfit"], "one index is not enough", "")
             columns.append(np.append("", np.where(self["identified"], notes, "not identified")))
+        if "effect_of" in self:
+            columns.append(
+                np.append("", np.where(self["effect_of"] == self["term"], "", self["effect_of"]))
+            )
         return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
@@ -90,7 +96,9 @@ def column_names(given: Any, own: tuple[str, ...]) -> tuple[str, ...]:
 
 def stacked(tables: list[dict[str, Array]], estimator: Any) -> IndexSummary:
     """Join the tables of an estimator's one model, or of its model for each class."""
-    if len(tables) > 1:
+    if len(tables) == 1 and is_classifier(estimator):
+        tables = [{**tables[0], "class": estimator.classes_[[1] * len(tables[0]["p_value"])]}]
+    elif len(tables) > 1:
         tables = [
             {"class": estimator.classes_[[k] * len(tables[k]["p_value"])], **tables[k]}
             for k in estimator.class_order_

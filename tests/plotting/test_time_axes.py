@@ -54,3 +54,19 @@ def test_terms_and_links_are_drawn_against_time():
     shown = LinkDisplay.from_estimator(model, X[["day"]], y, ax=Figure().gca())
     assert ticks(shown.ax_.xaxis)["2021"] == 18_628
     assert shown.link[0] > shown.link[-1]
+
+
+def test_each_cycle_is_drawn_over_one_turn():
+    when = pd.date_range("2021", periods=3000, freq="5h")
+    y = np.sin(when.hour * np.pi / 12) * (1 + (when.day_of_week > 4)) + 3.0 * (
+        when.day_of_week == 2
+    )
+    X = pd.DataFrame({"when": when})
+    model = AdditiveIndexLepskiRegressor().fit(
+        X, y + np.random.default_rng(0).normal(size=3000) / 4
+    )
+    display = AdditiveDisplay.from_estimator(model, X)
+    assert display.lines_["when (weekday)"].get_ydata().argmax() == 2
+    hours, effect = display.lines_["when (time of day)"].get_data()
+    assert hours[effect.argmax()] == pytest.approx(6, abs=1)
+    assert display.surfaces_["when (time of day) & when (weekday)"].get_array().shape[0] == 7

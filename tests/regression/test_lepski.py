@@ -9,13 +9,13 @@ from scipy.interpolate import CubicHermiteSpline
 from sklearn.preprocessing import PolynomialFeatures
 
 from skstructest import MultiIndexLepskiRegressor, SingleIndexLepskiRegressor
-from skstructest.regression.index.grid import FEWEST_CELLS, Grid, lay_grid
-from skstructest.regression.index.ladder import Ladder, fit_ladder
-from skstructest.regression.index.lepski import lepski_shares
-from skstructest.regression.index.link import Link
-from skstructest.regression.index.noise import noise_variance
+from skstructest.regression.index.link.function import Link
+from skstructest.regression.index.link.grid import FEWEST_CELLS, Grid, lay_grid
+from skstructest.regression.index.link.ladder import Ladder, fit_ladder
+from skstructest.regression.index.link.lepski import lepski_shares
+from skstructest.regression.index.link.noise import noise_variance
+from skstructest.regression.index.link.series import series
 from skstructest.regression.index.sample import Workers
-from skstructest.regression.index.series import series
 
 
 def grid_of(index):
@@ -84,11 +84,9 @@ def test_stiffest_rung_that_agrees_with_all_finer_ones_wins(values, winner):
     ones = np.ones(grid.shape)
     variances, fits = np.outer([0.01, 0.02, 0.04], ones), np.outer(values, ones)
     widths, freedom = np.array([[8.0], [4.0], [2.0]]), np.array([2, 4, 8])
-    ladder = Ladder(
-        grid, ones, fits[-1], widths, fits, fits - fits[0], variances, variances, freedom, 0
-    )
+    ladder = Ladder(grid, ones, widths, fits, variances, variances, freedom)
     assert_allclose(
-        lepski_shares(ladder, 1.0, Workers()), np.outer(np.arange(3) == winner, ones), atol=1e-3
+        lepski_shares(ladder, Workers()), np.outer(np.arange(3) == winner, ones), atol=1e-3
     )
 
 

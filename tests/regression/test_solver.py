@@ -14,8 +14,9 @@ from skstructest import (
     MultiIndexLepskiRegressor,
     SingleIndexLepskiRegressor,
 )
-from skstructest.regression.index.loss import Gamma, Huber, LogLoss, Poisson, SquaredError
-from skstructest.regression.index.penalty import solve
+from skstructest.regression.index.losses import Gamma, Huber, LogLoss, Poisson, SquaredError
+from skstructest.regression.index.means import Exponential, Identity, Logistic, Softplus
+from skstructest.regression.index.solver.prior import solve
 
 REGRESSORS = [SingleIndexLepskiRegressor, MultiIndexLepskiRegressor, AdditiveIndexLepskiRegressor]
 
@@ -36,7 +37,7 @@ def test_the_posterior_is_that_of_ridge_regression(n_rows, n_columns, seed):
     posterior = solve(root, target, variances)
     assert_allclose(posterior.mean, covariance @ root.T @ target, atol=1e-9)
     assert_allclose(posterior.covariances(np.eye(n_columns)), covariance, atol=1e-9)
-    assert_allclose(posterior.freedom, np.diag(covariance @ root.T @ root), atol=1e-9)
+    assert_allclose(posterior.dof, np.diag(covariance @ root.T @ root), atol=1e-9)
     stacked = np.r_[root, np.diag(variances**-0.5)], np.r_[target, np.zeros(n_columns)]
     assert_allclose(
         solve(root, target, variances, np.eye(n_columns)).mean, nnls(*stacked)[0], atol=1e-8
@@ -45,7 +46,16 @@ def test_the_posterior_is_that_of_ridge_regression(n_rows, n_columns, seed):
 
 @pytest.mark.parametrize(
     "loss",
-    [SquaredError(0, 1), Huber(0, 1, 0.5), Poisson(0, 1, knee=0.7), Gamma(0, 1), LogLoss(0, 1)],
+    [
+        *(
+            kind(0, 1, mean)
+            for kind in (SquaredError, Poisson, Gamma)
+            for mean in (Softplus(0.7), Exponential())
+        ),
+        *(Huber(0, 1, mean, 0.5) for mean in (Identity(), Exponential())),
+        SquaredError(0, 1, Logistic()),
+        LogLoss(0, 1, Logistic()),
+    ],
     ids=lambda loss: loss.name,
 )
 def test_each_working_response_descends_its_own_deviance(loss):
@@ -55,7 +65,7 @@ def test_each_working_response_descends_its_own_deviance(loss):
         loss.deviance(response, working + 1e-6) - loss.deviance(response, working - 1e-6)
     ) / 2e-6
     assert_allclose(-2 * precisions * residuals, slopes, atol=1e-6)
-    assert_allclose(loss.working(loss.mean(working)), working)
+    assert_allclose(loss.mean.inverse(loss.mean(working)), working)
 
 
 @pytest.mark.parametrize(

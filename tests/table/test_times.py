@@ -18,7 +18,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from skstructest import (
-    AdditiveIndexLepskiRegressor,
     BlockSteinClassifier,
     BlockSteinDensity,
     BlockSteinOutlierDetector,
@@ -121,7 +120,6 @@ def test_time_of_the_wrong_kind_is_refused_by_name(column, queries, cause):
     ("model", "method", "target"),
     [
         (SingleIndexLepskiRegressor(), "predict", y),
-        (AdditiveIndexLepskiRegressor(), "predict", y),
         (BlockSteinClassifier(), "predict_proba", y > 185),
         (BlockSteinDensity(), "score_samples", None),
         (BlockSteinOutlierDetector(), "score_samples", None),

@@ -1,22 +1,27 @@
 """From a sample to the records that an estimator stores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from skstructest._saved.records import record
 from skstructest._typing import Array
-from skstructest.regression.index.additive import Steering, fit_additive
-from skstructest.regression.index.features import Features, list_features
-from skstructest.regression.index.inference import fit_sandwich
-from skstructest.regression.index.lepski import Rule, lepski_shares
-from skstructest.regression.index.model import IndexModel, make_model, posterior_factor
+from skstructest.regression.index.family import allowed_losses
+from skstructest.regression.index.finish import make_model
+from skstructest.regression.index.inference import tests
+from skstructest.regression.index.inference.features import Features, list_features
+from skstructest.regression.index.inference.sandwich import fit_sandwich
+from skstructest.regression.index.inference.summary import Effects, measure_effects
+from skstructest.regression.index.link.lepski import Rule, lepski_shares
+from skstructest.regression.index.model import IndexModel
 from skstructest.regression.index.prepare import with_linear_design
 from skstructest.regression.index.sample import Sample
-from skstructest.regression.index.select import fit_indices
-from skstructest.regression.index.summary import Effects, measure_effects
-from skstructest.regression.index.terms import TermTests, assess_terms, importances, list_terms
+from skstructest.regression.index.solver.additive import finished, fit_terms
+from skstructest.regression.index.solver.growth import Steering, steered
+from skstructest.regression.index.solver.search import fit_indices
+from skstructest.regression.index.solver.state import Fit
 
 Levels = tuple[tuple[Any, ...] | None, ...]
 
@@ -46,7 +51,7 @@ class AdditiveIndex:
 
     model: IndexModel
     importances: Array
-    tests: TermTests
+    tests: tests.TermTests
 
 
 def fit_linear_index(
@@ -63,52 +68,70 @@ def fit_linear_index(
     """Fit directions and link. Another ``rule`` can choose among the ladder's bandwidths."""
     sample = with_linear_design(rows, levels)
     # A level's score leaves out the row's own y. If y is discrete, a free link could read y off it.
-    scores = np.isin(sample.design.linear, list(sample.design.level_scores))
-    if (
-        np.isfinite(sample.design.scale[scores]).any()
-        and len(np.unique(sample.y)) < sample.counts.sum() / 10
-    ):
+    scores = sample.design.reading(sample.design.level_scores)[0]
+    if scores.varies and len(np.unique(sample.y)) < sample.counts.sum() / 10:
         monotonic, n_indices = n_indices[0] == 1, n_indices[:1]
-    fit = fit_indices(sample, loss, n_indices, rng, monotonic=monotonic, rule=rule)
-    features, factor, effects = list_features(sample, levels), posterior_factor(fit), None
+    losses = allowed_losses(sample.y, sample.weights, loss)
+    fit = fit_indices(sample, losses, n_indices, rng, monotonic=monotonic, rule=rule)
+    features, switches = list_features(sample, levels)
+    # The length of each direction in the units of the features, without overflow.
+    lengths = np.hypot.reduce(np.abs(features.contrasts @ fit.directions), axis=0, initial=0)
+    origins, lengths = features.origin @ fit.directions, np.where(lengths > 0, lengths, 1.0)
+    model = replace(make_model(fit, monotonic=monotonic), origins=origins, lengths=lengths)
+    effects = None
     if with_effects:
         sandwich = fit_sandwich(fit)
-        effects = measure_effects(fit, features, sandwich)
-        factor = factor if sandwich is None else sandwich.factor[-len(fit.directions) :]
-    origins, lengths = features.origin @ fit.directions, direction_lengths(features, fit.directions)
-    model = make_model(fit, origins, lengths, factor, monotonic)
-    return LinearIndex(
-        model, features, importances(fit, list_terms(sample.design, len(levels))), effects
+        effects = measure_effects(fit, features, switches, sandwich)
+        if sandwich is not None:
+            model = replace(model, error_factor=sandwich.noise_factor[-len(fit.directions) :])
+    importances = tests.importances(fit, tests.list_terms(sample.design, len(levels)))
+    return LinearIndex(model, features, importances, effects)
+
+
+def fit_additive_indices(
+    rows: list[Sample], levels: Levels, loss: str, link_function: str, steering: Steering
+) -> list[AdditiveIndex]:
+    """Fit one response or, given the rows once for each of many classes, a multinomial model."""
+    samples, bends = (
+        [steered(with_linear_design(one, levels), steering) for one in rows],
+        link_function == "auto",
     )
-
-
-def direction_lengths(features: Features, directions: Array) -> Array:
-    """Return the length of each direction in the units of the features, without overflow."""
-    lengths = np.hypot.reduce(np.abs(features.contrasts @ directions), axis=0, initial=0)
-    return np.where(lengths > 0, lengths, 1.0)
-
-
-def fit_additive_index(
-    rows: Sample, levels: Levels, loss: str, steering: Steering
-) -> AdditiveIndex:
-    """Fit the terms and the link. Users see the index on the scale of the link's nearest line."""
-    fit, n_screened = fit_additive(with_linear_design(rows, levels), loss, steering)
-    shares, loss_ = fit.sample.weights / fit.sample.size, fit.loss
-    # That scale is the log odds of a class, and otherwise the units of y.
-    values = fit.smooth.values
-    if not loss_.known_dispersion:
-        values = loss_.offset + loss_.scale * loss_.mean(values)
-    level = shares @ values
-    slope = abs(shares @ (fit.index[0] * (values - level)))
-    length = 1 / slope if slope > 1e-12 * loss_.scale else 1 / loss_.scale
-    model = make_model(
-        fit, np.array([-level * length]), np.array([length]), posterior_factor(fit), True
+    losses = allowed_losses(samples[0].y, samples[0].weights, loss, link_function)
+    finish = partial(_finished, bends=bends, is_multinomial=len(rows) > 1)
+    fits, models = zip(
+        *map(finish, *fit_terms(samples, losses, levels, steering, bends)), strict=True
     )
-    tests = assess_terms(
-        fit, list_features(fit.sample, levels), fit_sandwich(fit), length, n_screened
-    )
-    # A pair's variance is shared between its two columns.
-    variances = np.zeros(len(levels))
-    for term, importance in zip(tests.terms, tests.importance * length, strict=True):
+    tables = tests.assess_terms(fits, models, levels)
+    return [
+        AdditiveIndex(model, _column_importances(table, model), table)
+        for model, table in zip(models, tables, strict=True)
+    ]
+
+
+def _finished(
+    flexible: Fit, plain: Fit, bends: bool, is_multinomial: bool
+) -> tuple[Fit, IndexModel]:
+    fit = finished(flexible, plain, bends)
+    model = make_model(fit, monotonic=True, is_straight=not bends)
+    # The classes of a multinomial model keep the scale on which they were compared.
+    values = plain.smooth.values if is_multinomial else model.link.value(fit.index)
+    fit.sample.release()
+    return replace(fit), _on_nearest_line(model, fit, values)
+
+
+def _on_nearest_line(model: IndexModel, fit: Fit, values: Array) -> IndexModel:
+    """Show users the index as the line that comes nearest to the link's values."""
+    shares, index = fit.sample.weights / fit.sample.size, fit.index[0]
+    values = fit.loss.mean.reported(values, fit.loss.offset, fit.loss.scale)
+    centre, level = shares @ index, shares @ values
+    slope = shares @ ((index - centre) * (values - level)) / (shares @ (index - centre) ** 2 or 1)
+    length = 1 / max(slope, 1e-9 * abs(level) or 1e-300) if slope > 0 else 1.0
+    return replace(model, origins=np.array([centre - level * length]), lengths=np.array([length]))
+
+
+def _column_importances(table: tests.TermTests, model: IndexModel) -> Array:
+    """Share each pair's variance between its two columns."""
+    variances = np.zeros(sum(len(term) == 1 for term in table.terms))
+    for term, importance in zip(table.terms, table.importance * model.lengths, strict=True):
         variances[list(term)] += importance**2 / len(term)
-    return AdditiveIndex(model, np.sqrt(variances), tests)
+    return np.sqrt(variances)

@@ -6,20 +6,21 @@ from dataclasses import replace
 import numpy as np
 from sklearn.utils import gen_batches
 
+from skstructest._numerics.statistics import effective_size
 from skstructest._table.rows import count_rows
+from skstructest._table.times import DATES, Clock
 from skstructest._typing import Array
-from skstructest.regression.index.columns import (
-    far_reaching,
-    level_scores,
-    leverage_weights,
-    linear_design,
-    shared_codes,
-)
+from skstructest.regression.index import remote
 from skstructest.regression.index.design import Design
-from skstructest.regression.index.loss import make_loss
+from skstructest.regression.index.losses import SquaredError
 from skstructest.regression.index.sample import Sample, Workers
-from skstructest.regression.index.solver import climb, straight
-from skstructest.regression.index.state import flat_fit
+from skstructest.regression.index.solver.clustering import group_effect
+from skstructest.regression.index.solver.descent import plain_fit
+from skstructest.regression.index.terms.base import Term
+from skstructest.regression.index.terms.basis import Reader
+from skstructest.regression.index.terms.calendar import Cycle, time_blocks, with_cycles
+from skstructest.regression.index.terms.levels import Gap, Levels, level_scores
+from skstructest.regression.index.terms.linear import Linear
 
 # Each step costs the cube of the smaller of the rows and the design's functions.
 MAX_RANK = 2_000
@@ -27,7 +28,7 @@ MAX_RANK = 2_000
 BACKFITS = 3
 # Categories of more than a few levels get dummies, the smallest first, if they have this many rows
 # a level and up to this many in all. Any other enters through one score a level, at a linear cost.
-FEW_LEVELS, ROWS_PER_LEVEL, MOST_DUMMIES = 20, 3, 300
+FEW_LEVELS, ROWS_PER_LEVEL, MOST_DUMMIES = 20, 1.3, 300
 
 
 def merge_rows(
@@ -51,55 +52,99 @@ def merge_rows(
     for run in gen_batches(len(rows.first), 2**14):  # short runs transpose within the cache
         values[:, run] = X.take(rows.first[run], axis=0).T
     groups = None if groups is None else np.unique(groups[rows.first], return_inverse=True)[1]
-    blank = Design(*np.empty((3, 0), dtype=int))
-    return Sample(values, y[rows.first], rows.weights, rows.counts, groups, blank, workers)
+    weights, counts = (rows.weights, rows.counts) * np.array(
+        remote.kept_shares(values, rows.weights, rows.counts)
+    )
+    weights *= effective_size(weights, counts) / weights.sum()
+    blank = Design(Linear(*np.empty((3, 0), dtype=int)))
+    return Sample(values, y[rows.first], weights, counts, groups, blank, workers)
+
+
+def with_calendar(
+    samples: list[Sample], cycles: tuple[Cycle, ...], clocks: dict[int, Clock]
+) -> list[Sample]:
+    """Append the cycles to copies of the rows. Unless grouped, rows then share noise over time."""
+    rows = samples[0]
+    values, groups = with_cycles(rows.values, cycles) if cycles else rows.values, rows.groups
+    if groups is None:
+        blocks = [time_blocks(values[j]) for j, clock in clocks.items() if clock.kind == DATES]
+        scores = rows.weights * (rows.y - np.average(rows.y, weights=rows.weights))
+        scores /= np.abs(scores).max() or 1
+        groups = max(
+            (one for one in blocks if one is not None),
+            key=lambda one: group_effect(replace(rows, groups=one), scores),
+            default=None,
+        )
+    return [replace(one, values=values, groups=groups) for one in samples]
 
 
 def with_linear_design(rows: Sample, levels: Sequence[Sized | None]) -> Sample:
-    """Bound each row's leverage, and lay out the design of a linear index."""
+    """Bound each row's leverage, and lay out a term for each number, its gaps and each category."""
     n_levels = [None if one is None else len(one) for one in levels]
-    numbers = np.flatnonzero([count is None for count in n_levels])
-    values, bounded, gaps = rows.values, np.ones(len(rows.y)), {}
-    for place, centre in far_reaching(values if len(numbers) == len(values) else values[numbers]):
-        x = values[numbers[place]]
-        if len(found := shared_codes(x, rows.counts)):
-            gaps[int(numbers[place])], x = found, np.where(np.isin(x, found), np.nan, x)
-        bounded = np.minimum(bounded, leverage_weights(x, centre, rows.weights, rows.counts))
-    values, weights = replace(rows.design, gap_codes=gaps).scored(values), rows.weights * bounded
-
-    most = rows.counts.sum() / ROWS_PER_LEVEL
-    large = sorted(
-        (count, column) for column, count in enumerate(n_levels) if count and count > FEW_LEVELS
-    )
+    sample, codes = _bounded(rows, np.flatnonzero([count is None for count in n_levels]))
+    large = sorted((count, j) for j, count in enumerate(n_levels) if count and count > FEW_LEVELS)
     totals = np.cumsum([count for count, _ in large])
-    codes = {
-        j: values[j]
-        for (count, j), total in zip(large, totals, strict=True)
-        if count > most or total > MOST_DUMMIES
+    scored = {
+        column: count
+        for (count, column), total in zip(large, totals, strict=True)
+        if count * ROWS_PER_LEVEL > rows.counts.sum() or total > MOST_DUMMIES
     }
-    blocked = [None if column in codes else count for column, count in enumerate(n_levels)]
-    if codes:
-        values = values.copy()
-        values[list(codes)] = 0
-    design = linear_design(values, weights, blocked)
-    if min(len(weights), design.sizes.sum()) > MAX_RANK:
+    n_levels = [None if column in scored else count for column, count in enumerate(n_levels)]
+    sample = _with_scores(sample, n_levels, scored) if scored else _laid_out(sample, n_levels)
+    return replace(sample, design=replace(sample.design, gap_codes=codes))
+
+
+def _bounded(rows: Sample, numbers: Array) -> tuple[Sample, dict[int, Array]]:
+    """Turn codes into gaps and down-weight far rows. Also return each column's codes."""
+    values, kept, codes = rows.values, np.ones(len(rows.y)), {}
+    centres, radii, reaches = remote.bulk(
+        values if len(numbers) == len(values) else values[numbers]
+    )
+    # A row within this many radii cannot hold much of a column's sum of squares.
+    for place in np.flatnonzero(reaches / np.sqrt(min(len(rows.y), 400)) > radii / 2):
+        x = values[numbers[place]]
+        if len(found := remote.gap_codes(x, rows.counts, centres[place], radii[place])):
+            codes[int(numbers[place])], x = found, np.where(np.isin(x, found), np.nan, x)
+        kept = np.minimum(
+            kept, remote.leverage_weights(x, rows.weights, rows.counts, centres[place])
+        )
+    values = replace(rows.design, gap_codes=codes).scored(values)
+    return replace(rows, values=values, weights=rows.weights * kept), codes
+
+
+def _laid_out(sample: Sample, n_levels: Sequence[int | None]) -> Sample:
+    rows = sample.values, sample.weights
+    others: list[Term] = []
+    for column, has_gaps in enumerate(np.any(np.isnan(sample.values), axis=1)):
+        if (count := n_levels[column]) is not None:
+            others.append(Levels.of(*rows, column, count))
+        elif has_gaps:
+            others.append(Gap.of(*rows, column))
+    linear = Linear.of(*rows, np.flatnonzero([count is None for count in n_levels]))
+    design = Design(linear, tuple(term for term in others if term.size))
+    if min(len(sample.y), design.width) > MAX_RANK:
         raise ValueError(
-            f"X has {design.sizes.sum():,} columns, counting each level, on {len(weights):,} rows. "
+            f"X has {design.width:,} columns, counting each level, on {len(sample.y):,} rows. "
             f"The limit is {MAX_RANK:,} columns, or any number on at most {MAX_RANK:,} rows. "
             "Reduce the columns first, as with TruncatedSVD."
         )
-    sample = replace(rows, values=values, weights=weights, design=design)
-    for _ in range(BACKFITS if codes else 0):
-        fit = flat_fit(sample, make_loss("squared_error", sample.y, weights))
-        fit = climb(fit, straight, 3 * design.varies)
-        residuals, scores = fit.response - fit.smooth.values, {}
-        for column, code in codes.items():
-            place = int(np.searchsorted(design.linear, column))
-            residuals += fit.directions[place] * design.standardised(values)[place]
+    return replace(sample, design=design)
+
+
+def _with_scores(rows: Sample, n_levels: Sequence[int | None], scored: dict[int, int]) -> Sample:
+    """Replace each large category by its levels' scores, fitted in turn with the other effects."""
+    values, scores = rows.values.copy(), {}
+    values[list(scored)] = 0
+    sample = _laid_out(replace(rows, values=values), n_levels)
+    for _ in range(BACKFITS):
+        fit, linear = plain_fit(sample, SquaredError.of(rows.y, rows.weights)), sample.design.linear
+        residuals = fit.response - fit.smooth.values
+        for column, count in scored.items():
+            own = np.flatnonzero(linear.positions == column)
+            residuals += linear.take(own).combine(Reader(values), fit.directions[own, 0])
             scores[column], values[column] = level_scores(
-                column, code, n_levels[column] or 0, residuals, weights, rows.counts
+                column, rows.values[column], count, residuals, rows.weights, rows.counts
             )
             residuals -= values[column]
-        design = replace(linear_design(values, weights, blocked), level_scores=scores)
-        sample = replace(sample, design=design)
-    return replace(sample, design=replace(design, gap_codes=gaps))
+        sample = _laid_out(sample, n_levels)
+    return replace(sample, design=replace(sample.design, level_scores=scores))

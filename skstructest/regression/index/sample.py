@@ -1,7 +1,7 @@
 """The training rows in the form that the solver reads."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -12,7 +12,8 @@ from sklearn.utils import gen_batches
 from skstructest._numerics.statistics import effective_size, spaced_rows
 from skstructest._parallel import map_chunks
 from skstructest._typing import Array
-from skstructest.regression.index.design import Design, Reader
+from skstructest.regression.index.design import Design
+from skstructest.regression.index.terms.basis import Reader
 
 Result = TypeVar("Result")
 
@@ -20,6 +21,8 @@ Result = TypeVar("Result")
 HELD_ENTRIES, BATCH_ENTRIES = 2**23, 2**20
 # Rows whose temporaries stay in the cache.
 RUN_ROWS = 2**14
+# Rows enough to show whether ties share their residuals.
+TIE_ROWS = 4_000
 
 
 class Workers(NamedTuple):
@@ -49,6 +52,8 @@ class Sample:
     groups: Array | None
     design: Design
     workers: Workers
+    # 1 for each column that the index must never fall with, and -1 where it must never rise.
+    signs: dict[int, int] = field(default_factory=dict)
 
     @property
     def size(self) -> float:
@@ -56,9 +61,15 @@ class Sample:
         return float(self.weights.sum())
 
     @cached_property
+    def constraints(self) -> Array:
+        """Rows whose products with a direction must not be negative."""
+        rises = [sign * self.design.rises(j, len(self.values)) for j, sign in self.signs.items()]
+        return np.vstack([np.empty((0, self.design.width)), *rises])
+
+    @cached_property
     def batches(self) -> list[slice]:
         """Runs of rows, whose part of the design matrix is small."""
-        n_rows, width = len(self.y), max(self.design.sizes.sum(), 1)
+        n_rows, width = len(self.y), max(self.design.width, 1)
         step = (
             n_rows if n_rows * width <= HELD_ENTRIES and n_rows <= 2**16 else BATCH_ENTRIES // width
         )
@@ -100,6 +111,21 @@ class Sample:
         shape = self.groups.max() + 1, len(members)
         return (sparse.csr_array((np.ones(len(members)), places), shape) @ terms.T).T
 
+    @cached_property
+    def ties(self) -> tuple[Array, sparse.csc_array, Array]:
+        """Some rows, a mark of those at each value of each tied number, and each one's first."""
+        rows, marks = spaced_rows(len(self.y), TIE_ROWS), []
+        # With one column there is no other source of misfit, and a dummy's line fits both values.
+        for x in self.values[:, rows][self.design.linear.positions] if len(self.values) > 1 else ():
+            distinct, places = np.unique(x, return_inverse=True)
+            if 2 < len(distinct) < len(rows):
+                marks.append(places)
+        starts = np.cumsum([0, *(places.max() + 1 for places in marks)])
+        places = (np.reshape(marks, (-1, len(rows))) + starts[:-1, None]).T.ravel().astype(np.intp)
+        pointers = len(marks) * np.arange(len(rows) + 1)
+        matrix = sparse.csc_array((np.ones(len(places)), places, pointers), (starts[-1], len(rows)))
+        return rows, matrix, starts[:-1]
+
     def collect(self, weights: Array) -> Array:
         """Return the design's functions summed under each row of ``weights``."""
         return np.sum(self.over_runs(_collect, weights), axis=0)
@@ -131,11 +157,8 @@ class Sample:
 
         A row is kept in proportion to its weight, and to how unusual its numbers or levels are.
         """
-        n_rows, most = (
-            len(self.y),
-            int(np.clip(HELD_ENTRIES // (self.design.sizes.sum() + 1), 2**14, 2**16)),
-        )
-        if n_rows <= 2 * most or self.groups is not None:
+        most = int(np.clip(HELD_ENTRIES // (self.design.width + 1), 2**14, 2**16))
+        if len(self.y) <= 2 * most:
             return None
         chances = self.weights * np.concatenate(self.over_runs(_remoteness))
         chances = np.minimum(chances * (most / chances.sum()), 1)
@@ -144,14 +167,8 @@ class Sample:
 
 
 def _remoteness(batch: slice, sample: Sample) -> Array:
-    design, reader = sample.design, Reader(sample.values[:, batch])
-    columns = design.standardised(reader.values)
-    squares = np.einsum("jn,jn->n", columns, columns) + design.sizes.sum()
-    for block in design.blocks:
-        if block.kind in ("gap", "levels", "step"):
-            totals = reader.totals(block.bases[0], np.ones(len(squares)))
-            squares += reader.read(block.bases[0], len(squares) / np.maximum(totals, 1))
-    return squares
+    reader = Reader(sample.values[:, batch])
+    return np.sum(np.broadcast_arrays(*(t.remoteness(reader) for t in sample.design.terms)), axis=0)
 
 
 def _collect(batch: slice, sample: Sample, weights: Array) -> Array:

@@ -9,11 +9,11 @@ from skstructest._parallel import map_chunks
 from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.regression.index.design import Design
-from skstructest.regression.index.features import Features
-from skstructest.regression.index.loss import make_loss
+from skstructest.regression.index.inference.features import Features
+from skstructest.regression.index.losses import SquaredError
 from skstructest.regression.index.sample import Sample
-from skstructest.regression.index.select import fit_indices
-from skstructest.regression.index.start import whitening
+from skstructest.regression.index.solver.search import fit_indices
+from skstructest.regression.index.solver.starts import whitening
 from skstructest.regression.pointwise.frames import Frame, rotation
 from skstructest.regression.pointwise.pairs import common_frame, direction_excess, gather_evidence
 from skstructest.regression.pointwise.ridges import Ridge, fit_ridge
@@ -86,7 +86,7 @@ def fit_field(
     rng: np.random.Generator,
 ) -> FieldFit:
     """Fit a ridge for each direction and length of window, and compare them around each node."""
-    plane, units = find_plane(sample, rng), make_loss("squared_error", sample.y, sample.weights)
+    plane, units = find_plane(sample, rng), SquaredError.of(sample.y, sample.weights)
     n_jobs, verbose = sample.workers
     points = sample.index(plane).T
     shift, sphering = whiten_bulk(points, sample.weights)
@@ -133,7 +133,9 @@ def find_plane(sample: Sample, rng: np.random.Generator) -> Array:
     axes = whitening(sample)
     if (rank := axes.shape[1]) < 2:
         return axes @ np.eye(rank, 2)
-    index = fit_indices(sample, "squared_error", range(1, min(rank, 3)), rng).index
+    index = fit_indices(
+        sample, [SquaredError.of(sample.y, sample.weights)], range(1, min(rank, 3)), rng
+    ).index
     found = (sample.index(axes) * sample.weights) @ index.T
     if rank == 2:  # the search only turns the fan, so that it includes the best single index
         return axes @ rotation(np.arctan2(found[1, 0], found[0, 0])).T

@@ -12,8 +12,8 @@ from sklearn.utils import gen_batches
 from skstructest._parallel import map_chunks
 from skstructest._typing import Array
 from skstructest._validation import check_count, check_positive
-from skstructest.regression.index.features import list_features
 from skstructest.regression.index.fit import Levels
+from skstructest.regression.index.inference.features import list_features
 from skstructest.regression.index.prepare import with_linear_design
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.pointwise.field import FieldFit, fit_field
@@ -70,7 +70,7 @@ def fit_practical(
     threshold = float(np.clip(threshold or FIELD_THRESHOLD, *THRESHOLD_RANGE))
     settings = threshold, kernel_order or FIELD_ORDER, int(n_directions or FIELD_DIRECTIONS)
     sample = with_linear_design(rows, levels)
-    return fit_field(sample, list_features(sample, levels), *settings, rng)
+    return fit_field(sample, list_features(sample, levels)[0], *settings, rng)
 
 
 def fit_published(

@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import toeplitz
-from scipy.special import softmax
 
 from skstructest._saved.records import record
 from skstructest._typing import Array
+from skstructest.regression.index.link.grid import Grid
+from skstructest.regression.index.link.ladder import Ladder
+from skstructest.regression.index.link.lepski import lepski_shares
+from skstructest.regression.index.sample import Workers
 from skstructest.regression.pointwise.frames import Frame
 from skstructest.regression.pointwise.kernels import kernel
 
@@ -20,11 +23,10 @@ STIFF_DEGREES = (0, 1)
 ROUGHNESS = 0.6
 # A window's noise level leans on the overall level as much as on this many rows of its own.
 NOISE_PRIOR = 10.0
-# Squared differences are pooled over this many times the narrower of the two windows.
-POOLING = 2.0
-# A bandwidth's weight falls by a factor e for each such multiple of the least risk.
-# A single winner is as accurate, but a rounding error can then flip it.
-SOFTNESS = 0.5
+# The standard deviation of that kernel, over its full width.
+DEVIATION = 20**-0.5
+# The threshold at which a ridge compares its bandwidths exactly as a global link does.
+UNIT_THRESHOLD = 1.5
 # Rows' worth of shrinkage on each power, which settles windows with too few distinct values.
 DAMPING = 1e-3
 # Stands in for zero in a divisor. Responses are standardised and weights count rows.
@@ -91,18 +93,22 @@ def noise_levels(fits: LocalFits, mass: Array, degree: int) -> Array:
     return np.asarray((fits.residual + NOISE_PRIOR * overall) / (freedom + NOISE_PRIOR))
 
 
-def bandwidth_shares(fits: LocalFits, noise: Array, widths: Array, threshold: float) -> Array:
-    """Weigh the bandwidths, widest first, by ``R2 + TH`` in squares and in units of the noise."""
-    allowance = threshold**2 * ROUGHNESS * fits.leverage
-    excess = np.zeros_like(allowance)
-    for fine in range(1, len(widths)):
-        gaps = (fits.value[:fine] - fits.value[fine]) ** 2 / noise[fine]
-        gaps -= np.maximum(allowance[fine] - allowance[:fine], 0)
-        pool = node_kernel(gaps.shape[1], POOLING * widths[fine])
-        precision = 1 / fits.leverage[fine]
-        np.maximum(excess[:fine], pool @ (gaps * precision) / (pool @ precision), out=excess[:fine])
-    risk = excess + allowance / 2
-    return np.asarray(softmax(-risk / (SOFTNESS * risk.min(axis=0)), axis=0))
+def bandwidth_shares(
+    fits: LocalFits, noise: Array, widths: Array, mass: Array, threshold: float
+) -> Array:
+    """Share each node among the rungs, widest first, by the global method's Lepski rule."""
+    places = tuple(map(np.arange, mass.shape))
+    values, leverages = (field.reshape(len(widths), -1) for field in (fits.value, fits.leverage))
+    # No window reaches across the frame, since the sums have been smoothed that way already.
+    kernels = np.c_[DEVIATION * widths, np.full(len(widths), 0.1)]
+    variances = (
+        (threshold / UNIT_THRESHOLD) ** 2 * ROUGHNESS * leverages * noise.reshape(values.shape)
+    )
+    dof = np.maximum(leverages @ mass.ravel() / mass.shape[1], 2)
+    ladder = Ladder(
+        Grid(places, places), mass.ravel() + TINY, kernels, values, variances, leverages, dof
+    )
+    return lepski_shares(ladder, Workers()).reshape(fits.value.shape)
 
 
 def fit_ridge(frame: Frame, binned: Array, degree: int, threshold: float) -> tuple[Ridge, Array]:
@@ -117,7 +123,7 @@ def fit_ridge(frame: Frame, binned: Array, degree: int, threshold: float) -> tup
     widths = np.array(rungs)[:, 0]
     ladder = [local_polynomial(sums, offsets, *rung) for rung in rungs]
     fits = LocalFits(*map(np.array, zip(*ladder, strict=True)))
-    shares = bandwidth_shares(fits, noise_levels(fits, sums[0], degree), widths, threshold)
+    shares = bandwidth_shares(fits, noise_levels(fits, sums[0], degree), widths, sums[0], threshold)
     width = np.exp(np.tensordot(np.log(widths), shares, 1)) * np.gradient(offsets)[:, None]
     value, leverage = (shares * fits.value).sum(axis=0), (shares * fits.leverage).sum(axis=0)
     return Ridge(frame, np.c_[value.ravel(), width.ravel()]), leverage.ravel()

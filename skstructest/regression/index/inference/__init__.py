@@ -1,0 +1,1 @@
+"""Standard errors, marginal effects and tests."""

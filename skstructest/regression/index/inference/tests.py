@@ -1,0 +1,175 @@
+"""An additive index term by term: contributions, importance and tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import fdtrc
+
+from skstructest._numerics.statistics import two_values
+from skstructest._saved.records import record
+from skstructest._typing import Array
+from skstructest.regression.index.design import Design
+from skstructest.regression.index.inference.effects import EFFECT_ROWS, marginal_effects
+from skstructest.regression.index.inference.features import list_features
+from skstructest.regression.index.inference.sandwich import (
+    Sandwich,
+    fit_sandwich,
+    standardised_coefficients,
+)
+from skstructest.regression.index.model import IndexModel, multinomial_inputs
+from skstructest.regression.index.solver.starts import COLLINEAR
+from skstructest.regression.index.solver.state import Fit
+
+# Users see as one term all that reads the same column, or the same two.
+Columns = tuple[int, ...]
+
+
+@record("term tests")
+@dataclass(frozen=True, eq=False)
+class TermTests:
+    """One entry for each term; `IndexSummary` describes the fields."""
+
+    terms: tuple[Columns, ...]
+    importance: Array
+    degrees_of_freedom: Array
+    p_value: Array
+    marginal_effect: Array
+    marginal_effect_error: Array
+    suffixes: tuple[str, ...]  # of the feature that has the marginal effect
+    dof: float  # of Student's t
+
+
+def list_terms(design: Design, n_columns: int) -> tuple[Columns, ...]:
+    """Return each column, and then each pair."""
+    return *((j,) for j in range(n_columns)), *(one for one in design.columns if len(one) > 1)
+
+
+def membership(design: Design, terms: Sequence[Columns]) -> sparse.csr_array:
+    """Return a row for each term, which marks its functions."""
+    places = {term: place for place, term in enumerate(terms)}
+    owners = np.array([places[one] for one in design.columns], dtype=int).repeat(design.sizes)
+    marks = np.ones(len(owners)), (owners, np.arange(len(owners)))
+    return sparse.csr_array(marks, (len(terms), len(owners)))
+
+
+def importances(fit: Fit, terms: Sequence[Columns]) -> Array:
+    """Return the standard deviation of each term's part in the indices, weighed by their slopes."""
+    part, members = fit.sample.thin(EFFECT_ROWS), membership(fit.sample.design, terms)
+    matrix, steepness = part.design.matrix(part.values), fit.smooth.slopes**2 @ fit.sample.weights
+    parts = (members.multiply(direction).tocsr() @ matrix for direction in fit.directions.T)
+    variances = np.array([one**2 @ part.weights / part.size for one in parts])
+    return np.sqrt(steepness / (steepness.sum() or 1) @ variances)
+
+
+def contributions(model: IndexModel, terms: Sequence[Columns], X: Any, with_errors: bool) -> Array:
+    """Return each term's part in each row's index and, if asked for, its standard error."""
+    members, parts = membership(model.design, terms), []
+    weights = members.multiply(model.directions[:, 0]).tocsr()
+    for values in model.batches(X, max(len(model.directions), X.shape[1])):
+        matrix = model.design.matrix(values)
+        part = [weights @ matrix]
+        if with_errors:
+            factors = (model.error_factor[own].T @ matrix[own] for own in _functions(members))
+            part.append([np.linalg.norm(factor, axis=0) for factor in factors])
+        parts.append(part)
+    return np.concatenate(parts, axis=2).mT / model.lengths
+
+
+def assess_terms(
+    fits: Sequence[Fit], models: Sequence[IndexModel], levels: Sequence[tuple[Any, ...] | None]
+) -> list[TermTests]:
+    """Return the table of one additive model, or of each class in a multinomial one."""
+    sandwiches, tables = list(map(fit_sandwich, fits)), []
+    effects, suffixes = _one_number_effects(fits, models, sandwiches, levels)
+    for fit, model, sandwich, own in zip(fits, models, sandwiches, effects, strict=True):
+        terms = list_terms(fit.sample.design, len(levels))
+        members, n_pairs = membership(fit.sample.design, terms), len(terms) - len(levels)
+        effect, error = np.pad(own, ((0, 0), (0, n_pairs)), constant_values=np.nan)
+        tables.append(
+            TermTests(
+                terms,
+                importances(fit, terms) / model.lengths[0],
+                members @ (fit.posterior.dof if fit.posterior else np.zeros(members.shape[1])),
+                _p_values(fit, terms, sandwich) if sandwich else np.full(len(terms), np.nan),
+                effect,
+                error,
+                (*suffixes, *[""] * n_pairs),
+                sandwich.dof if sandwich else 1.0,
+            )
+        )
+        fit.sample.release()
+    return tables
+
+
+def _one_number_effects(
+    fits: Sequence[Fit],
+    models: Sequence[IndexModel],
+    sandwiches: Sequence[Sandwich | None],
+    levels: Sequence[tuple[Any, ...] | None],
+) -> tuple[Array, Array]:
+    """Return the effect, its error and its suffix for each straight or two-valued column."""
+    sample, terms = fits[0].sample, [term for fit in fits for term in fit.sample.design.others]
+    curved = {column for term in terms if not term.is_parametric for column in term.columns}
+    straight = set(sample.design.linear.columns) - curved - set(sample.design.level_scores)
+    features, switches = list_features(sample, levels)
+    firsts = zip(*np.unique(features.columns, return_index=True), strict=True)
+    wanted = {int(j): k for j, k in firsts if j in straight or two_values(sample.values[j])}
+    effects, suffixes = (
+        np.full((len(fits), 2, len(levels)), np.nan),
+        np.full(len(levels), "", object),
+    )
+    if wanted and len(known := list(filter(None, sandwiches))) == len(fits):
+        listed = [(column, switches[k]) for column, k in wanted.items()]
+        found = marginal_effects(
+            fits, known, listed, partial(multinomial_inputs, models) if fits[1:] else None
+        )
+        identified = known[0].identifies(features.contrasts[list(wanted.values())].toarray())
+        effects[..., list(wanted)] = np.where(identified, found, np.nan)
+        suffixes[list(wanted)] = [features.suffixes[k] for k in wanted.values()]
+    return effects, suffixes
+
+
+def _p_values(fit: Fit, terms: Sequence[Columns], sandwich: Sandwich) -> Array:
+    """Test each term against zero. A pair's p-value allows for its choice among the candidates."""
+    design, part = fit.sample.design, fit.sample.thin(EFFECT_ROWS)
+    coefficients, gradients = standardised_coefficients(fit, sandwich)
+    matrix, found = design.matrix(part.values), np.full(len(terms), np.nan)
+    candidates = np.repeat([term.candidates for term in design.owners], design.sizes)
+    for place, own in enumerate(_functions(membership(design, terms))):
+        # A full set of dummies has a direction that changes no row, and says nothing.
+        strengths, axes = np.linalg.eigh(matrix[own] @ matrix[own].T)
+        seen = axes[:, strengths > COLLINEAR * strengths.max(initial=0)].T
+        rates = seen @ gradients[own]
+        # A term that is truly zero has no bias from its own prior.
+        factor = np.hstack(
+            [rates @ sandwich.noise_factor, np.delete(rates @ sandwich.bias_factor, own, 1)]
+        )
+        if factor.any():
+            estimates, scale = seen @ coefficients[own], rates @ sandwich.model_factor
+            p_value = _quadratic_test(estimates, scale, factor, sandwich.dof)
+            found[place] = -np.expm1(candidates[own].min() * np.log1p(-min(p_value, 1 - 1e-16)))
+    return found
+
+
+def _functions(members: sparse.csr_array) -> list[Array]:
+    return np.split(members.indices, members.indptr[1:-1])
+
+
+def _quadratic_test(estimates: Array, model_factor: Array, factor: Array, dof: float) -> float:
+    """Test Wald's statistic under the model's covariance, against its law under the sandwich.
+
+    Inverting the sandwich itself would trust the variances that a few rows make too small.
+    """
+    axes, deviations, _ = np.linalg.svd(model_factor, full_matrices=False)
+    whitener = (axes / np.maximum(deviations, 1e-8 * deviations[0])).T
+    statistic = np.sum((whitener @ estimates) ** 2)
+    variances = np.linalg.svd(whitener @ factor, compute_uv=False) ** 2
+    # A chi-squared law is matched in three moments (Pearson, 1959).
+    first, second, third = (np.sum((variances / variances[0]) ** k) for k in (1, 2, 3))
+    matched = second**3 / third**2
+    ratio = 1 + (statistic / variances[0] - first) / np.sqrt(matched * second)
+    return float(fdtrc(matched, dof, max(ratio, 0)))

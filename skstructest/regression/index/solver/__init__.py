@@ -1,0 +1,1 @@
+"""One objective, the steps that minimise it, and one criterion for finished fits."""

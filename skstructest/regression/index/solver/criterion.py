@@ -1,0 +1,106 @@
+"""The one criterion for finished fits: the loss on each row, had it been left out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skstructest._typing import Array
+from skstructest.regression.index.link.lepski import Lepski
+from skstructest.regression.index.means import LONGEST_MOVE
+from skstructest.regression.index.solver.descent import relinked
+from skstructest.regression.index.solver.state import Fit
+
+# With this many rows for each degree of freedom, no row has any leverage to speak of.
+ROWS_PER_DOF = 1_000
+# Each choice that was made on the same rows flatters a fit by this many noise variances.
+CHOICE_COST = 2.0
+# A bend's place and its width are both chosen, though not quite freely.
+BEND_CHOICES = 1.5
+# A share this large counts as the whole: the rest would cost a link, and gain at most a hundredth.
+NEARLY_ALL = 0.9
+
+
+def held_out_values(fit: Fit) -> Array:
+    """Approximate the working value that each row would get from the other rows."""
+    sample, working = fit.sample, fit.working
+    influence = fit.direction_dof / working.weights.sum()
+    if (
+        fit.posterior
+        and len(sample.batches) == 1
+        and fit.direction_dof * ROWS_PER_DOF > len(sample.y)
+    ):
+        gradients = (fit.smooth.slopes[:, None] * sample.matrix()).reshape(-1, len(sample.y))
+        influence = fit.posterior.variances(gradients) / working.dispersion
+    influence = fit.design_effect * influence + fit.smooth.influence
+    return working.response - working.held_out(influence)
+
+
+def held_out_loss(fit: Fit) -> float:
+    """Return the deviance of those values."""
+    return float(fit.sample.weights @ fit.loss.deviance(fit.response, held_out_values(fit)))
+
+
+def merited_share(
+    rival: Fit, incumbent: Fit, n_choices: float, clustering: float | None = None
+) -> float:
+    """Return the rival's share in the mix of two fits that has the least held-out loss.
+
+    The rival pays for its choices, which makes this Stein's rule for shrinking it to the incumbent.
+    A share above a half means that it is the better of the two. Each further bend of its link is
+    a choice too, and a dearer one under ``clustering``, which by default is the incumbent's.
+    """
+    sample, loss, response = rival.sample, rival.loss, rival.response
+    old, new = held_out_values(incumbent), held_out_values(rival)
+    gain = sample.weights @ (loss.deviance(response, old) - loss.deviance(response, new))
+    # How far apart the two fits are, and the noise in the rows where they differ.
+    means = loss.mean(new)
+    distances = sample.weights * np.abs(loss.deviance(means, old) - loss.deviance(means, new))
+    if not distances.sum() > 1e-12 * abs(gain):
+        return 0.0
+    scores = sample.weights * rival.working.precisions * rival.working.residuals
+    scores *= (new - old).clip(-LONGEST_MOVE, LONGEST_MOVE)
+    # Rows that the rival has fitted closely show too little of it.
+    noise = max(np.sum(sample.group_sums(scores) ** 2) / distances.sum(), rival.working.dispersion)
+    bends = max(rival.smooth.dof - incumbent.smooth.dof, 0)
+    n_choices += BEND_CHOICES * (clustering or incumbent.clustering) * bends
+    return float(
+        np.clip(0.5 + (gain - CHOICE_COST * n_choices * noise) / (2 * distances.sum()), 0, 1)
+    )
+
+
+def shrunk_to_plain(flexible: Fit, plain: Fit, n_choices: float) -> Fit:
+    """Mix a fit on Lepski's link with the plain fit, whose design is the start of its own."""
+    lepski, weights = flexible.smoother, flexible.sample.weights
+    assert isinstance(lepski, Lepski)
+    # Huber's weights have left the plain fit's level too low if the noise is skewed.
+    plain = replace(
+        plain, smooth=replace(plain.smooth, values=plain.smooth.values + plain.balancing_shift())
+    )
+    share = (
+        merited_share(flexible, plain, n_choices, flexible.clustering) / NEARLY_ALL
+        if plain.is_spread
+        else 1.0
+    )
+    if share >= 1:
+        return flexible
+    fit = plain
+    if share > 0:
+        # Indices mix on the working scale, where each is as large as its effect.
+        fit = flexible.scaled(np.average(flexible.smooth.slopes**2, axis=1, weights=weights) ** 0.5)
+        directions = np.pad(
+            plain.directions, ((0, len(fit.directions) - len(plain.directions)), (0, 0))
+        )
+        values = share * fit.smooth.values + (1 - share) * plain.smooth.values
+        fit = replace(
+            fit,
+            directions=share * fit.directions + (1 - share) * directions,
+            index=share * fit.index + (1 - share) * plain.index,
+            smooth=replace(fit.smooth, values=values),
+        )
+    # A link that the user has fixed follows the mixed index exactly.
+    towards = plain.smooth.values if lepski.share else fit.smooth.values
+    mixed = relinked(fit, replace(lepski, share=share * lepski.share, plain=towards))
+    # Directions that are far apart have no good index between them.
+    if share > NEARLY_ALL / 2 and held_out_loss(mixed) > held_out_loss(plain):
+        return flexible
+    return mixed

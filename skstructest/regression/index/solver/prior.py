@@ -1,0 +1,189 @@
+"""A normal prior on each group of coefficients, with variances set by the evidence.
+
+Groups of one kind share a law for their variance: a spike near zero and a lognormal slab. The
+slab's share, centre and width are averaged over, so ridge and sparse fits are its two ends.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+from scipy.special import softmax
+
+from skstructest._numerics.cones import nearest_in_cone
+from skstructest._typing import Array
+from skstructest.regression.index.terms.base import Term
+
+# Candidate variances run from one that keeps this share of a typical coefficient...
+LEAST_KEPT = 0.01
+# ...to one that explains this many times the variance of the index, or beyond any in use.
+LARGEST_VARIANCE = 30.0
+N_VARIANCES = 20
+# The share of a family's groups that have an effect. A dense fit is about as likely as not.
+SLAB_SHARES = (1.0, 1.0, 1.0, 1.0, 0.6, 0.3, 0.1, 0.03, 0.01, 0.001)
+SLAB_WIDTHS = (0.3, 2.0)  # in steps between candidates
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """The coefficients' normal law.
+
+    In units of the prior's standard deviations, its covariance is ``factor.T @ factor`` or, with
+    more coefficients than rows, the identity less that.
+    """
+
+    mean: Array
+    deviations: Array  # of the prior
+    factor: Array
+
+    def scaled(self, factors: Array) -> Self:
+        """Return the law of the coefficients multiplied by factors."""
+        return replace(self, mean=self.mean * factors, deviations=self.deviations * factors)
+
+    def blocks(self, places: Array) -> Array:
+        """Return that covariance within each row of ``places``."""
+        parts = self.factor.T[places]
+        squares = parts @ parts.mT
+        return np.eye(places.shape[1]) - squares if self.is_wide else squares
+
+    def covariances(self, gradients: Array) -> Array:
+        """Return the covariance matrix times ``gradients``."""
+        scaled = gradients * self.deviations[:, None]
+        parts = self.factor.T @ (self.factor @ scaled)
+        return (scaled - parts if self.is_wide else parts) * self.deviations[:, None]
+
+    def variances(self, gradients: Array) -> Array:
+        """Return the variance of each column's weighted sum of the coefficients."""
+        parts = (self.factor * self.deviations) @ gradients
+        squares = np.einsum("jn,jn->n", parts, parts)
+        return self.deviations**2 @ gradients**2 - squares if self.is_wide else squares
+
+    def overlaps(self, weights: Array) -> Array:
+        """Sum the squares of how far the true coefficients move each estimate, under weights."""
+        if self.is_wide:
+            return np.einsum(
+                "ij,ij->j", self.factor, (self.factor * weights) @ self.factor.T @ self.factor
+            )
+        return self._squared_influence @ weights
+
+    @cached_property
+    def _squared_influence(self) -> Array:
+        return (np.eye(len(self.mean)) - self.factor.T @ self.factor) ** 2
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether there are more coefficients than rows."""
+        return len(self.factor) < len(self.mean)
+
+    @cached_property
+    def dof(self) -> Array:
+        """The share of each coefficient that the data determine."""
+        squares = np.einsum("ij,ij->j", self.factor, self.factor)
+        return squares if self.is_wide else 1 - squares
+
+
+def solve(
+    root: Array, target: Array, variances: Array, constraints: Array | None = None
+) -> Posterior:
+    """Regress ``target`` on ``root`` under a prior, keeping ``constraints @ mean >= 0``."""
+    deviations = np.sqrt(variances)
+    scaled = root * deviations
+    is_wide = len(root) < len(variances)
+    system = scaled @ scaled.T if is_wide else scaled.T @ scaled
+    system.flat[:: len(system) + 1] += 1 + 1e-13 * system.diagonal()
+    lower = np.linalg.cholesky(system)
+    inverse = linalg.lapack.dtrtri(lower, lower=True)[0]
+    factor = inverse @ scaled if is_wide else inverse
+    mean = factor.T @ (inverse @ (target if is_wide else target @ scaled))
+    if constraints is not None and len(constraints):
+        if is_wide:
+            lower = np.linalg.cholesky(scaled.T @ scaled + np.eye(len(mean)))
+        normals = linalg.solve_triangular(lower, (constraints * deviations).T, lower=True).T
+        mean = linalg.solve_triangular(lower.T, nearest_in_cone(lower.T @ mean, normals))
+    return Posterior(deviations * mean, deviations, factor)
+
+
+def ridge_start(root: Array, target: Array, n_rows: float | None) -> tuple[float, float]:
+    """Return the common variance of greatest evidence, and the noise variance to go with it.
+
+    That is one, unless ``n_rows`` is given to estimate it from.
+    """
+    axes, singular, _ = np.linalg.svd(root, full_matrices=False)
+    ratios = np.geomspace(1, 1e12, 49) / (singular[0] ** 2 + np.finfo(float).tiny ** 0.5)
+    odds, total = ratios[:, None] * singular**2, target @ target + 1e-300
+    left = np.maximum(total - (odds / (1 + odds)) @ (target @ axes) ** 2, 1e-10 * total)
+    costs = left if n_rows is None else n_rows * np.log(left)
+    best = np.argmin(costs + np.log1p(odds).sum(axis=1))
+    noise = 1.0 if n_rows is None else left[best] / total
+    return ratios[best] * noise, noise
+
+
+def update_variances(
+    posterior: Posterior, sizes: Array, terms: list[Term], information: float, inflation: Array
+) -> Array:
+    """Return each group's variance, given what the data say of it beyond the other groups.
+
+    ``information`` is that of a typical coefficient, and ``inflation`` each group's design effect.
+    """
+    least = min(LEAST_KEPT / information, LEAST_KEPT)
+    candidates = np.geomspace(
+        least, max(LARGEST_VARIANCE, 3 * posterior.deviations.max() ** 2), N_VARIANCES
+    )
+    starts = sizes.cumsum() - sizes
+    evidence, kept, lost = np.empty((3, len(sizes), N_VARIANCES))
+    own = np.empty(len(sizes))
+    for size in np.unique(sizes):
+        members = np.flatnonzero(sizes == size)
+        places = starts[members, None] + np.arange(size)
+        left, axes = np.linalg.eigh(posterior.blocks(places))
+        left = left.clip(1e-15, 1 - 1e-10)
+        own[members] = np.sum((1 - left) ** 2, axis=1)
+        estimates = np.einsum("gi,gij->gj", (posterior.mean / posterior.deviations)[places], axes)
+        squared_z = estimates**2 / (left * (1 - left)) / inflation[members, None]
+        precision = (1 - left) / left / posterior.deviations[places] ** 2
+        odds = precision[..., None] * candidates
+        evidence[members] = -np.sum(squared_z[..., None] / (1 + odds) + np.log1p(odds), axis=1) / 2
+        kept[members], lost[members] = np.sum([odds / (1 + odds), 1 / (1 + odds)], axis=2)
+    # The best of many candidates looks good by chance, so it needs that many times the evidence.
+    evidence[:, 0] += np.log([term.candidates for term in terms])
+    chances, families = np.empty_like(evidence), np.array([term.family for term in terms])
+    for family in np.unique(families):
+        chances[families == family] = _pool(evidence[families == family])
+
+    # The variance that keeps as many degrees of freedom as the candidates do on average.
+    wanted = np.log(np.sum(chances * kept, axis=1) / np.sum(chances * lost, axis=1))
+    ladder = np.log(kept / lost)
+    steps = ((wanted[:, None] - ladder[:, :-1]) / np.diff(ladder)).clip(0, 1).sum(axis=1)
+    present = posterior.deviations[starts] ** 2
+    moves = np.log(least / present) + steps * np.log(candidates[1] / least)
+    # Groups that can stand in for each other would overshoot together, so they share a common move.
+    whole, joint = (
+        np.add.reduceat(posterior.overlaps(one.repeat(sizes)), starts)
+        for one in (np.ones(len(sizes)), moves)
+    )
+    others = (joint - own * moves) / np.maximum(whole, own)
+    moves = np.clip(moves - others, np.minimum(moves, 0), np.maximum(moves, 0))
+    # Each of two such groups looks idle beside the other. Lest both vanish at once, a variance
+    # stays large enough for the coefficients that its group has now.
+    return np.maximum(
+        present * np.exp(moves), np.add.reduceat(posterior.mean**2, starts) / sizes / 2
+    )
+
+
+def _pool(evidence: Array) -> Array:
+    """Return each group's chance of each candidate, learning their common law from all."""
+    laws, likelihoods = _laws(), softmax(evidence, axis=1)
+    marginals = likelihoods @ laws.T
+    return likelihoods * ((softmax(np.log(marginals).sum(axis=0)) / marginals) @ laws)
+
+
+@cache
+def _laws() -> Array:
+    """List the laws that a family's variances may follow, one to a row."""
+    steps = np.arange(N_VARIANCES)
+    # Student's tails let one group stand far from the rest.
+    slabs = [(1 + ((steps - steps[:, None]) / width) ** 2 / 8) ** -4.5 for width in SLAB_WIDTHS]
+    slab = np.vstack([one / one.sum(axis=1, keepdims=True) for one in slabs])
+    return np.vstack([share * slab + (1 - share) * (steps == 0) for share in SLAB_SHARES])

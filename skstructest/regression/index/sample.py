@@ -157,7 +157,7 @@ class Sample:
 
         A row is kept in proportion to its weight, and to how unusual its numbers or levels are.
         """
-        most = int(np.clip(HELD_ENTRIES // (self.design.width + 1), 2**14, 2**16))
+        most = int(np.clip(HELD_ENTRIES / 2 / (self.design.width + 1), 2**14, 2**16))
         if len(self.y) <= 2 * most:
             return None
         chances = self.weights * np.concatenate(self.over_runs(_remoteness))

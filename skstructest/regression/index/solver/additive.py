@@ -94,8 +94,9 @@ def finished(fit: Fit, plain: Fit, bends: bool) -> Fit:
     if not fit.is_spread:
         return Fit.constant(fit.sample, fit.loss)
     lepski = Lepski(monotonic=True, share=float(bends), plain=fit.smooth.values)
-    # A copy takes the linearised loss away with it, which is several arrays of the rows.
-    return shrunk_to_plain(relinked(replace(fit), lepski), plain, n_choices=2)
+    return shrunk_to_plain(
+        relinked(replace(fit), lepski), plain, n_choices=2
+    )  # a copy keeps no cache
 
 
 def _minimised(fits: list[Fit], rounds: int) -> list[Fit]:

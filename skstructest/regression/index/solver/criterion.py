@@ -50,7 +50,8 @@ def merited_share(
     a choice too, and a dearer one under ``clustering``, which by default is the incumbent's.
     """
     sample, loss, response = rival.sample, rival.loss, rival.response
-    old, new = held_out_values(incumbent), held_out_values(rival)
+    # A copy takes its linearised loss away with it, which is several arrays of the rows.
+    old, new = held_out_values(replace(incumbent)), held_out_values(rival)
     gain = sample.weights @ (loss.deviance(response, old) - loss.deviance(response, new))
     # How far apart the two fits are, and the noise in the rows where they differ.
     means = loss.mean(new)

@@ -15,7 +15,7 @@ from skstructest.regression._summary import IndexSummary, column_names, stacked
 from skstructest.regression.index.family import LINK_FUNCTIONS
 from skstructest.regression.index.fit import fit_additive_indices
 from skstructest.regression.index.inference.summary import limits
-from skstructest.regression.index.inference.tests import Columns, contributions
+from skstructest.regression.index.inference.term_tests import Columns, contributions
 from skstructest.regression.index.model import multinomial_inputs
 from skstructest.regression.index.prepare import with_calendar
 from skstructest.regression.index.sample import Sample
@@ -36,7 +36,8 @@ class AdditiveIndexEstimator(IndexEstimator):
         """Return each term's contribution to each row's index.
 
         With ``intercept_`` they add up to ``transform(X)``, which `link` turns into the prediction.
-        Each averages zero over the training rows.
+        Each averages zero over the training rows. The links of three or more classes give
+        probabilities against the rest, which `predict_proba` rescales to add up to one.
 
         Parameters
         ----------
@@ -126,8 +127,8 @@ class AdditiveIndexEstimator(IndexEstimator):
             raise ValueError(
                 "monotonic_cst needs two classes, since not all of three can rise together."
             )
-        # A date that the user has steered keeps the shape that was asked for.
-        steered = {*steering.linear, *steering.signs, *steering.periods}
+        # Cycles would break a date's monotonic constraint, or the period that the user gave it.
+        steered = {*steering.signs, *steering.periods}
         clocks = {j: clock for j, clock in schema.clocks.items() if j not in steered}
         self.cycles_ = find_cycles(samples[0].values, clocks)
         added = dict(enumerate(self.cycles_, len(schema.names)))

@@ -225,7 +225,7 @@ class IndexRegressor(RegressorMixin, IndexEstimator):
 
     @property
     def loss_(self) -> str:
-        """The noise model that was fitted: a named loss, or "log_loss" for two values."""
+        """The noise model that was fitted: a named loss, or "log_loss" for two values or shares."""
         return self._models[0].loss.name
 
     def _rows(

@@ -79,9 +79,7 @@ def test_only_cycles_that_the_dates_can_show_are_fitted(step, count, cycles):
     assert names(dates) == ["d", *(f"d ({cycle})" for cycle in cycles)]
 
 
-@pytest.mark.parametrize(
-    "steering", [{"linear_features": ["d"]}, {"monotonic_cst": {"d": 1}}, {"periods": {"d": 7}}]
-)
+@pytest.mark.parametrize("steering", [{"monotonic_cst": {"d": 1}}, {"periods": {"d": 7}}])
 def test_a_steered_date_keeps_the_shape_asked_for(steering):
     assert names(pd.date_range("1990", periods=800), **steering) == ["d"]
 

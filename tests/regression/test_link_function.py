@@ -36,6 +36,9 @@ def test_the_terms_add_up_on_the_scale_asked_for(link, loss, y, inverse):
     model = AdditiveIndexLepskiRegressor(link_function=link, loss=loss).fit(X, y)
     assert_allclose(inverse(total(model, FAR)), model.predict(FAR), rtol=1e-6, atol=1e-7)
     assert np.ptp(model.explain(X)[:, 0]) == pytest.approx(0.7, abs=0.1)
+    lower, upper = model.predict_interval(FAR, kind="mean").T
+    assert np.all((lower <= model.predict(FAR)) & (model.predict(FAR) <= upper))
+    assert model.predict_interval(X).max() <= (1 if link == "logit" else np.inf)
 
 
 def test_a_tariff_has_the_rate_ratios_of_poisson_regression():

@@ -86,9 +86,44 @@ def test_a_long_tail_is_data(Regressor):
 
 
 @regressors
-@pytest.mark.parametrize("heavy", [1e5, 1e5 + 0.5, 1e200], ids=["count", "weight", "vast"])
-def test_one_heavy_row_does_not_rule(Regressor, heavy):
-    assert excess(Regressor().fit(*line(500, 0), np.r_[heavy, np.ones(499)])) < 0.03
+@pytest.mark.parametrize("heavy", [1e5, 1e5 + 0.5, 1e7 + 0.5], ids=["count", "weight", "heavier"])
+def test_one_heavy_row_is_fitted_without_wrecking_the_rest(Regressor, heavy):
+    X, y = line(500, 0)
+    model = Regressor().fit(X, y, np.r_[heavy, np.ones(499)])
+    assert model.predict(X[:1]) == pytest.approx(y[0], abs=0.05)
+    assert excess(model) < 0.25
+
+
+@regressors
+def test_heavy_rows_keep_their_weight(Regressor):
+    (X, y), weights = line(2000, 0), np.repeat([1000.5, 1.5], [10, 1990])
+    y[:10] += 5
+    predictions = Regressor().fit(X, y, weights).predict(X)
+    assert weights @ predictions == pytest.approx(weights @ y, rel=1e-3)
+
+
+@classifiers
+def test_many_equal_rows_keep_their_count(Classifier):
+    rng = np.random.default_rng(0)
+    X = np.r_[np.zeros((5000, 2)), rng.exponential(size=(500, 2))]
+    y = np.r_[np.zeros(5000), rng.random(500) < 0.5]
+    assert Classifier().fit(X, y).predict_proba([[0, 0]])[0, 1] < 0.01
+
+
+@regressors
+def test_a_small_noisy_group_does_not_shift_the_others(Regressor):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 100, 2000)
+    y = 2 * x + rng.normal(size=2000)
+    x[:20], y[:20] = np.nan, np.repeat([4e4, 1e5], 10)
+    predictions = Regressor().fit(x[:, None], y).predict([[50], [np.nan]])
+    assert_allclose(predictions, [100, 7e4], rtol=0.1)
+
+
+def test_a_constraint_holds_at_remote_values():
+    x = np.r_[np.random.default_rng(0).lognormal(3, 1, 970), np.repeat([2e4, 5e4, 1e5], 10)]
+    model = Additive(monotonic_cst=[1]).fit(x[:, None], np.log1p(x) + line(1000, 0)[1] / 9)
+    assert_allclose(model.predict([[19_999], [20_000], [20_001]]), np.log(2e4), atol=0.7)
 
 
 @pytest.mark.parametrize("seed", range(5))

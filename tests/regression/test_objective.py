@@ -15,7 +15,6 @@ from skstructest.regression.index.losses import Gamma, LogLoss, Loss, Poisson, S
 from skstructest.regression.index.means import Exponential
 from skstructest.regression.index.model import against_the_rest
 from skstructest.regression.index.prepare import merge_rows, with_linear_design
-from skstructest.regression.index.remote import kept_shares
 from skstructest.regression.index.sample import Workers
 from skstructest.regression.index.solver.criterion import held_out_values, merited_share
 from skstructest.regression.index.solver.descent import minimise, objective, plain_fit, relinked
@@ -143,9 +142,10 @@ def test_log_odds_against_the_rest(n_classes, seed):
 
 @settings(max_examples=50)
 @given(st.integers(5, 300), st.floats(0, 8), st.integers(0, 99))
-def test_weights_are_cut_only_as_far_as_the_limit(n_rows, spread, seed):
+def test_votes_are_cut_only_as_far_as_the_limit(n_rows, spread, seed):
     weights = np.random.default_rng(seed).lognormal(0, spread, n_rows)
-    kept, _ = kept_shares(np.arange(n_rows * 1.0)[None], weights, np.ones(n_rows))
+    rows = merge_rows(X[:n_rows], [], np.arange(n_rows * 1.0), weights, None, "relative", Workers())
+    kept = rows.votes * np.ones(n_rows)
     shares = weights * kept / (weights @ kept)
     assert shares.max() < 2 / np.sqrt(n_rows) + 1e-9
     assert_allclose(shares[kept < 1], 2 / np.sqrt(n_rows))

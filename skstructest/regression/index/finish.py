@@ -24,14 +24,14 @@ OVERSHOOT = 0.5
 def make_model(fit: Fit, *, monotonic: bool, is_straight: bool = False) -> IndexModel:
     """Finish a fit. A link that the user made straight stays exactly so, at any distance."""
     y, loss, link = fit.sample.y, fit.loss, _balanced(fit, monotonic)
-    # An amount that comes near zero stops there, under any loss.
-    bounds = (
-        0.0 if 0 <= y.min() < loss.scale or loss.mean.range[0] == 0 <= y.min() else -np.inf,
-        np.inf,
-    )
-    limits = (-np.inf, np.inf) if is_straight else bounds
+    low, high = loss.offset + loss.scale * np.array(loss.mean.range)
+    # Under any loss, an amount that comes near zero stops there.
+    limits = bounds = max(low, 0.0) if 0 <= y.min() < loss.scale and not is_straight else low, high
     if len(fit.index) > 1:
-        limits = max(bounds[0], y.min() - OVERSHOOT * np.ptp(y)), y.max() + OVERSHOOT * np.ptp(y)
+        limits = (
+            max(bounds[0], y.min() - OVERSHOOT * np.ptp(y)),
+            min(high, y.max() + OVERSHOOT * np.ptp(y)),
+        )
     if is_straight:
         slope = np.ptp(link.values) / np.ptp(link.knots[0])
         beyond = Continuation(straightness=1.0, line_slope=slope, line_reach=FAR, doubt=0.0)
@@ -41,7 +41,7 @@ def make_model(fit: Fit, *, monotonic: bool, is_straight: bool = False) -> Index
     scores = np.linspace(-9, 9, 181)
     noise_quantiles = _noise_quantiles(fit, link, scores)
     if not is_straight:
-        loss = loss.finished(fit.response, fit.sample.weights, np.median(link.noise) ** 2)
+        loss = loss.for_prediction(fit.response, fit.sample.weights, np.median(link.noise) ** 2)
     origins, lengths = np.zeros(len(fit.index)), np.ones(len(fit.index))
     return IndexModel(
         fit.sample.design,
@@ -85,8 +85,24 @@ def _balanced(fit: Fit, monotonic: bool) -> Link:
         )
     shape = np.ones(link.noise.shape) if monotonic else link.noise**2 / np.mean(link.noise**2)
     return replace(
-        link, values=link.values + shape * fit.balancing_shift(link.read(shape, fit.index))
+        link, values=link.values + shape * _balancing_shift(fit, link.read(shape, fit.index))
     )
+
+
+def _balancing_shift(fit: Fit, shape: Array) -> float:
+    """Return the multiple of ``shape`` that makes the means add up to y, by Newton's method."""
+    weights, mean, shift = fit.sample.weights, fit.loss.mean, 0.0
+    if not fit.loss.estimates_mean or np.ndim(fit.offset):  # classes have balanced each other
+        return shift
+    for _ in range(50):
+        values = fit.smooth.values + shift * shape
+        step = (
+            weights @ (fit.response - mean(values)) / (weights @ (mean.derivative(values) * shape))
+        )
+        shift += np.clip(step, -1, 1)
+        if abs(step) < 1e-6:
+            break
+    return shift
 
 
 def _noise_quantiles(fit: Fit, link: Link, scores: Array) -> Array:

@@ -10,7 +10,7 @@ from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.regression.index.family import allowed_losses
 from skstructest.regression.index.finish import make_model
-from skstructest.regression.index.inference import tests
+from skstructest.regression.index.inference import term_tests
 from skstructest.regression.index.inference.features import Features, list_features
 from skstructest.regression.index.inference.sandwich import fit_sandwich
 from skstructest.regression.index.inference.summary import Effects, measure_effects
@@ -18,8 +18,8 @@ from skstructest.regression.index.link.lepski import Rule, lepski_shares
 from skstructest.regression.index.model import IndexModel
 from skstructest.regression.index.prepare import with_linear_design
 from skstructest.regression.index.sample import Sample
-from skstructest.regression.index.solver.additive import finished, fit_terms
-from skstructest.regression.index.solver.growth import Steering, steered
+from skstructest.regression.index.solver.additive import fit_terms, with_lepski_link
+from skstructest.regression.index.solver.growth import Steering, without_trends
 from skstructest.regression.index.solver.search import fit_indices
 from skstructest.regression.index.solver.state import Fit
 
@@ -51,7 +51,7 @@ class AdditiveIndex:
 
     model: IndexModel
     importances: Array
-    tests: tests.TermTests
+    tests: term_tests.TermTests
 
 
 def fit_linear_index(
@@ -84,7 +84,7 @@ def fit_linear_index(
         effects = measure_effects(fit, features, switches, sandwich)
         if sandwich is not None:
             model = replace(model, error_factor=sandwich.noise_factor[-len(fit.directions) :])
-    importances = tests.importances(fit, tests.list_terms(sample.design, len(levels)))
+    importances = term_tests.importances(fit, term_tests.list_terms(sample.design, len(levels)))
     return LinearIndex(model, features, importances, effects)
 
 
@@ -92,31 +92,30 @@ def fit_additive_indices(
     rows: list[Sample], levels: Levels, loss: str, link_function: str, steering: Steering
 ) -> list[AdditiveIndex]:
     """Fit one response or, given the rows once for each of many classes, a multinomial model."""
-    samples, bends = (
-        [steered(with_linear_design(one, levels), steering) for one in rows],
-        link_function == "auto",
-    )
+    samples = [with_linear_design(replace(one, signs=steering.signs), levels) for one in rows]
+    samples = [without_trends(one, steering.periods) for one in samples]
+    has_free_link = link_function == "auto"
     losses = allowed_losses(samples[0].y, samples[0].weights, loss, link_function)
-    finish = partial(_finished, bends=bends, is_multinomial=len(rows) > 1)
+    finish = partial(_as_model, has_free_link=has_free_link, is_multinomial=len(rows) > 1)
     fits, models = zip(
-        *map(finish, *fit_terms(samples, losses, levels, steering, bends)), strict=True
+        *map(finish, *fit_terms(samples, losses, levels, steering, has_free_link)), strict=True
     )
-    tables = tests.assess_terms(fits, models, levels)
+    tables = term_tests.assess_terms(fits, models, levels)
     return [
         AdditiveIndex(model, _column_importances(table, model), table)
         for model, table in zip(models, tables, strict=True)
     ]
 
 
-def _finished(
-    flexible: Fit, plain: Fit, bends: bool, is_multinomial: bool
+def _as_model(
+    flexible: Fit, plain: Fit, has_free_link: bool, is_multinomial: bool
 ) -> tuple[Fit, IndexModel]:
-    fit = finished(flexible, plain, bends)
-    model = make_model(fit, monotonic=True, is_straight=not bends)
+    fit = with_lepski_link(flexible, plain, has_free_link)
+    model = make_model(fit, monotonic=True, is_straight=not has_free_link)
     # The classes of a multinomial model keep the scale on which they were compared.
     values = plain.smooth.values if is_multinomial else model.link.value(fit.index)
     fit.sample.release()
-    return replace(fit), _on_nearest_line(model, fit, values)
+    return replace(fit), _on_nearest_line(model, fit, values)  # a copy, without cached arrays
 
 
 def _on_nearest_line(model: IndexModel, fit: Fit, values: Array) -> IndexModel:
@@ -125,11 +124,12 @@ def _on_nearest_line(model: IndexModel, fit: Fit, values: Array) -> IndexModel:
     values = fit.loss.mean.reported(values, fit.loss.offset, fit.loss.scale)
     centre, level = shares @ index, shares @ values
     slope = shares @ ((index - centre) * (values - level)) / (shares @ (index - centre) ** 2 or 1)
-    length = 1 / max(slope, 1e-9 * abs(level) or 1e-300) if slope > 0 else 1.0
+    # A slope that is lost in the rounding of the level would put the origin out of reach.
+    length = 1 / max(slope, 1e-9 * abs(level)) if slope > 0 else 1.0
     return replace(model, origins=np.array([centre - level * length]), lengths=np.array([length]))
 
 
-def _column_importances(table: tests.TermTests, model: IndexModel) -> Array:
+def _column_importances(table: term_tests.TermTests, model: IndexModel) -> Array:
     """Share each pair's variance between its two columns."""
     variances = np.zeros(sum(len(term) == 1 for term in table.terms))
     for term, importance in zip(table.terms, table.importance * model.lengths, strict=True):

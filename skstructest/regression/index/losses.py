@@ -63,7 +63,7 @@ class Loss(ABC):
         """Return the loss for the next step, with any parameter of its own set from this fit."""
         return self
 
-    def finished(self, response: Array, weights: Array, dispersion: float) -> Self:
+    def for_prediction(self, response: Array, weights: Array, dispersion: float) -> Self:
         """Return the loss to predict with."""
         return self
 
@@ -139,7 +139,7 @@ class Poisson(Loss):
     def deviance(self, response: Array, working: Array) -> Array:  # noqa: D102
         return 2 * special.kl_div(response, self.mean(working))
 
-    def finished(self, response: Array, weights: Array, dispersion: float) -> Self:  # noqa: D102
+    def for_prediction(self, response: Array, weights: Array, dispersion: float) -> Self:  # noqa: D102
         return replace(self, whole=self.whole and self.scale * dispersion >= STEADY_COUNTS)
 
     def count_limits(self, mean: Array, spread: Array, levels: Array) -> Array | None:  # noqa: D102
@@ -199,8 +199,8 @@ class LogLoss(Proportion):
     def of(cls, y: Array, weights: Array, mean: MeanFunction | None = None) -> Self:  # noqa: D102
         return cls(y.min(), np.ptp(y), Logistic()) if np.ptp(y) else cls(0.0, 1.0, Logistic())
 
-    def finished(self, response: Array, weights: Array, dispersion: float) -> Self:  # noqa: D102
-        # A new row is the oddest of n + 1 with a chance of 1 in n + 1. Only the shares then apply.
+    def for_prediction(self, response: Array, weights: Array, dispersion: float) -> Self:  # noqa: D102
+        # With a chance of 1 in n + 1, a new row is unlike all n, and has just the classes' shares.
         shares = np.array([1 - response, response]) @ weights / weights.sum()
         return replace(self, mean=Logistic(tuple((shares / (weights.sum() + 1)).tolist())))
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 from sklearn.utils import gen_batches
 
-from skstructest._numerics.statistics import effective_size
 from skstructest._table.rows import count_rows
 from skstructest._table.times import DATES, Clock
 from skstructest._typing import Array
@@ -52,12 +51,8 @@ def merge_rows(
     for run in gen_batches(len(rows.first), 2**14):  # short runs transpose within the cache
         values[:, run] = X.take(rows.first[run], axis=0).T
     groups = None if groups is None else np.unique(groups[rows.first], return_inverse=True)[1]
-    weights, counts = (rows.weights, rows.counts) * np.array(
-        remote.kept_shares(values, rows.weights, rows.counts)
-    )
-    weights *= effective_size(weights, counts) / weights.sum()
     blank = Design(Linear(*np.empty((3, 0), dtype=int)))
-    return Sample(values, y[rows.first], weights, counts, groups, blank, workers)
+    return Sample(values, y[rows.first], rows.weights, rows.counts, groups, blank, workers)
 
 
 def with_calendar(
@@ -103,7 +98,8 @@ def _bounded(rows: Sample, numbers: Array) -> tuple[Sample, dict[int, Array]]:
     # A row within this many radii cannot hold much of a column's sum of squares.
     for place in np.flatnonzero(reaches / np.sqrt(min(len(rows.y), 400)) > radii / 2):
         x = values[numbers[place]]
-        if len(found := remote.gap_codes(x, rows.counts, centres[place], radii[place])):
+        found = remote.gap_codes(x, rows.counts, centres[place], radii[place])
+        if len(found) and numbers[place] not in rows.signs:  # a gap would break the order
             codes[int(numbers[place])], x = found, np.where(np.isin(x, found), np.nan, x)
         kept = np.minimum(
             kept, remote.leverage_weights(x, rows.weights, rows.counts, centres[place])

@@ -1,4 +1,4 @@
-"""Rows that would decide a fit alone: codes for gaps, far values and heavy weights."""
+"""Rows that would decide a fit alone: codes for gaps, and far values."""
 
 import numpy as np
 
@@ -56,35 +56,9 @@ def leverage_weights(x: Array, weights: Array, counts: Array, centre: float) -> 
     squares[far] -= own
     # Among few rows, one may well hold a large share of an ordinary column's sum of squares.
     allowed = squares.sum() * (MOST_LEVERAGE + 100 / counts.sum())
-    # So may the last row of a long tail, whose place the rows before it foretell as a power law.
+    # A long tail is no outlier either. Two earlier ranks give its power law, and so its end.
     expected = min(TAIL_SLACK * outer**2 / (inner + 1e-100), 1.0)
     if allowed > 0:
         limits = np.maximum(allowed, weights[far] / counts[far] * expected**2)
         kept[far] = limits / np.maximum(own, limits)
     return kept
-
-
-def kept_shares(values: Array, weights: Array, counts: Array) -> tuple[Array, Array]:
-    """Return the shares of each row's weight and count that can stay without ruling the fit.
-
-    Copies of a row that has no other y beside it show nothing of the noise, so they are held too.
-    """
-    copies = np.ones(len(counts))
-    if counts.max() > 1:
-        copies = _truncated(counts, np.ones(len(counts)))
-        for row in np.flatnonzero(copies < 1):
-            same = (values == values[:, [row]]) | (np.isnan(values) & np.isnan(values[:, [row]]))
-            copies[row] = 1 if same.all(axis=0).sum() > 1 else copies[row]
-    return copies * _truncated(weights * copies, counts * copies), copies
-
-
-def _truncated(weights: Array, counts: Array) -> Array:
-    """Return factors under which none of n observations holds over 2 / sqrt(n) of the weight."""
-    own, share = weights / counts, 2 / np.sqrt(counts.sum())
-    if own.max() <= share * weights.sum():
-        return np.ones(len(own))
-    order = np.argsort(-own)
-    # The limit that would hold if just the heavier rows were cut down to it.
-    lighter, n_heavier = weights[order][::-1].cumsum()[::-1], counts[order].cumsum() - counts[order]
-    room = 1 - share * n_heavier
-    return np.minimum(1, np.min(share * lighter[room > 0] / room[room > 0]) / own)

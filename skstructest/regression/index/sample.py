@@ -61,6 +61,19 @@ class Sample:
         return float(self.weights.sum())
 
     @cached_property
+    def votes(self) -> Array | float:
+        """Factors that hold each of n rows to 2 / sqrt(n) of the weight, in measuring the noise.
+
+        A fit passes through a very heavy row, whose residual then says nothing of the others'.
+        """
+        share = 2 / np.sqrt(len(self.y))
+        if self.weights.max() <= share * self.size:
+            return 1.0
+        # The limit that would hold if just the heavier rows were cut down to it.
+        lighter, room = np.sort(self.weights).cumsum()[::-1], 1 - share * np.arange(len(self.y))
+        return np.minimum(np.min(share * lighter[room > 0] / room[room > 0]) / self.weights, 1)
+
+    @cached_property
     def constraints(self) -> Array:
         """Rows whose products with a direction must not be negative."""
         rises = [sign * self.design.rises(j, len(self.values)) for j, sign in self.signs.items()]

@@ -116,6 +116,7 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
         dof = min(dof, n_groups - 1)
         scatter += np.inner(sums, sums) * (n_groups + 1) / max(dof, 1)
     deviation = np.sqrt(working.dispersion)
+    sample.release()
     factors = square_root(scatter) @ inverse, inverse[own] * (deviation * np.sqrt(prior))[:, None]
     return Sandwich(
         terms, step, factors[0].T, factors[1].T, deviation * root, unidentified, max(dof, 1.0)

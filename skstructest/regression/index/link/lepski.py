@@ -31,6 +31,8 @@ LEAST_SAVING = 0.15
 SURPRISE = 1.6
 # No row counts as if its variance were below this share of the mean variance.
 QUIETEST = 0.03
+# Where there are rows, a link may leave the range of y by this share of it.
+OVERSHOOT = 0.05
 
 Rule = Callable[[Ladder, Workers], Array]
 
@@ -100,11 +102,7 @@ class Lepski(Smoother):
         values = level + np.sum(shares * ladder.values, axis=0)
         leverages = np.sum(shares * ladder.leverages, axis=0)
         if self.share:
-            # A mean function that curves upwards would overshoot, so no move goes past the mean
-            # that the linearised problem asked for.
-            n_rows = np.bincount(nodes, minlength=len(values))
-            present = grid.total(nodes, working.smooth.values) / np.maximum(n_rows, 1)
-            values = np.where(n_rows > 0, working.mean.tempered(present, values - present), values)
+            values = self._restrained(values, grid, nodes, working)
         if self.monotonic:
             values = isotonic_regression(values, weights=ladder.mass).x
 
@@ -129,6 +127,15 @@ class Lepski(Smoother):
             link=link,
         )
 
+    def _restrained(self, values: Array, grid: Grid, nodes: Array, working: Working) -> Array:
+        """Keep nodes that hold rows from overshooting the linearised loss, or the range of y."""
+        loss, y, n_rows = working.loss, working.sample.y, np.bincount(nodes, minlength=len(values))
+        present = grid.total(nodes, working.smooth.values) / np.maximum(n_rows, 1)
+        held = loss.mean.tempered(present, values - present)
+        ends = np.array([y.min(), y.max()]) + OVERSHOOT * np.ptp(y) * np.array([-1, 1])
+        ends = loss.mean.inverse(np.clip((ends - loss.offset) / loss.scale, *loss.mean.range))
+        return np.where(n_rows > 0, held + self.share * (held.clip(*ends) - held), values)
+
     def _shrunk(self, link: Link, index: Array, nodes: Array, working: Working) -> Link:
         """Give back the noise that fitted indices have lined up with y."""
         weights = working.weights
@@ -150,17 +157,18 @@ def _noise_model(
     sample, residuals = working.sample, working.residuals
     weights = sample.weights * working.precisions
     unseen = working.held_out(working.smooth.influence)
+    votes = weights * sample.votes
     squares = working.optimism * residuals**2 * working.precisions
     relative, node_noise = np.ones(1), np.ones(np.prod(grid.shape))
-    if not working.known_dispersion:
+    if not working.loss.known_dispersion:
         relative = relative_variances(squares, sample.weights, sample.counts)
         node_noise = noise_variance(
-            grid, nodes, squares / relative, weights * relative * sample.size / weights.sum()
+            grid, nodes, squares / relative, votes * relative * sample.size / votes.sum()
         )
+    noise = node_noise[nodes]
     if grid.lengths[0] > working.smooth.n_cells and len(index) == 1:
         # The residuals still hold the detail that made the grid finer, and it would pass for noise.
-        node_noise = np.full(len(node_noise), node_noise[nodes].mean())
-    noise = node_noise[nodes]
+        noise = noise.mean(keepdims=True)
     precisions = weights / (noise / noise.mean() + QUIETEST)
     precisions *= sample.size / precisions.sum()
     variances = (

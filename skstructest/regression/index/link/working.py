@@ -11,7 +11,7 @@ import numpy as np
 from skstructest._typing import Array
 from skstructest.regression.index.link.function import Link
 from skstructest.regression.index.link.grid import FEWEST_CELLS
-from skstructest.regression.index.means import MeanFunction
+from skstructest.regression.index.losses import Loss
 from skstructest.regression.index.sample import RUN_ROWS, Sample
 
 # Past this leverage, the linear approximation to leaving a row out fails.
@@ -67,14 +67,13 @@ class Working:
     """The loss near the present fit, as a weighted least-squares problem."""
 
     sample: Sample
-    mean: MeanFunction
+    loss: Loss
     smooth: Smooth
     residuals: Array
     precisions: Array
     usual: Array  # one more than the size that each residual would have at the mean of y
     robustness: Array | float  # Huber's weights, which the final link does without
     dispersion: float  # the variance of a score, over its information
-    known_dispersion: bool
     optimism: float  # the noise variance over the mean squared residual
     design_effect: float
     index_variances: IndexVariances
@@ -123,6 +122,7 @@ class Smoother(ABC):
 
     # A free link takes any height, so its indices are kept at unit variance.
     is_free: ClassVar[bool] = True
+    monotonic: bool  # whether the link never falls
 
     @abstractmethod
     def __call__(self, index: Array, working: Working) -> Smooth:
@@ -132,7 +132,7 @@ class Smoother(ABC):
 class Fixed(Smoother):
     """Keep the link's present shape, and fit only its level."""
 
-    is_free = False
+    is_free, monotonic = False, True
 
     def __call__(self, index: Array, working: Working) -> Smooth:  # noqa: D102
         smooth, total = working.smooth.at(index), working.weights.sum()

@@ -34,9 +34,9 @@ def fit_terms(
     losses: list[Loss],
     levels: Sequence[Sized | None],
     steering: Steering,
-    bends: bool,
+    has_free_link: bool,
 ) -> tuple[list[Fit], list[Fit]]:
-    """Return each sample's fit with every term, and its plain fit. Only some links ``bend``."""
+    """Return each sample's fit with every term, and its plain fit."""
     parts = [sample.thin(CHOICE_ROWS) for sample in samples]
     growers, report = [Grower(part, levels, steering) for part in parts], parts[0].workers.report
     report(f"Fitting curves on {len(parts[0].y):,} rows")
@@ -46,15 +46,13 @@ def fit_terms(
         if len(fits) > 1:  # a class's score starts as the logarithm of its share
             fits = [_offset(fit, np.logaddexp(0, fit.smooth.values)) for fit in fits]
         fits = _minimised(fits, MOST_ROUNDS)
-        return _minimised(
-            list(map(extended, fits, map(Grower.first_terms, growers, fits))), MOST_ROUNDS
-        )
+        curves = map(Grower.first_terms, growers, fits)
+        return _minimised(list(map(extended, fits, curves)), MOST_ROUNDS)
 
-    plains = (
-        [likeliest_fit(lambda loss: with_curves(loss)[0], losses)]
-        if len(losses) > 1
-        else with_curves(losses[0])
-    )
+    if len(losses) == 1:
+        plains = with_curves(losses[0])
+    else:
+        plains = [likeliest_fit(lambda loss: with_curves(loss)[0], losses)]
     if count := steering.n_pairs:
         pairs = map(Grower.strongest_pairs, growers, plains, repeat(count))
         plains = _minimised(list(map(extended, plains, pairs)), MOST_ROUNDS)
@@ -66,7 +64,7 @@ def fit_terms(
         return _minimised(list(map(extended, fits, found)), PASS_ROUNDS)
 
     fits = grown(plains)
-    if bends and len(fits) == 1 and plains[0].is_spread:
+    if has_free_link and len(fits) == 1 and plains[0].is_spread:
         # A link can mimic a pair, and pairs a link. Whichever predicts better alone goes first.
         linked = minimise(relinked(plains[0], STIFF_SERIES))
         if fits is not plains and held_out_loss(fits[0]) < held_out_loss(linked):
@@ -86,17 +84,16 @@ def fit_terms(
     if len(fits) > 1:
         fits = _in_turn(fits, lambda fit: fit)
         return fits, fits
-    return fits, [plains[0].on(samples[0])]
+    return fits, plains
 
 
-def finished(fit: Fit, plain: Fit, bends: bool) -> Fit:
+def with_lepski_link(fit: Fit, plain: Fit, has_free_link: bool) -> Fit:
     """Give a fit Lepski's link, which never falls, and shrink the result towards the plain fit."""
     if not fit.is_spread:
         return Fit.constant(fit.sample, fit.loss)
-    lepski = Lepski(monotonic=True, share=float(bends), plain=fit.smooth.values)
-    return shrunk_to_plain(
-        relinked(replace(fit), lepski), plain, n_choices=2
-    )  # a copy keeps no cache
+    lepski = Lepski(monotonic=True, share=float(has_free_link), plain=fit.smooth.values)
+    linked = relinked(replace(fit), lepski)  # a copy takes its cached arrays away with it
+    return shrunk_to_plain(linked, plain, n_choices=2)
 
 
 def _minimised(fits: list[Fit], rounds: int) -> list[Fit]:

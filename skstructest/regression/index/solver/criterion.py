@@ -7,7 +7,7 @@ import numpy as np
 from skstructest._typing import Array
 from skstructest.regression.index.link.lepski import Lepski
 from skstructest.regression.index.means import LONGEST_MOVE
-from skstructest.regression.index.solver.descent import relinked
+from skstructest.regression.index.solver.descent import minimise, relinked
 from skstructest.regression.index.solver.state import Fit
 
 # With this many rows for each degree of freedom, no row has any leverage to speak of.
@@ -16,8 +16,10 @@ ROWS_PER_DOF = 1_000
 CHOICE_COST = 2.0
 # A bend's place and its width are both chosen, though not quite freely.
 BEND_CHOICES = 1.5
-# A share this large counts as the whole: the rest would cost a link, and gain at most a hundredth.
+# A share this large is rounded up, which saves fitting another link and loses very little.
 NEARLY_ALL = 0.9
+# Rounds that take a plain fit from some of the rows to all.
+FULL_ROUNDS = 2
 
 
 def held_out_values(fit: Fit) -> Array:
@@ -60,7 +62,7 @@ def merited_share(
         return 0.0
     scores = sample.weights * rival.working.precisions * rival.working.residuals
     scores *= (new - old).clip(-LONGEST_MOVE, LONGEST_MOVE)
-    # Rows that the rival has fitted closely show too little of it.
+    # A rival's own residuals are smallest just where it bends, so the dispersion is a floor.
     noise = max(np.sum(sample.group_sums(scores) ** 2) / distances.sum(), rival.working.dispersion)
     bends = max(rival.smooth.dof - incumbent.smooth.dof, 0)
     n_choices += BEND_CHOICES * (clustering or incumbent.clustering) * bends
@@ -73,17 +75,14 @@ def shrunk_to_plain(flexible: Fit, plain: Fit, n_choices: float) -> Fit:
     """Mix a fit on Lepski's link with the plain fit, whose design is the start of its own."""
     lepski, weights = flexible.smoother, flexible.sample.weights
     assert isinstance(lepski, Lepski)
-    # Huber's weights have left the plain fit's level too low if the noise is skewed.
-    plain = replace(
-        plain, smooth=replace(plain.smooth, values=plain.smooth.values + plain.balancing_shift())
-    )
-    share = (
-        merited_share(flexible, plain, n_choices, flexible.clustering) / NEARLY_ALL
-        if plain.is_spread
-        else 1.0
-    )
+    if not plain.is_spread:
+        return flexible
+    has_seen_all, plain = len(plain.sample.y) == len(weights), plain.on(flexible.sample)
+    share = merited_share(flexible, plain, n_choices, flexible.clustering) / NEARLY_ALL
     if share >= 1:
         return flexible
+    if not has_seen_all:  # it is in the running, so it is worth a fit on every row
+        return shrunk_to_plain(flexible, minimise(plain, FULL_ROUNDS), n_choices)
     fit = plain
     if share > 0:
         # Indices mix on the working scale, where each is as large as its effect.

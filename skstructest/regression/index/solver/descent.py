@@ -83,11 +83,11 @@ def relinked(fit: Fit, smoother: Smoother, working: Working | None = None) -> Fi
 
 
 def _robust(fit: Fit) -> Fit:
-    """Give Huber's weights to the rows, lest the directions single out a few large responses."""
+    """Give Huber's weights to the rows, lest a link that turns single out a few large responses."""
     sample, loss = fit.sample, fit.loss.adapted(fit.response, fit.smooth.values, fit.sample.weights)
     fit = replace(fit, loss=loss, robustness=1.0)
-    if loss.known_dispersion:
+    if loss.known_dispersion or fit.smoother.monotonic:
         return fit
     squares = fit.working.held_out(fit.smooth.influence) ** 2 * fit.working.weights / sample.counts
-    limit = PULL_LIMIT**2 * np.average(squares, weights=sample.counts) + FLOOR
+    limit = PULL_LIMIT**2 * np.average(squares, weights=sample.counts * sample.votes) + FLOOR
     return replace(fit, robustness=np.sqrt(limit / np.maximum(squares, limit)))

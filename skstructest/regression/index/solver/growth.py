@@ -36,12 +36,11 @@ class Steering:
     periods: dict[int, float]
 
 
-def steered(sample: Sample, steering: Steering) -> Sample:
-    """Pass on the monotonic constraints, and take the trend from columns with joined ends."""
+def without_trends(sample: Sample, periods: dict[int, float]) -> Sample:
+    """Take the line from each column with joined ends."""
     linear = sample.design.linear
-    scale = np.where(np.isin(linear.positions, list(steering.periods)), np.inf, linear.scale)
-    design = replace(sample.design, linear=replace(linear, scale=scale))
-    return replace(sample, design=design, signs=steering.signs)
+    scale = np.where(np.isin(linear.positions, list(periods)), np.inf, linear.scale)
+    return replace(sample, design=replace(sample.design, linear=replace(linear, scale=scale)))
 
 
 @dataclass

@@ -57,6 +57,7 @@ def z_values(fit: Fit, terms: Sequence[Term]) -> Array:
         covariance = max(working.optimism * seen, expected, key=np.trace)
         squares = np.sum((own @ scores) ** 2)
         moments.append([squares, covariance.trace(), np.sum(covariance * covariance.T)])
+    sample.release()  # with many classes, each holds a matrix
     return _normal_score(*np.transpose(moments))
 
 

@@ -19,12 +19,7 @@ from skstructest.regression.index.solver.criterion import (
     merited_share,
     shrunk_to_plain,
 )
-from skstructest.regression.index.solver.descent import (
-    MOST_ROUNDS,
-    minimise,
-    plain_fit,
-    relinked,
-)
+from skstructest.regression.index.solver.descent import MOST_ROUNDS, minimise, plain_fit, relinked
 from skstructest.regression.index.solver.state import Fit
 
 # The search reads this many rows, or this many for each column...
@@ -71,9 +66,8 @@ def fit_indices(
         if is_optional and not _has_rows_for(part, count):
             break
         sample.workers.report(f"Searching for direction {count}")
-        wider = _shortlist(
-            fit, [np.c_[fit.directions, new] for new in _starts(fit, rng, True)[0]], None
-        )
+        further = [np.c_[fit.directions, new] for new in _starts(fit, rng, is_further=True)[0]]
+        wider = _shortlist(fit, further)
         if not wider:
             break
         narrower, fit = fit, minimise(wider[0], count * MOST_ROUNDS)
@@ -83,11 +77,7 @@ def fit_indices(
         if not is_optional or held_out_loss(linked) < held_out_loss(best):
             best = linked
     best = _on_all_rows(best, sample)
-    return (
-        best
-        if len(best.index) > 1
-        else shrunk_to_plain(best, plain.on(sample), 1 + best.direction_dof)
-    )
+    return best if len(best.index) > 1 else shrunk_to_plain(best, plain, 1 + best.direction_dof)
 
 
 def _first_direction(plain: Fit, lepski: Lepski, rng: np.random.Generator) -> Fit:
@@ -95,13 +85,13 @@ def _first_direction(plain: Fit, lepski: Lepski, rng: np.random.Generator) -> Fi
     sample = plain.sample
     if not plain.is_spread:  # a balanced design may have no trend at all
         axes = starts.whitening(sample) if sample.design.varies else np.empty((0, 0))
-        directions = [*_starts(plain, rng, False)[0], axes[:, -1:]] if axes.size else []
-        return minimise(_shortlist(plain, directions, None)[0]) if directions else plain
+        directions = [*_starts(plain, rng)[0], axes[:, -1:]] if axes.size else []
+        return minimise(_shortlist(plain, directions)[0]) if directions else plain
     start = relinked(plain, Series(lepski.monotonic))
     fit = min(minimise(start), start, key=held_out_loss)
     if lepski.monotonic or not _has_rows_for(sample, 1):
         return fit
-    directions, frequency = _starts(plain, rng, False)
+    directions, frequency = _starts(plain, rng)
     rivals = [
         one for one in _shortlist(plain, directions, fit) if merited_share(one, fit, 1) > PROMISE
     ]
@@ -120,7 +110,9 @@ def _has_rows_for(sample: Sample, n_indices: int) -> bool:
     return sample.size > ROWS_PER_COEFFICIENT * n_indices * (sample.design.width + 1)
 
 
-def _starts(fit: Fit, rng: np.random.Generator, is_further: bool) -> tuple[list[Array], float]:
+def _starts(
+    fit: Fit, rng: np.random.Generator, is_further: bool = False
+) -> tuple[list[Array], float]:
     """Suggest directions from a fit's residuals. A further one leaves the fit's own aside.
 
     Also return the frequency of any clear wave along the first.
@@ -150,7 +142,7 @@ def _starts(fit: Fit, rng: np.random.Generator, is_further: bool) -> tuple[list[
     return [axes @ direction[:, None] for direction in starts.distinct(found)], frequency
 
 
-def _shortlist(fit: Fit, directions: list[Array], incumbent: Fit | None) -> list[Fit]:
+def _shortlist(fit: Fit, directions: list[Array], incumbent: Fit | None = None) -> list[Fit]:
     """Glance at each start, descend a little from the two best, and rank those."""
     glance = fit.on(fit.sample.thin(GLANCE_ROWS))
     costs, bar = [_along(glance, one).deviance for one in directions], np.inf

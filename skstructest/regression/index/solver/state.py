@@ -24,8 +24,6 @@ from skstructest.regression.index.solver.prior import Posterior
 DOF_CHARGE = 1.4
 # A working residual is held to this many times the size that it would have at the mean of y.
 DAMPING = 10.0
-# Newton steps, each of at most one unit, that are allowed for balancing the link's level.
-BALANCE_STEPS = 50
 # Indices this near to dependent are refused, since a grid would lose their difference.
 LEAST_SINGULAR_VALUE = 0.35
 
@@ -90,7 +88,7 @@ class Fit:
         """The loss, linearised, and the noise."""
         sample, slopes = self.sample, self.smooth.slopes
         residuals, precisions = self.loss.linearise(self.response, self.smooth.values)
-        n_rows = sample.counts.sum()
+        n_rows = np.sum(sample.counts * sample.votes)
         optimism = (n_rows / max(n_rows - self.smooth.dof - self.direction_dof, 1)) ** DOF_CHARGE
         variances = sample.weights / sample.counts
         if not self.loss.known_dispersion:
@@ -98,42 +96,24 @@ class Fit:
         # The noise that matters most is that of the rows which steer the directions.
         steepness = np.einsum("kn,kn->n", slopes, slopes)
         steepness += 0.1 * steepness.mean() + FLOOR
-        information = sample.weights * precisions * self.robustness * steepness
+        information = sample.weights * sample.votes * precisions * self.robustness * steepness
         constant = self.loss.mean.inverse(
             np.array(np.average(self.response, weights=sample.weights))
         )
         errors = np.abs(residuals * self.loss.mean.derivative(self.smooth.values))
         return Working(
             sample,
-            self.loss.mean,
+            self.loss,
             self.smooth,
             residuals,
             precisions,
             1 + errors / self.loss.mean.derivative(constant),
             self.robustness,
             np.average(variances, weights=information),
-            self.loss.known_dispersion,
             optimism,
             self.clustering,
             self.index_variances,
         ).damped(DAMPING)
-
-    def balancing_shift(self, shape: Array | float = 1.0) -> float:
-        """Return the multiple of ``shape`` to add to the link so that the means add up to y."""
-        weights, mean, shift = self.sample.weights, self.loss.mean, 0.0
-        for _ in range(
-            BALANCE_STEPS if self.loss.estimates_mean and not np.ndim(self.offset) else 0
-        ):
-            values = self.smooth.values + shift * shape
-            step = (
-                weights
-                @ (self.response - mean(values))
-                / (weights @ (mean.derivative(values) * shape))
-            )
-            shift += np.clip(step, -1, 1)
-            if abs(step) < 1e-6:
-                break
-        return shift
 
     def scaled(self, factors: Array) -> Self:
         """Multiply each index by a factor. The link then needs to be fitted again."""

@@ -22,7 +22,7 @@ def newton_step(fit: Fit) -> tuple[Fit, Array]:
     variances = fit.variances.ravel()
     if fit.posterior is None and not fit.directions.any():
         # Columns that nearly cancel may leave far less noise than the constant fit shows.
-        is_known = working.known_dispersion or fit.sample.size < 2 * design.width
+        is_known = fit.loss.known_dispersion or fit.sample.size < 2 * design.width
         variance, noise = ridge_start(root, target, None if is_known else fit.sample.size)
         variances, root, target = (
             np.full(len(sizes), variance),

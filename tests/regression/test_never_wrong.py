@@ -91,7 +91,7 @@ def test_one_heavy_row_is_fitted_without_wrecking_the_rest(Regressor, heavy):
     X, y = line(500, 0)
     model = Regressor().fit(X, y, np.r_[heavy, np.ones(499)])
     assert model.predict(X[:1]) == pytest.approx(y[0], abs=0.05)
-    assert excess(model) < 0.25
+    assert excess(model) < 0.2 * y.var()
 
 
 @regressors

@@ -10,10 +10,7 @@ from skstructest._typing import Array
 from skstructest.regression.index.link.function import Link
 from skstructest.regression.index.link.grid import Grid, lay_grid
 from skstructest.regression.index.link.ladder import TASK_SIZE, Ladder, fit_ladder
-from skstructest.regression.index.link.noise import (
-    noise_variance,
-    relative_variances,
-)
+from skstructest.regression.index.link.noise import noise_variance, relative_variances, unshared
 from skstructest.regression.index.link.working import Smooth, Smoother, Working
 from skstructest.regression.index.sample import Workers
 
@@ -156,7 +153,7 @@ def _noise_model(
     """Return each row's weight in the link and its variance, and the noise at each node."""
     sample, residuals = working.sample, working.residuals
     weights = sample.weights * working.precisions
-    unseen = working.held_out(working.smooth.influence)
+    unseen = unshared(grid, nodes, working.held_out(working.smooth.influence), weights)
     votes = weights * sample.votes
     squares = working.optimism * residuals**2 * working.precisions
     relative, node_noise = np.ones(1), np.ones(np.prod(grid.shape))
@@ -166,9 +163,6 @@ def _noise_model(
             grid, nodes, squares / relative, votes * relative * sample.size / votes.sum()
         )
     noise = node_noise[nodes]
-    if grid.lengths[0] > working.smooth.n_cells and len(index) == 1:
-        # The residuals still hold the detail that made the grid finer, and it would pass for noise.
-        noise = noise.mean(keepdims=True)
     precisions = weights / (noise / noise.mean() + QUIETEST)
     precisions *= sample.size / precisions.sum()
     variances = (

@@ -24,6 +24,15 @@ def relative_variances(squares: Array, weights: Array, counts: Array) -> Array:
     return options[costs.argmin()]
 
 
+def unshared(grid: Grid, nodes: Array, residuals: Array, weights: Array) -> Array:
+    """Return the size of each residual, less what its neighbours share. A peak is no outlier."""
+    sums = np.array([grid.total(nodes, weights * residuals), grid.total(nodes, weights)])
+    totals, masses = grid.smooth(sums, np.ones(len(grid.shape)))
+    # Half of a row's own weight stays in the divisor, since it may have no neighbours.
+    means = (totals[nodes] - weights * residuals) / (masses[nodes] - weights / 2)
+    return np.minimum(np.abs(residuals), np.abs(residuals - means))
+
+
 def noise_variance(grid: Grid, nodes: Array, squares: Array, weights: Array) -> Array:
     """Smooth squared residuals over the nodes, as widely as their likelihood allows."""
     sums = np.array([grid.total(nodes, weights * (squares + FLOOR)), grid.total(nodes, weights)])

@@ -1,6 +1,7 @@
 """Fit an additive index or, for three or more classes, one each under a multinomial loss."""
 
-from collections.abc import Callable, Sequence, Sized
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence, Sized
 from dataclasses import replace
 from itertools import repeat
 
@@ -100,11 +101,31 @@ def _minimised(fits: list[Fit], rounds: int) -> list[Fit]:
     if len(fits) == 1:
         return [minimise(fits[0], rounds)]
     for _ in range(rounds):
-        before, fits = _deviance(fits), _in_turn(fits, lambda fit: minimise(fit, 1))
+        before, fits = (
+            _deviance(fits),
+            _in_turn(_sharing_priors(fits), lambda fit: minimise(fit, 1)),
+        )
         dof = sum(fit.direction_dof for fit in fits)
         if abs(before - _deviance(fits)) < SMALL_GAIN * (1 + dof / 10):
             break
     return fits
+
+
+def _sharing_priors(fits: list[Fit]) -> list[Fit]:
+    """Give each class at least the mean of all classes' prior variances for each term.
+
+    Only differences between classes count, so a term that marks one class bears on them all.
+    """
+    keys = [
+        list(zip(map(type, d.owners), d.columns, strict=True))
+        for d in (f.sample.design for f in fits)
+    ]
+    means: defaultdict[Hashable, float] = defaultdict(float)
+    for fit, own in zip(fits, keys, strict=True):
+        for key, variance in dict(zip(own, fit.variances[0], strict=True)).items():
+            means[key] += variance / len(fits) if fit.posterior else 0
+    floors = (np.array([means[key] for key in own]) for own in keys)
+    return [replace(fit, least_variances=one) for fit, one in zip(fits, floors, strict=True)]
 
 
 def _deviance(fits: list[Fit]) -> float:

@@ -65,10 +65,11 @@ def merited_share(
     # A rival's own residuals are smallest just where it bends, so the dispersion is a floor.
     noise = max(np.sum(sample.group_sums(scores) ** 2) / distances.sum(), rival.working.dispersion)
     bends = max(rival.smooth.dof - incumbent.smooth.dof, 0)
-    n_choices += BEND_CHOICES * (clustering or incumbent.clustering) * bends
-    return float(
-        np.clip(0.5 + (gain - CHOICE_COST * n_choices * noise) / (2 * distances.sum()), 0, 1)
+    for_bends = (
+        BEND_CHOICES * (clustering or incumbent.clustering) * bends * rival.working.dispersion
     )
+    cost = CHOICE_COST * (n_choices * noise + for_bends)
+    return float(np.clip(0.5 + (gain - cost) / (2 * distances.sum()), 0, 1))
 
 
 def shrunk_to_plain(flexible: Fit, plain: Fit, n_choices: float) -> Fit:

@@ -42,6 +42,7 @@ class Fit:
     index_variances: IndexVariances
     posterior: Posterior | None = None  # of the last step
     design_effect: float = 1.0
+    least_variances: Array | float = 0.0
     clustering: float = 1.0  # the design effect on the link
     robustness: Array | float = 1.0
     offset: Array | float = 0.0  # a known part of the index: what the other classes give it

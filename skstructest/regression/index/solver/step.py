@@ -36,6 +36,7 @@ def newton_step(fit: Fit) -> tuple[Fit, Array]:
         np.sum(root**2) / len(sizes) + FLOOR,
         np.add.reduceat(design_effects, starts) / sizes,
     )
+    variances = np.maximum(variances, fit.least_variances)
     posterior = solve(root, target, variances.repeat(sizes), fit.sample.constraints)
 
     # Each degree of freedom adds one dispersion to the weighted sum of the fit's variances.

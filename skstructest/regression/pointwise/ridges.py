@@ -26,7 +26,7 @@ NOISE_PRIOR = 10.0
 # The standard deviation of that kernel, over its full width.
 DEVIATION = 20**-0.5
 # The threshold at which a ridge compares its bandwidths exactly as a global link does.
-UNIT_THRESHOLD = 1.5
+UNIT_THRESHOLD = 1.1
 # Rows' worth of shrinkage on each power, which settles windows with too few distinct values.
 DAMPING = 1e-3
 # Stands in for zero in a divisor. Responses are standardised and weights count rows.

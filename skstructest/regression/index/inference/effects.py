@@ -91,15 +91,16 @@ class _Averager:
         """Return the mean difference between two settings, unshrunk, and its standard error."""
         shares, mean = self.part.weights * counted, self.fit.loss.mean
         shares /= shares.sum() or 1
-        changes, by_link, pulls, by_own = np.zeros((4, 1))
-        for sign, own, index in zip((-1, 1), functions, indices, strict=True):
-            values, slopes = self.fit.smooth.function(index[None])
-            rates = sign * shares * mean.derivative(values)
-            changes = changes + sign * mean(values)
-            by_link = by_link + self.sandwich.terms.at(index[None], values, slopes) @ rates
-            pulls, by_own = pulls + rates * slopes[0], by_own + own @ (rates * slopes[0])
-        by_direction = self.matrix @ pulls
-        by_direction[places] = by_own
+        index, signed = indices.reshape(1, -1), np.r_[-shares, shares]
+        values, slopes = self.fit.smooth.function(index)
+        rates, changes = (
+            signed * mean.derivative(values),
+            np.subtract(*mean(values).reshape(2, -1)[::-1]),
+        )
+        by_link = self.sandwich.terms.at(index, values, slopes) @ rates
+        pulls = (rates * slopes[0]).reshape(2, -1)
+        by_direction = self.matrix @ pulls.sum(axis=0)
+        by_direction[places] = np.einsum("ejn,en->j", functions, pulls)
         gradient, effect = np.r_[by_link, by_direction], shares @ changes
         sampling = np.linalg.norm(self.part.group_sums(shares * (changes - effect)))
         error = np.hypot(self.sandwich.errors(gradient[None])[0], sampling)

@@ -71,7 +71,6 @@ class Working:
     smooth: Smooth
     residuals: Array
     precisions: Array
-    usual: Array  # one more than the size that each residual would have at the mean of y
     robustness: Array | float  # Huber's weights, which the final link does without
     dispersion: float  # the variance of a score, over its information
     optimism: float  # the noise variance over the mean squared residual
@@ -94,14 +93,22 @@ class Working:
         return self.residuals / (1 - np.minimum(leverages, MAX_LEVERAGE))
 
     def damped(self, limit: float) -> Self:
-        """Hold residuals to a multiple of their usual size, and keep their scores.
+        """Hold residuals to a multiple of their size at the mean of y, and keep their scores.
 
         A row that the fit deems impossible would otherwise ask for an endless step.
         """
-        excess = np.maximum(np.abs(self.residuals) / (limit * self.usual), 1)
+        if not len(far := np.flatnonzero(np.abs(self.residuals) > limit)):
+            return self
+        sample, mean, sizes = self.sample, self.loss.mean, np.abs(self.residuals[far])
+        centre = (sample.weights / sample.size @ sample.y - self.loss.offset) / self.loss.scale
+        stretches = mean.derivative(self.smooth.values[far]) / mean.derivative(mean.inverse(centre))
+        excess = np.maximum(sizes / (limit * (1 + sizes * stretches)), 1)
         if excess.max() == 1:
             return self
-        return replace(self, residuals=self.residuals / excess, precisions=self.precisions * excess)
+        residuals, precisions = self.residuals.copy(), self.precisions.copy()
+        residuals[far] /= excess
+        precisions[far] *= excess
+        return replace(self, residuals=residuals, precisions=precisions)
 
     def blur(self, index: Array, values: Array, slopes: Array) -> float:
         """Return what the error in the indices adds to a link's weighted squared residuals."""

@@ -98,17 +98,12 @@ class Fit:
         steepness = np.einsum("kn,kn->n", slopes, slopes)
         steepness += 0.1 * steepness.mean() + FLOOR
         information = sample.weights * sample.votes * precisions * self.robustness * steepness
-        constant = self.loss.mean.inverse(
-            np.array(np.average(self.response, weights=sample.weights))
-        )
-        errors = np.abs(residuals * self.loss.mean.derivative(self.smooth.values))
         return Working(
             sample,
             self.loss,
             self.smooth,
             residuals,
             precisions,
-            1 + errors / self.loss.mean.derivative(constant),
             self.robustness,
             np.average(variances, weights=information),
             optimism,
@@ -135,6 +130,7 @@ class Fit:
             return self
         sample = replace(sample, design=self.sample.design)
         index = sample.index(self.directions)
+        sample.release()  # with many classes, each would hold a matrix
         smooth = self.smooth.at(index)
         return replace(self, sample=sample, index=index, smooth=smooth, robustness=1.0, offset=0.0)
 

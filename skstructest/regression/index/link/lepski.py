@@ -98,6 +98,10 @@ class Lepski(Smoother):
         shares = self.rule(ladder, sample.workers)
         values = level + np.sum(shares * ladder.values, axis=0)
         leverages = np.sum(shares * ladder.leverages, axis=0)
+        if working.loss.known_dispersion:
+            # Where few rows speak, a prior of one in the log odds holds the link to a cubic.
+            doubt = leverages * working.dispersion * sample.size / working.weights.sum()
+            values += (level + ladder.values[ladder.highest] - values) * doubt / (1 + doubt)
         if self.share:
             values = self._restrained(values, grid, nodes, working)
         if self.monotonic:
@@ -125,7 +129,7 @@ class Lepski(Smoother):
         )
 
     def _restrained(self, values: Array, grid: Grid, nodes: Array, working: Working) -> Array:
-        """Keep nodes that hold rows from overshooting the linearised loss, or the range of y."""
+        """Keep each node that holds rows near the present link, and near the range of y."""
         loss, y, n_rows = working.loss, working.sample.y, np.bincount(nodes, minlength=len(values))
         present = grid.total(nodes, working.smooth.values) / np.maximum(n_rows, 1)
         held = loss.mean.tempered(present, values - present)

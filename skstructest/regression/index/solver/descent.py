@@ -8,7 +8,7 @@ from skstructest.regression.index.link.noise import FLOOR
 from skstructest.regression.index.link.working import Smoother, Working
 from skstructest.regression.index.losses import Loss
 from skstructest.regression.index.sample import Sample
-from skstructest.regression.index.solver.clustering import clustering
+from skstructest.regression.index.solver.clustering import clustering, group_effect
 from skstructest.regression.index.solver.state import Fit
 from skstructest.regression.index.solver.step import newton_step
 
@@ -21,8 +21,6 @@ STEP_LENGTHS = np.array([1.0, 0.4, 0.1])
 PULL_LIMIT = 3.0
 # A link is fitted in one step, with no line search, so its residuals are held this much closer.
 LINK_DAMPING = 1.5
-# A link ends this many standard deviations out, beyond which powers would drown the other rows.
-FARTHEST_INDEX = 1e4
 
 
 def objective(fit: Fit, working: Working) -> float:
@@ -61,7 +59,9 @@ def minimise(fit: Fit, rounds: int = MOST_ROUNDS) -> Fit:
         else:
             break
         scores = moved.working.weights * moved.working.residuals
-        fit = replace(moved, clustering=clustering(fit.sample, scores))
+        # A further index is there to follow what one leaves, also where a column has few values.
+        measure = clustering if len(fit.index) == 1 else group_effect
+        fit = replace(moved, clustering=measure(fit.sample, scores))
         if gain < SMALL_GAIN * (1 + (fit.smooth.dof + fit.direction_dof) / 10):
             break
     return fit
@@ -74,12 +74,11 @@ def plain_fit(sample: Sample, loss: Loss) -> Fit:
 
 def relinked(fit: Fit, smoother: Smoother, working: Working | None = None) -> Fit:
     """Fit a new link along the present directions."""
-    working, index = (working or fit.working).damped(LINK_DAMPING), fit.index
+    working = (working or fit.working).damped(LINK_DAMPING)
     if smoother.is_free:
-        fit = fit.scaled(np.average(index**2, axis=1, weights=fit.sample.weights) ** -0.5)
+        fit = fit.scaled(np.average(fit.index**2, axis=1, weights=fit.sample.weights) ** -0.5)
         working = replace(working, index_variances=fit.index_variances)
-        index = fit.index.clip(-FARTHEST_INDEX, FARTHEST_INDEX)
-    return replace(fit, smoother=smoother, smooth=smoother(index, working))
+    return replace(fit, smoother=smoother, smooth=smoother(fit.index, working))
 
 
 def _robust(fit: Fit) -> Fit:

@@ -71,7 +71,7 @@ def fit_indices(
         if not wider:
             break
         narrower, fit = fit, minimise(wider[0], count * MOST_ROUNDS)
-        if is_optional and merited_share(fit, narrower, SEARCH_CHOICES * width) < 0.5:
+        if is_optional and merited_share(fit, narrower, width, fit.clustering) < 0.5:
             break
         linked = _on_lepski(fit, lepski)
         if not is_optional or held_out_loss(linked) < held_out_loss(best):

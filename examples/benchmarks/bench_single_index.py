@@ -93,6 +93,7 @@ def one_bandwidth(ladder, workers):
     """Choose one rung for all nodes: that which best predicts each cell from the others."""
     own_pull = np.minimum(ladder.leverages * ladder.mass, 0.99)
     errors = ((ladder.means - ladder.values) / (1 - own_pull)) ** 2 @ ladder.mass
+    errors[ladder.dof > len(ladder.mass) / 2] = np.inf  # no cell is then left out of its own fit
     return np.ones_like(ladder.values) * (np.arange(len(errors)) == errors.argmin())[:, None]
 
 

@@ -28,6 +28,8 @@ LEAST_SAVING = 0.15
 SURPRISE = 1.6
 # No row counts as if its variance were below this share of the mean variance.
 QUIETEST = 0.03
+# The prior variance of the log odds around that of a cubic link: a factor of two in the odds.
+LOG_ODDS_VARIANCE = 0.5
 # Where there are rows, a link may leave the range of y by this share of it.
 OVERSHOOT = 0.05
 
@@ -99,9 +101,13 @@ class Lepski(Smoother):
         values = level + np.sum(shares * ladder.values, axis=0)
         leverages = np.sum(shares * ladder.leverages, axis=0)
         if working.loss.known_dispersion:
-            # Where few rows speak, a prior of one in the log odds holds the link to a cubic.
+            # Where few rows speak, a prior holds the link to the global cubic.
             doubt = leverages * working.dispersion * sample.size / working.weights.sum()
-            values += (level + ladder.values[ladder.highest] - values) * doubt / (1 + doubt)
+            values += (
+                (level + ladder.values[ladder.highest] - values)
+                * doubt
+                / (LOG_ODDS_VARIANCE + doubt)
+            )
         if self.share:
             values = self._restrained(values, grid, nodes, working)
         if self.monotonic:

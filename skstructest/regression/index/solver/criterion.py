@@ -17,7 +17,7 @@ CHOICE_COST = 2.0
 # A bend's place and its width are both chosen, though not quite freely.
 BEND_CHOICES = 1.5
 # A share this large is rounded up, which saves fitting another link and loses very little.
-NEARLY_ALL = 0.9
+NEARLY_ALL = 0.8
 # Rounds that take a plain fit from some of the rows to all.
 FULL_ROUNDS = 2
 
@@ -26,13 +26,12 @@ def held_out_values(fit: Fit) -> Array:
     """Approximate the working value that each row would get from the other rows."""
     sample, working = fit.sample, fit.working
     influence = fit.direction_dof / working.weights.sum()
-    if (
-        fit.posterior
-        and len(sample.batches) == 1
-        and fit.direction_dof * ROWS_PER_DOF > len(sample.y)
-    ):
-        gradients = (fit.smooth.slopes[:, None] * sample.matrix()).reshape(-1, len(sample.y))
-        influence = fit.posterior.variances(gradients) / working.dispersion
+    has_leverage = len(sample.batches) == 1 and fit.direction_dof * ROWS_PER_DOF > len(sample.y)
+    # Several directions are loose within their span, but the link makes up for any move there.
+    if fit.posterior and has_leverage and len(fit.index) == 1:
+        influence = (
+            fit.posterior.variances(fit.smooth.slopes * sample.matrix()) / working.dispersion
+        )
     influence = fit.design_effect * influence + fit.smooth.influence
     return working.response - working.held_out(influence)
 
@@ -104,4 +103,11 @@ def shrunk_to_plain(flexible: Fit, plain: Fit, n_choices: float) -> Fit:
     # Directions that are far apart have no good index between them.
     if share > NEARLY_ALL / 2 and held_out_loss(mixed) > held_out_loss(plain):
         return flexible
-    return mixed
+    # What the mix takes from the flexible link may be signal, so it counts as error.
+    link = mixed.smooth.link
+    assert link is not None
+    taken = np.sqrt(share * lepski.share) * (
+        flexible.smooth.function(link.knots[0][None])[0] - link.values
+    )
+    link = replace(link, errors=np.hypot(link.errors, taken))
+    return replace(mixed, smooth=replace(mixed.smooth, link=link))

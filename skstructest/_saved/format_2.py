@@ -7,6 +7,7 @@ import numpy as np
 
 from skstructest._saved.format_2_index import INDEX_RECORDS
 from skstructest._saved.records import Node, convert, node
+from skstructest._typing import Array
 
 # Each class of that release, and the name of its record.
 CLASSES = {
@@ -102,7 +103,7 @@ TUPLES = {
 
 def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     """Turn a tree of format 2 into one of format 3."""
-    state = convert(state, {"schema": _schema, **INDEX_RECORDS})
+    state = convert(state, {"schema": _schema, "class model": _class_model, **INDEX_RECORDS})
     if "term_names_" in state:
         state |= {"cycles_": (), "is_multinomial_": False}
     if "density_" in state:
@@ -110,6 +111,10 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     if "fits_" in state and "classes_" in state:
         state["class_order_"] = np.arange(len(state["classes_"]))
     return state
+
+
+def _class_model(offsets: Array, **fields: Any) -> Node:
+    return node("class model", offsets=offsets, floors=np.zeros(len(offsets)), **fields)
 
 
 def _schema(levels: tuple[Any, ...], storage: tuple[Node, ...], **fields: Any) -> Node:

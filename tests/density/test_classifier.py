@@ -92,3 +92,11 @@ def test_predictions_are_spelt_as_the_labels_are():
     assert model.classes_.tolist() == [" yes", "no"]
     is_well = BlockSteinClassifier().fit(rows, ~ill).predict(rows)
     assert_array_equal(model.predict(rows), np.where(is_well, "no", " yes"))
+
+
+def test_no_class_is_less_likely_than_the_rows_can_show():
+    y = np.arange(300) < 100
+    X = np.random.default_rng(0).normal(size=(300, 2)) + 50 * y[:, None]
+    chances = BlockSteinClassifier().fit(X, y).predict_proba(X)
+    assert (chances.min(axis=0) > 0.999 * np.array([2, 1]) / 3 / 301).all()
+    assert np.allclose(chances.sum(axis=1), 1)

@@ -113,6 +113,7 @@ class ClassModel:
     densities: tuple[ClassDensities, ...]
     weights: Array
     offsets: Array
+    floors: Array  # the least probability of each class
 
     def log_proba(self, X: Array) -> Array:
         """Return the log probability of each class (columns) for each row."""
@@ -122,7 +123,9 @@ class ClassModel:
             for density, weight in zip(self.densities, self.weights, strict=True):
                 if weight:
                     odds[batch] += weight * density.log_pdfs(values, len(self.offsets)).T
-        return log_softmax(odds, axis=1)
+        with np.errstate(divide="ignore"):
+            floors = np.log(self.floors)
+        return np.logaddexp(log_softmax(odds, axis=1) + np.log1p(-self.floors.sum()), floors)
 
 
 def fit_classes(
@@ -155,7 +158,8 @@ def fit_classes(
     with np.errstate(divide="ignore"):
         priors = np.log(totals / totals.sum())
     pooling = calibrate(scores[..., held], labels[held], weights[held], priors)
-    return ClassModel(features, densities, *pooling)
+    # With a chance of 1 in n + 1, a new row is unlike all n, and has just the classes' shares.
+    return ClassModel(features, densities, *pooling, np.exp(priors) / (rows.size + 1))
 
 
 def calibrate(scores: Array, labels: Array, weights: Array, priors: Array) -> tuple[Array, Array]:

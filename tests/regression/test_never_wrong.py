@@ -219,3 +219,12 @@ def test_effects_on_several_classes_are_those_of_the_softmax():
 def test_a_measurement_is_no_set_of_classes(Classifier, y):
     with pytest.raises(ValueError, match="use AdditiveIndexLepskiRegressor"):
         Classifier().fit(line(3000, 0)[0], y)
+
+
+def test_an_exact_relation_is_found_with_few_rows_to_spare():
+    rng = np.random.default_rng(0)
+    firms = np.arange(100) % 50
+    bases = np.where(firms == 0, 20, rng.poisson(0.5, 50)[firms])
+    X = pd.DataFrame(rng.normal(size=(100, 8))).add_prefix("x").assign(firm=pd.Categorical(firms))
+    y = bases + X.x0 - X.x1
+    assert Single().fit(X[:-1], y[:-1]).score(X, y) > 0.9999

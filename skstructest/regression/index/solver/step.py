@@ -12,6 +12,9 @@ from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.solver.prior import ridge_start, solve, update_variances
 from skstructest.regression.index.solver.state import Fit
 
+# With this many more rows than functions, least squares leaves enough residuals to show the noise.
+SPARE_ROWS = 10
+
 
 def newton_step(fit: Fit) -> tuple[Fit, Array]:
     """Update the prior; return the fit with its new posterior, and that posterior's directions."""
@@ -22,7 +25,7 @@ def newton_step(fit: Fit) -> tuple[Fit, Array]:
     variances = fit.variances.ravel()
     if fit.posterior is None and not fit.directions.any():
         # Columns that nearly cancel may leave far less noise than the constant fit shows.
-        is_known = fit.loss.known_dispersion or fit.sample.size < 2 * design.width
+        is_known = fit.loss.known_dispersion or fit.sample.size < design.width + SPARE_ROWS
         variance, noise = ridge_start(root, target, None if is_known else fit.sample.size)
         variances, root, target = (
             np.full(len(sizes), variance),

@@ -29,9 +29,10 @@ def held_out_values(fit: Fit) -> Array:
     has_leverage = len(sample.batches) == 1 and fit.direction_dof * ROWS_PER_DOF > len(sample.y)
     # Several directions are loose within their span, but the link makes up for any move there.
     if fit.posterior and has_leverage and len(fit.index) == 1:
-        influence = (
-            fit.posterior.variances(fit.smooth.slopes * sample.matrix()) / working.dispersion
-        )
+        # The link's level follows the directions, so they turn about the rows that carry weight.
+        gradients = fit.smooth.slopes * sample.matrix()
+        gradients -= (gradients @ working.weights / working.weights.sum())[:, None]
+        influence = fit.posterior.variances(gradients) / working.dispersion
     influence = fit.design_effect * influence + fit.smooth.influence
     return working.response - working.held_out(influence)
 

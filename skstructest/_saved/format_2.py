@@ -105,7 +105,7 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     """Turn a tree of format 2 into one of format 3."""
     state = convert(state, {"schema": _schema, "class model": _class_model, **INDEX_RECORDS})
     if "term_names_" in state:
-        state |= {"cycles_": (), "is_multinomial_": False}
+        state |= {"cycles_": (), "is_multinomial_": False, "remainder_": None}
     if "density_" in state:
         state["calendars_"] = {}
     if "fits_" in state and "classes_" in state:

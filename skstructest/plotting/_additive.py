@@ -13,6 +13,7 @@ from skstructest._table.times import Clock
 from skstructest._typing import Array
 from skstructest._validation import check_count, check_coverage
 from skstructest.plotting._canvas import (
+    LEVEL_WIDTH,
     Axes,
     colour_bar,
     ink,
@@ -20,11 +21,13 @@ from skstructest.plotting._canvas import (
     level_ticks,
     note,
     panels,
+    plain,
 )
 from skstructest.plotting._inputs import class_position, final_model, final_names, final_rows
 from skstructest.plotting._link import LinkDisplay
 from skstructest.plotting._time import time_ticks
 from skstructest.plotting._view import near_rows, some_rows, view
+from skstructest.regression._summary import MOST_LISTED
 from skstructest.regression.index.terms.calendar import Cycle
 
 CURVE_POINTS, SURFACE_POINTS = 200, 40
@@ -55,6 +58,14 @@ class Term(NamedTuple):
     gap_effect: float | None
 
 
+class RemainderShares(NamedTuple):
+    """How much of the fit the curves do not show, and which columns it comes from."""
+
+    share: float
+    names: list[str]
+    shares: Array
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class AdditiveDisplay:
     """The curves, category effects and pair surfaces of an additive model, and then its link.
@@ -67,6 +78,8 @@ class AdditiveDisplay:
     terms : list of named tuples
         Each term's ``name``, the ``scales`` of its columns, its ``effect`` on the index and that
         effect's standard ``error`` over their grids, and the ``gap_effect`` of a missing value.
+    remainder : named tuple or None
+        Its ``share`` of the fit, and the ``names`` and ``shares`` of the columns that it uses most.
     link : LinkDisplay or None
         The last panel.
 
@@ -74,11 +87,14 @@ class AdditiveDisplay:
     ----------
     axes_, figure_ : ndarray of matplotlib Axes, and Figure
         The panels, in the order of the terms.
+    bars_ : matplotlib BarContainer or None
+        The columns' shares in the remainder.
     lines_, bands_, surfaces_ : dict of matplotlib artists
         By the name of the term: its curve or points, their intervals, or a pair's surface.
     """
 
     terms: list[Term]
+    remainder: RemainderShares | None = None
     link: LinkDisplay | None = None
 
     @classmethod
@@ -106,6 +122,7 @@ class AdditiveDisplay:
             Their responses or classes, to draw under the link.
         terms : int or list of str, default=8
             Names from ``term_names_``, or how many to draw of those that move the index most.
+            With a number, any remainder gets a further panel.
         target : class label, optional
             For a classifier, the class whose index is drawn. The default is the last.
         link : bool, default=True
@@ -133,12 +150,14 @@ class AdditiveDisplay:
         sizes = explain(model._queries(table.build(table.values[some_rows(len(table.values))])))[
             0
         ].std(axis=0)
-        drawn = [
-            _term(model, explain, table, names, term)
-            for term in _chosen(terms, list(model.term_names_), sizes)
-        ]
+        # The remainder is the last term, and has no curve.
+        n_curves = len(sizes) - (model.remainder_ is not None)
+        chosen = _chosen(terms, list(model.term_names_), sizes[:n_curves])
+        drawn = [_term(model, explain, table, names, term) for term in chosen if term < n_curves]
+        remainder = _remainder(model, names, place) if n_curves in chosen else None
         last = LinkDisplay._measure(estimator, X, y, target, coverage, "response", None)
-        return cls(terms=drawn, link=last if link else None).plot(coverage=coverage, **options)
+        display = cls(terms=drawn, remainder=remainder, link=last if link else None)
+        return display.plot(coverage=coverage, **options)
 
     def plot(
         self, ax: Any = None, *, n_cols: int = 3, coverage: float = 0.95, **style: Any
@@ -162,7 +181,7 @@ class AdditiveDisplay:
         """
         check_count("n_cols", n_cols)
         check_coverage(coverage)
-        self.axes_ = panels(ax, len(self.terms) + (self.link is not None), n_cols)
+        self.axes_ = panels(ax, len(self.terms) + bool(self.remainder) + bool(self.link), n_cols)
         self.figure_ = self.axes_[0].figure
         self.lines_: dict[str, Any] = {}
         self.bands_: dict[str, Any] = {}
@@ -176,6 +195,7 @@ class AdditiveDisplay:
             # Bands flare where rows are scarce, so the effects alone set the scale.
             low, high = np.r_[0, *effects].min(), np.r_[0, *effects].max()
             panel.set_ylim(np.array([low, high]) + (high - low or 1) * np.array([-0.15, 0.15]))
+        self.bars_ = self.remainder and _bars(self.axes_[len(self.terms)], self.remainder, style)
         if self.link is not None:
             self.link.plot(self.axes_[-1], bandwidth=False, **style)
         return self
@@ -232,11 +252,26 @@ class AdditiveDisplay:
 def _chosen(terms: Any, names: list[str], sizes: Array) -> list[int]:
     if not np.iterable(terms):
         check_count("terms", terms)
-        return np.argsort(-sizes, kind="stable")[:terms].tolist()
+        return [*np.argsort(-sizes, kind="stable")[:terms].tolist(), *range(len(sizes), len(names))]
     listed = [terms] if isinstance(terms, str) else list(terms)
     if unknown := [term for term in listed if term not in names]:
         raise ValueError(f"terms names {unknown[0]!r}, which is not in term_names_: {names}.")
     return [names.index(term) for term in listed]
+
+
+def _remainder(model: Any, names: list[str], place: int) -> RemainderShares:
+    shares, own = model.remainder_.column_shares, model._names(tuple(names))
+    largest = np.argsort(-shares, kind="stable")[: min(np.count_nonzero(shares), MOST_LISTED) or 1]
+    share = model.fits_[place if model.is_multinomial_ else 0].remainder_share
+    return RemainderShares(share, [own[j] for j in largest], shares[largest])
+
+
+def _bars(ax: Axes, remainder: RemainderShares, style: dict[str, Any]) -> Any:
+    places = -np.arange(len(remainder.names))
+    ax.set_yticks(places, [plain(name, LEVEL_WIDTH, 1) for name in remainder.names])
+    ax.xaxis.set_major_formatter("{x:.0%}")
+    ax.set_xlabel(f"share of the remainder,\nwhich is {remainder.share:.0%} of the fit")
+    return ax.barh(places, remainder.shares, color=style.get("color"))
 
 
 def _term(model: Any, explain: Any, table: Template, names: list[str], term: int) -> Term:

@@ -21,6 +21,10 @@ class AdditiveIndexLepskiRegressor(IndexRegressor, AdditiveIndexEstimator):
     interactions : "auto", None, int or list of pairs, default="auto"
         The pairs of columns with a joint term: those that the data call for, none, that many of the
         strongest, or those listed by name or position.
+    remainder : "auto" or bool, default="auto"
+        Whether a last term smooths what curves and pairs leave, among each row's neighbours. "auto"
+        adds it if held-out rows reward it and ``interactions`` is "auto". It leaves out the columns
+        in ``linear_features`` and ``monotonic_cst``. A model that has one holds training rows.
     linear_features : list of str or int, optional
         Columns whose term is a straight line and which join no pair unless listed. `summary` gives
         their effects, as in a partially linear model.
@@ -48,9 +52,9 @@ class AdditiveIndexLepskiRegressor(IndexRegressor, AdditiveIndexEstimator):
     Attributes
     ----------
     term_names_ : ndarray of str
-        The name of each column, then of each cycle of a date, and then of each pair.
+        The name of each column, then of each cycle of a date, of each pair, and any "remainder".
     term_columns_ : tuple of tuple of int
-        The positions of the one or two columns of each term.
+        The positions of the one or two columns of each term, or of all that the remainder reads.
     intercept_ : float or ndarray
         The index less the terms' contributions.
     loss_ : str
@@ -81,6 +85,7 @@ class AdditiveIndexLepskiRegressor(IndexRegressor, AdditiveIndexEstimator):
         self,
         *,
         interactions: Any = "auto",
+        remainder: bool | str = "auto",
         linear_features: Any = None,
         monotonic_cst: Any = None,
         periods: dict[Any, float] | None = None,
@@ -92,6 +97,7 @@ class AdditiveIndexLepskiRegressor(IndexRegressor, AdditiveIndexEstimator):
         verbose: int = 0,
     ) -> None:
         self.interactions = interactions
+        self.remainder = remainder
         self.linear_features = linear_features
         self.monotonic_cst = monotonic_cst
         self.periods = periods
@@ -118,6 +124,10 @@ class AdditiveIndexLepskiClassifier(IndexClassifier, AdditiveIndexEstimator):
     interactions : "auto", None, int or list of pairs, default="auto"
         The pairs of columns with a joint term: those that the data call for, none, that many of the
         strongest, or those listed by name or position.
+    remainder : "auto" or bool, default="auto"
+        Whether a last term smooths what curves and pairs leave, among each row's neighbours. "auto"
+        adds it if held-out rows reward it and ``interactions`` is "auto". It leaves out the columns
+        in ``linear_features`` and ``monotonic_cst``. A model that has one holds training rows.
     linear_features : list of str or int, optional
         Columns whose term is a straight line and which join no pair unless listed. `summary` gives
         their effects, as in a partially linear model.
@@ -147,9 +157,9 @@ class AdditiveIndexLepskiClassifier(IndexClassifier, AdditiveIndexEstimator):
     class_order_ : ndarray of int
         Their places, in the order of y's type if it is an ordered category. `summary` follows it.
     term_names_ : ndarray of str
-        The name of each column, then of each cycle of a date, and then of each pair.
+        The name of each column, then of each cycle of a date, of each pair, and any "remainder".
     term_columns_ : tuple of tuple of int
-        The positions of the one or two columns of each term.
+        The positions of the one or two columns of each term, or of all that the remainder reads.
     intercept_ : float or ndarray
         The index less the terms' contributions.
     feature_importances_ : ndarray of shape (n_features,)
@@ -173,6 +183,7 @@ class AdditiveIndexLepskiClassifier(IndexClassifier, AdditiveIndexEstimator):
         self,
         *,
         interactions: Any = "auto",
+        remainder: bool | str = "auto",
         linear_features: Any = None,
         monotonic_cst: Any = None,
         periods: dict[Any, float] | None = None,
@@ -184,6 +195,7 @@ class AdditiveIndexLepskiClassifier(IndexClassifier, AdditiveIndexEstimator):
         verbose: int = 0,
     ) -> None:
         self.interactions = interactions
+        self.remainder = remainder
         self.linear_features = linear_features
         self.monotonic_cst = monotonic_cst
         self.periods = periods

@@ -11,33 +11,36 @@ from skstructest._typing import Array
 from skstructest._validation import check_coverage, check_option
 from skstructest.regression._base import IndexEstimator
 from skstructest.regression._steering import read_steering
-from skstructest.regression._summary import IndexSummary, column_names, stacked
+from skstructest.regression._summary import IndexSummary, column_names, ranked_columns, stacked
+from skstructest.regression.index.additive_fit import fit_additive_indices
 from skstructest.regression.index.family import LINK_FUNCTIONS
-from skstructest.regression.index.fit import fit_additive_indices
 from skstructest.regression.index.inference.summary import limits
-from skstructest.regression.index.inference.term_tests import Columns, contributions
+from skstructest.regression.index.inference.term_tests import REMAINDER, Columns, contributions
 from skstructest.regression.index.model import multinomial_inputs
 from skstructest.regression.index.prepare import with_calendar
-from skstructest.regression.index.sample import Sample
+from skstructest.regression.index.remainder.function import Remainder
+from skstructest.regression.index.sample import Sample, Workers
 from skstructest.regression.index.terms.calendar import Cycle, find_cycles, with_cycles
 
 
 class AdditiveIndexEstimator(IndexEstimator):
     """The terms' contributions and their summary, for one model or one for each class.
 
-    The models read the cycles of any dates as further columns, after those of X.
+    The models read the cycles of any dates as further columns, after those of X, and then
+    the values of any remainder.
     """
 
     link_function: str
     cycles_: tuple[Cycle, ...]
     is_multinomial_: bool
+    remainder_: Remainder | None
 
     def explain(self, X: ArrayLike, return_std: bool = False) -> Array | tuple[Array, Array]:
         """Return each term's contribution to each row's index.
 
         With ``intercept_`` they add up to ``transform(X)``, which `link` turns into the prediction.
-        Each averages zero over the training rows. The links of three or more classes give
-        probabilities against the rest, which `predict_proba` rescales to add up to one.
+        Each averages zero over the training rows, the remainder roughly. The links of three or more
+        classes give probabilities against the rest, which `predict_proba` scales to add up to one.
 
         Parameters
         ----------
@@ -93,11 +96,18 @@ class AdditiveIndexEstimator(IndexEstimator):
             }
             for tests in (fit.tests for fit in self.fits_)
         ]
+        if self.remainder_:
+            used = ranked_columns(self.remainder_.column_shares, names)
+            for table, fit in zip(tables, self.fits_, strict=True):
+                is_own = np.array([term == REMAINDER for term in fit.tests.terms])
+                table["remainder_share"] = np.where(is_own, fit.remainder_share, np.nan)
+                table["remainder_columns"] = np.where(is_own, used, "")
         return stacked(tables, self)
 
     @property
     def _terms(self) -> tuple[Columns, ...]:
-        return tuple(dict.fromkeys(term for fit in self.fits_ for term in fit.tests.terms))
+        terms = dict.fromkeys(term for fit in self.fits_ for term in fit.tests.terms)
+        return tuple(sorted(terms, key=REMAINDER.__eq__))
 
     @property
     def _sources(self) -> list[int]:
@@ -108,7 +118,10 @@ class AdditiveIndexEstimator(IndexEstimator):
 
     def _queries(self, X: ArrayLike) -> Any:
         queries = super()._queries(X)
-        return with_cycles(queries.T, self.cycles_).T if self.cycles_ else queries
+        queries = with_cycles(queries.T, self.cycles_).T if self.cycles_ else queries
+        if self.remainder_ is None:
+            return queries
+        return self.remainder_.appended_to(queries, Workers(self.n_jobs))
 
     def _link_inputs(self, indices: list[Array]) -> list[Array]:
         if not self.is_multinomial_:
@@ -133,20 +146,24 @@ class AdditiveIndexEstimator(IndexEstimator):
         self.cycles_ = find_cycles(samples[0].values, clocks)
         added = dict(enumerate(self.cycles_, len(schema.names)))
         periods = {j: cycle.period for j, cycle in added.items() if not cycle.levels}
-        self.fits_ = tuple(
-            fit_additive_indices(
-                with_calendar(samples, self.cycles_, schema.clocks),
-                (*schema.levels, *(cycle.levels for cycle in self.cycles_)),
-                loss,
-                self.link_function,
-                replace(steering, periods=steering.periods | periods),
-            )
+        fits, self.remainder_ = fit_additive_indices(
+            with_calendar(samples, self.cycles_, schema.clocks),
+            (*schema.levels, *(cycle.levels for cycle in self.cycles_)),
+            loss,
+            self.link_function,
+            replace(steering, periods=steering.periods | periods),
         )
-        self.term_columns_ = tuple(tuple(self._sources[j] for j in term) for term in self._terms)
+        self.fits_ = tuple(fits)
+        read = self.remainder_.coordinates.columns if self.remainder_ else ()
+        self.term_columns_ = tuple(
+            tuple(self._sources[j] for j in term) or tuple(sorted({self._sources[j] for j in read}))
+            for term in self._terms
+        )
         self.term_names_ = _term_names(self._terms, self._names(schema.names))
         intercepts = np.concatenate([-model.origins / model.lengths for model in self._models])
         self.intercept_ = float(intercepts[0]) if len(intercepts) == 1 else intercepts
 
 
 def _term_names(terms: tuple[Columns, ...], names: tuple[str, ...]) -> Array:
-    return np.array([" & ".join(names[column] for column in term) for term in terms], dtype=object)
+    joined = (" & ".join(names[column] for column in term) for term in terms)
+    return np.where([term == REMAINDER for term in terms], "remainder", np.fromiter(joined, object))

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from skstructest._table.schema import Schema
 from skstructest._validation import check_count, check_positive
 from skstructest.regression.index.solver.growth import Steering
@@ -36,7 +38,17 @@ def read_steering(params: dict[str, Any], schema: Schema) -> Steering:
     ]:
         for column in sorted(columns & others):
             raise ValueError(f"Column {schema.names[column]!r} {reason}. Leave one of the two out.")
-    return Steering(pairs, n_pairs, linear, signs, periods)
+    remainder = _remainder(params["remainder"], is_open=pairs is None and n_pairs is None)
+    return Steering(pairs, n_pairs, linear, signs, periods, remainder)
+
+
+def _remainder(remainder: Any, *, is_open: bool) -> bool | None:
+    """Under "auto", a user who has settled the interactions gets no others."""
+    if isinstance(remainder, str) and remainder == "auto":
+        return None if is_open else False
+    if not isinstance(remainder, bool | np.bool_):
+        raise ValueError(f"remainder must be 'auto', True or False; got {remainder!r}.")
+    return bool(remainder)
 
 
 def _listed(name: str, value: Any, what: str) -> list[Any]:

@@ -21,6 +21,8 @@ HEADINGS = {
     "marginal_effect_lower": "lower",
     "marginal_effect_upper": "upper",
 }
+# The remainder's columns are named until they hold this share of it, or are this many.
+LISTED_SHARE, MOST_LISTED = 0.95, 8
 
 
 class IndexSummary(dict[str, Array]):
@@ -56,6 +58,9 @@ class IndexSummary(dict[str, Array]):
     ``importance``, ``degrees_of_freedom``
         Additive index only. The standard deviation of the term's contribution, and its effective
         number of parameters: near 0 if it has vanished, and near 1 if it is straight.
+    ``remainder_share``, ``remainder_columns``
+        In the row of an additive model's remainder, if it has one. Its variance, as a share of
+        that plus the variance of the other terms' sum, and the columns that it mostly uses.
     """
 
     def __repr__(self) -> str:
@@ -76,7 +81,21 @@ class IndexSummary(dict[str, Array]):
             columns.append(
                 np.append("", np.where(self["effect_of"] == self["term"], "", self["effect_of"]))
             )
-        return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+        lines = ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
+        if "remainder_share" in self:
+            own = ~np.isnan(self["remainder_share"])
+            ends = (f"{end(self['remainder_share'][own]):.0%}" for end in (np.min, np.max))
+            share, used = " to ".join(dict.fromkeys(ends)), self["remainder_columns"][own][0]
+            lines += ["", f"The remainder is {share} of the fit. It uses {used}."]
+        return "\n".join(lines)
+
+
+def ranked_columns(shares: Array, names: tuple[str, ...]) -> str:
+    """List the columns that hold most of the remainder, with their shares."""
+    order = np.argsort(-shares, kind="stable")
+    count = np.searchsorted(shares[order].cumsum(), LISTED_SHARE * shares.sum()) + 1
+    listed = ", ".join(f"{names[j]} ({shares[j]:.0%})" for j in order[: min(count, MOST_LISTED)])
+    return listed + f" and {count - MOST_LISTED} more" * int(count > MOST_LISTED)
 
 
 def column_names(given: Any, own: tuple[str, ...]) -> tuple[str, ...]:

@@ -37,6 +37,8 @@ class IndexModel:
     bias_allowance: float
     normal_scores: Array
     noise_quantiles: Array  # of standardised residuals, at those scores
+    # How much of the variance from each column of the error's factor reaches the prediction.
+    error_shares: Array | float = 1.0
 
     def batches(self, X: Any, width: int | None = None) -> Iterator[Array]:
         """Yield runs of dense or sparse rows, in the form that the design reads."""
@@ -107,7 +109,8 @@ class IndexModel:
         for values in self.batches(X, max(self.directions.size, X.shape[1])):
             own = slopes[:, None, start : (start := start + values.shape[1])]
             gradients = (own * self.design.matrix(values)).reshape(-1, values.shape[1])
-            variances.append(np.sum((self.error_factor.T @ gradients).clip(-FAR, FAR) ** 2, axis=0))
+            errors = (self.error_factor.T @ gradients).clip(-FAR, FAR)
+            variances.append(np.sum(self.error_shares * errors**2, axis=0))
         return np.concatenate(variances)
 
 

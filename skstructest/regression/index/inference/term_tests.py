@@ -26,6 +26,7 @@ from skstructest.regression.index.solver.state import Fit
 
 # Users see as one term all that reads the same column, or the same two.
 Columns = tuple[int, ...]
+REMAINDER: Columns = ()
 
 
 @record("term tests")

@@ -83,7 +83,7 @@ def fit_terms(
         ]
         fits = _minimised(fits, PASS_ROUNDS if fits[0].loss.known_dispersion else 1)
     if len(fits) > 1:
-        fits = _in_turn(fits, lambda fit: fit)
+        fits = rebalanced(fits)
         return fits, fits
     return fits, plains
 
@@ -95,6 +95,11 @@ def with_lepski_link(fit: Fit, plain: Fit, has_free_link: bool) -> Fit:
     lepski = Lepski(monotonic=True, share=float(has_free_link), plain=fit.smooth.values)
     linked = relinked(replace(fit), lepski)  # a copy takes its cached arrays away with it
     return shrunk_to_plain(linked, plain, n_choices=2)
+
+
+def rebalanced(fits: list[Fit]) -> list[Fit]:
+    """Give each class's fit the offset that the other classes' scores now imply."""
+    return _in_turn(fits, lambda fit: fit) if fits[1:] else fits
 
 
 def _minimised(fits: list[Fit], rounds: int) -> list[Fit]:

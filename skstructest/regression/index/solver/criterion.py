@@ -69,7 +69,12 @@ def merited_share(
         BEND_CHOICES * (clustering or incumbent.clustering) * bends * rival.working.dispersion
     )
     cost = CHOICE_COST * (n_choices * noise + for_bends)
-    return float(np.clip(0.5 + (gain - cost) / (2 * distances.sum()), 0, 1))
+    return stein_share(gain, distances.sum(), cost)
+
+
+def stein_share(gain: float, distance: float, cost: float) -> float:
+    """Return the best share for a rival, given its gain, its distance and its choices' cost."""
+    return float(np.clip(0.5 + (gain - cost) / (2 * distance), 0, 1))
 
 
 def shrunk_to_plain(flexible: Fit, plain: Fit, n_choices: float) -> Fit:

@@ -34,6 +34,7 @@ class Steering:
     linear: frozenset[int]
     signs: dict[int, int]
     periods: dict[int, float]
+    remainder: bool | None  # None leaves it to the data
 
 
 def without_trends(sample: Sample, periods: dict[int, float]) -> Sample:

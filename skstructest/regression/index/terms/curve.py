@@ -29,7 +29,7 @@ def waves(values: Array, weights: Array, column: int, count: int, period: float 
     """Return up to ``count`` waves along a column that varies. A period joins their ends."""
     orders = np.arange(1, count + 1)[:, None]
     if period is None:
-        knots, progress = _knots(values[column], weights)
+        knots, progress = knots_and_progress(values[column], weights)
         orders = orders[: len(knots) - 1]
         phases = np.pi * orders * progress
     else:
@@ -39,7 +39,7 @@ def waves(values: Array, weights: Array, column: int, count: int, period: float 
     return Basis(column, knots, table, period).standardised(values, weights)
 
 
-def _knots(x: Array, weights: Array) -> tuple[Array, Array]:
+def knots_and_progress(x: Array, weights: Array) -> tuple[Array, Array]:
     """Return some of a column's distinct values, and the place of each between 0 and 1."""
     distinct, places = np.unique(x[~np.isnan(x)], return_inverse=True)
     masses = np.bincount(places, weights[~np.isnan(x)])

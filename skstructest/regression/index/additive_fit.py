@@ -1,0 +1,102 @@
+"""From a sample to the records that an additive estimator stores."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from skstructest._saved.records import record
+from skstructest._typing import Array
+from skstructest.regression.index.family import allowed_losses
+from skstructest.regression.index.finish import make_model
+from skstructest.regression.index.fit import Levels
+from skstructest.regression.index.inference import term_tests
+from skstructest.regression.index.model import IndexModel
+from skstructest.regression.index.prepare import with_linear_design
+from skstructest.regression.index.remainder.fit import fit_remainder
+from skstructest.regression.index.remainder.function import Remainder
+from skstructest.regression.index.remainder.report import Part, in_units_of
+from skstructest.regression.index.sample import Sample
+from skstructest.regression.index.solver.additive import fit_terms, with_lepski_link
+from skstructest.regression.index.solver.growth import Steering, without_trends
+from skstructest.regression.index.solver.state import Fit
+
+
+@record("additive index")
+@dataclass(frozen=True, eq=False)
+class AdditiveIndex:
+    """A model of an additive index, and what is reported of it."""
+
+    model: IndexModel
+    importances: Array
+    tests: term_tests.TermTests
+    remainder_share: float = 0.0
+
+
+def fit_additive_indices(
+    rows: list[Sample], levels: Levels, loss: str, link_function: str, steering: Steering
+) -> tuple[list[AdditiveIndex], Remainder | None]:
+    """Fit one response or, given the rows once for each of many classes, a multinomial model."""
+    samples = [with_linear_design(replace(one, signs=steering.signs), levels) for one in rows]
+    samples = [without_trends(one, steering.periods) for one in samples]
+    has_free_link = link_function == "auto"
+    losses = allowed_losses(samples[0].y, samples[0].weights, loss, link_function)
+    finish = partial(_as_model, has_free_link=has_free_link, is_multinomial=len(rows) > 1)
+    flexible, plains = fit_terms(samples, losses, levels, steering, has_free_link)
+    fits, models = zip(*map(finish, flexible, plains), strict=True)
+    tables = term_tests.assess_terms(fits, models, levels)
+    readable = [
+        AdditiveIndex(model, _column_importances(table, model), table)
+        for model, table in zip(models, tables, strict=True)
+    ]
+    if steering.remainder is False:
+        return readable, None
+    # A softmax compares the classes' scores, before each is given a link of its own.
+    bases = flexible if len(rows) > 1 else list(fits)
+    if (found := fit_remainder(bases, levels, steering)) is None:
+        return readable, None
+
+    def joined(own: AdditiveIndex, part: Part) -> AdditiveIndex:
+        fit, model = finish(part.fit, part.fit)
+        if has_free_link and len(rows) == 1:  # otherwise the link sets the units
+            model = in_units_of(own.model, model)
+        model = part.with_errors(own.model, fit, model)
+        tests = part.listed_in(own.tests, model)
+        return AdditiveIndex(model, _column_importances(tests, model, found[0]), tests, part.share)
+
+    return list(map(joined, readable, found[1])), found[0]
+
+
+def _as_model(
+    flexible: Fit, plain: Fit, has_free_link: bool, is_multinomial: bool
+) -> tuple[Fit, IndexModel]:
+    fit = with_lepski_link(flexible, plain, has_free_link)
+    model = make_model(fit, monotonic=True, is_straight=not has_free_link)
+    # The classes of a multinomial model keep the scale on which they were compared.
+    values = plain.smooth.values if is_multinomial else model.link.value(fit.index)
+    fit.sample.release()
+    return replace(fit), _on_nearest_line(model, fit, values)  # a copy, without cached arrays
+
+
+def _on_nearest_line(model: IndexModel, fit: Fit, values: Array) -> IndexModel:
+    """Show users the index as the line that comes nearest to the link's values."""
+    shares, index = fit.sample.weights / fit.sample.size, fit.index[0]
+    values = fit.loss.mean.reported(values, fit.loss.offset, fit.loss.scale)
+    centre, level = shares @ index, shares @ values
+    slope = shares @ ((index - centre) * (values - level)) / (shares @ (index - centre) ** 2 or 1)
+    # A slope that is lost in the rounding of the level would put the origin out of reach.
+    length = 1 / max(slope, 1e-9 * abs(level)) if slope > 0 else 1.0
+    return replace(model, origins=np.array([centre - level * length]), lengths=np.array([length]))
+
+
+def _column_importances(
+    table: term_tests.TermTests, model: IndexModel, remainder: Remainder | None = None
+) -> Array:
+    """Share each pair's variance between its two columns, and the remainder's among its own."""
+    variances = np.zeros(sum(len(term) == 1 for term in table.terms))
+    for term, importance in zip(table.terms, table.importance * model.lengths, strict=True):
+        if remainder and term == term_tests.REMAINDER:
+            variances += importance**2 * remainder.column_shares
+        else:
+            variances[list(term)] += importance**2 / len(term)
+    return np.sqrt(variances)

@@ -1,0 +1,1 @@
+"""Local smoothing, in a learnt metric, of what an additive index leaves."""

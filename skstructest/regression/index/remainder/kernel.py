@@ -1,0 +1,100 @@
+"""A Gaussian process on a few hundred rows, and its residuals on each row when it is left out."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import linalg
+
+from skstructest._saved.records import record
+from skstructest._typing import Array
+
+# Added to each squared distance. It rounds the kernel's peak, where rounding errors would count.
+BLUNTNESS = 1e-6
+
+
+@record("matern kernel")
+@dataclass(frozen=True, eq=False)
+class Matern:
+    """The covariance ``amplitude * (1 + smoothness * r) * exp(-r)``, over a typical row's noise.
+
+    A smoothness of 0 is Matérn's order 1/2, and one of 1 is order 3/2.
+    """
+
+    scales: Array  # the inverse length along each coordinate
+    amplitude: float
+    smoothness: float
+
+    def distances(self, first: Array, second: Array) -> Array:
+        """Return r between each of some points and each of others."""
+        centre = second.mean(axis=0)  # the expansion of the square cancels least about it
+        first, second = (first - centre) * self.scales, (second - centre) * self.scales
+        norms = [np.einsum("nd,nd->n", one, one) + BLUNTNESS / 2 for one in (first, second)]
+        squares = (
+            np.c_[first, norms[0], np.ones(len(first))]
+            @ np.c_[-2 * second, np.ones(len(second)), norms[1]].T
+        )
+        return np.sqrt(squares, out=squares)
+
+    def __call__(self, first: Array, second: Array) -> Array:
+        """Return the covariances."""
+        distances = self.distances(first, second)
+        covariances = distances * (self.amplitude * self.smoothness) + self.amplitude
+        covariances *= np.exp(np.negative(distances, out=distances), out=distances)
+        return covariances
+
+
+def covariances(kernels: tuple[Matern, ...], first: Array, second: Array) -> Array:
+    """Return the sum of the kernels between two sets of points."""
+    total = kernels[0](first, second)
+    for kernel in kernels[1:]:
+        total += kernel(first, second)
+    return total
+
+
+class Block(NamedTuple):
+    """Some rows to smooth."""
+
+    points: Array
+    targets: Array  # (rows, series)
+    noise: Array  # the variance of each row, over a typical row's
+    counts: Array  # the observations that it stands for
+    groups: Array | None
+
+    def take(self, rows: Array) -> Self:
+        """Keep some of the rows."""
+        return type(self)(*(None if field is None else field[rows] for field in self))  # type: ignore[arg-type]
+
+
+class Solution:
+    """The process given a block's targets. It overwrites the kernels' covariance matrix."""
+
+    def __init__(self, block: Block, covariance: Array) -> None:
+        self.block = block
+        covariance.flat[:: len(covariance) + 1] += block.noise
+        lower = linalg.lapack.dpotri(np.linalg.cholesky(covariance).T, overwrite_c=True)[0].T
+        self.precision = lower + lower.T
+        self.precision.flat[:: len(lower) + 1] /= 2
+        self.coefficients = self.precision @ block.targets
+        self.leverages = 1 - block.noise * self.precision.diagonal()
+        # Without groups, what is left out is one of the observations that a row stands for.
+        self._diagonal = (1 - self.leverages / block.counts) / block.noise
+        if block.groups is not None:
+            self._together = block.groups[:, None] == block.groups
+            self._factor = linalg.cho_factor(self.precision * self._together)
+        self.residuals = self._left_out(self.coefficients)
+
+    def gradient(self, slopes: Array) -> Array:
+        """Turn a loss's slopes along the held-out residuals into those along the covariances."""
+        slopes, precision = self._left_out(slopes), self.precision
+        if self.block.groups is None:
+            through = precision * (np.sum(slopes * self.residuals, axis=1) / self.block.counts)
+        else:
+            through = precision @ (self._together * (slopes @ self.residuals.T))
+        gradient = through @ precision - (precision @ slopes) @ self.coefficients.T
+        return (gradient + gradient.T) / 2
+
+    def _left_out(self, values: Array) -> Array:
+        if self.block.groups is None:
+            return values / self._diagonal[:, None]
+        return linalg.cho_solve(self._factor, values)

@@ -1,0 +1,128 @@
+"""Local Gaussian processes, one around the centre of each cell, blended into one smooth whole."""
+
+from dataclasses import dataclass
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+from sklearn.utils import gen_batches
+
+from skstructest._saved.records import record
+from skstructest._typing import Array
+from skstructest.regression.index.remainder.cells import cells
+from skstructest.regression.index.remainder.kernel import Block, Matern, Solution, covariances
+from skstructest.regression.index.sample import Workers
+
+# A point blends the leaves of this many nearest centres, and a row belongs to all of those.
+N_BLENDED = 3
+# There is a centre for each cell of this many rows. A solve costs the cube of its rows, which
+# stop at the second number.
+CELL_ROWS, MOST_LEAF_ROWS = 200, 1_200
+# Queries meet a leaf's rows this many at a time, which keeps their covariances in the cache.
+QUERY_ROWS = 128
+
+
+@record("leaf")
+class Leaf(NamedTuple):
+    """The rows of one local process, and their coefficients for each series."""
+
+    rows: Array
+    coefficients: Array
+
+
+@record("local smoother")
+@dataclass(frozen=True, eq=False)
+class LocalSmoother:
+    """Weighted sums of the training rows' targets, with weights that fall with distance."""
+
+    kernels: tuple[Matern, ...]
+    points: Array
+    centres: Array
+    leaves: tuple[Leaf, ...]
+
+    def __call__(self, points: Array, workers: Workers) -> Array:
+        """Return the smoothed targets, of shape (points, series)."""
+        blend = _blend(points, self.centres, self.kernels)
+        used = np.flatnonzero(np.diff(blend.indptr)).tolist()
+        sums = np.zeros((len(points), self.leaves[0].coefficients.shape[1]))
+        for place, values in zip(
+            used, workers.map(_predict, used, self, blend, points), strict=True
+        ):
+            rows, shares = _members(blend, place)
+            sums[rows] += shares[:, None] * values
+        return sums
+
+
+def fit_smoother(
+    block: Block, kernels: tuple[Matern, ...], workers: Workers
+) -> tuple[LocalSmoother, Array, Array]:
+    """Solve every leaf. Also return each row's held-out smoothed targets, and its leverage."""
+    size = CELL_ROWS if len(block.points) > MOST_LEAF_ROWS else MOST_LEAF_ROWS
+    parts = cells(block.points * reach(kernels), size)
+    centres = np.unique([block.points[rows].mean(axis=0).round(9) for rows in parts], axis=0)
+    blend = _blend(block.points, centres, kernels)
+    solved = workers.map(_solve, range(len(centres)), block, kernels, blend)
+    sums = np.zeros((len(block.points), block.targets.shape[1] + 1))
+    for place, (_, values) in enumerate(solved):
+        rows, shares = _members(blend, place)
+        sums[rows] += shares[:, None] * values
+    leaves = tuple(leaf for leaf, _ in solved)
+    return LocalSmoother(kernels, block.points, centres, leaves), sums[:, :-1], sums[:, -1]
+
+
+def reach(kernels: tuple[Matern, ...]) -> Array:
+    """Return scales for the coordinates under which near rows are those that tell of each other."""
+    scales = np.sqrt(sum(one.amplitude * one.scales**2 for one in kernels))
+    return scales / scales.max()
+
+
+def held_out(block: Block, kernels: tuple[Matern, ...]) -> tuple[Array, Solution]:
+    """Return each row's smoothed targets, had it been left out of its block."""
+    solution = Solution(block, covariances(kernels, block.points, block.points))
+    return block.targets - solution.residuals, solution
+
+
+def _blend(points: Array, centres: Array, kernels: tuple[Matern, ...]) -> sparse.csc_array:
+    """Return each point's share in each leaf, which vanishes as the leaf leaves the nearest few."""
+    if len(centres) == 1:
+        return sparse.csc_array(np.ones((len(points), 1)))
+    scales, count = reach(kernels), min(N_BLENDED + 1, len(centres))
+    distances, nearest = KDTree(centres * scales).query(points * scales, count)
+    squares = distances**2
+    # Where several centres are equally near, as on a grid, none of them is lost.
+    shares = (squares[:, -1:] - squares[:, :-1]) ** 2 + 1e-20
+    shares /= shares.sum(axis=1, keepdims=True)
+    arrays = shares.ravel(), nearest[:, :-1].ravel(), np.arange(len(points) + 1) * (count - 1)
+    return sparse.csr_array(arrays, (len(points), len(centres))).tocsc()
+
+
+def _members(blend: sparse.csc_array, place: int) -> tuple[Array, Array]:
+    own = slice(*blend.indptr[place : place + 2])
+    return blend.indices[own], blend.data[own]
+
+
+def _solve(
+    place: int, block: Block, kernels: tuple[Matern, ...], blend: sparse.csc_array
+) -> tuple[Leaf, Array]:
+    """Return a leaf, with its rows' held-out values and leverages.
+
+    Where rows crowd, they are dealt into several solves, and the first stands for all.
+    """
+    rows = _members(blend, place)[0]
+    values = np.empty((len(rows), block.targets.shape[1] + 1))
+    leaf, n_solves = Leaf(rows, values[:, :-1]), ceil(len(rows) / MOST_LEAF_ROWS)
+    for start in reversed(range(n_solves)):
+        dealt = slice(start, None, n_solves)
+        values[dealt, :-1], solution = held_out(block.take(rows[dealt]), kernels)
+        values[dealt, -1], leaf = solution.leverages, Leaf(rows[dealt], solution.coefficients)
+    return leaf, values
+
+
+def _predict(place: int, smoother: LocalSmoother, blend: sparse.csc_array, points: Array) -> Array:
+    (rows, coefficients), queries = smoother.leaves[place], points[_members(blend, place)[0]]
+    known, runs = smoother.points[rows], gen_batches(len(queries), QUERY_ROWS)
+    return np.vstack(
+        [covariances(smoother.kernels, queries[r], known) @ coefficients for r in runs]
+    )

@@ -1,0 +1,112 @@
+"""The training rows as the remainder sees them: what to smooth, and how noisy each is."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from skstructest._typing import Array
+from skstructest.regression.index.link.noise import FLOOR
+from skstructest.regression.index.link.working import Fixed
+from skstructest.regression.index.remainder.coordinates import Coordinates
+from skstructest.regression.index.remainder.corrections import HeldOut, Scale
+from skstructest.regression.index.remainder.function import FreeIndex, free_scores
+from skstructest.regression.index.remainder.kernel import Block
+from skstructest.regression.index.solver.criterion import held_out_values
+from skstructest.regression.index.solver.state import Fit
+
+# The metric is learnt for the residuals plus this share of the fit. The curves have bent towards
+# the interactions, so the residuals alone can look like noise.
+FIT_SHARE = 0.4
+# A residual beyond this many standard deviations marks its row as that much noisier.
+SURPRISE = 2.0
+# Where the link is flat, a residual moves the index as if it had this share of its mean slope.
+LEAST_SLOPE = 0.2
+# A row with no weight to speak of is this many times as noisy as a typical one.
+NOISIEST = 1e12
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Arrays have a row for each index, and the table's rows along their last axis."""
+
+    fits: list[Fit]  # on the working scale
+    indices: tuple[FreeIndex, ...]
+    scale: Scale
+    held_out: HeldOut
+    free: Array  # the free indices, had each row been left out
+    targets: Array  # y on the smoothed scale, centred, and less the barred columns' part
+    residuals: Array
+    noise: Array
+
+    @classmethod
+    def of(cls, fits: list[Fit], barred: Collection[int]) -> Self:
+        """Read one additive fit, or that of each class."""
+        residuals = np.array([fit.working.residuals for fit in fits])
+        moves = np.array([held_out_values(fit) - fit.smooth.values for fit in fits])
+        fits = list(map(_on_working_scale, fits))
+        fit, sample, loss = fits[0], fits[0].sample, fits[0].loss
+        indices = tuple(FreeIndex.of(one, barred) for one in fits)
+        slopes = np.vstack([one.smooth.slopes for one in fits])
+        responses, moves = np.array([one.response for one in fits]), moves / slopes
+
+        weights = sample.weights * sample.votes
+        if loss.known_dispersion:
+            residuals = responses - loss.mean(np.array([one.smooth.values for one in fits]))
+        else:
+            residuals, weights = (
+                residuals / slopes,
+                weights * fit.working.precisions * slopes[0] ** 2,
+            )
+            squares = weights * (residuals - moves)[0] ** 2 / sample.counts
+            limit = SURPRISE**2 * np.average(squares, weights=sample.counts) + FLOOR
+            weights = weights / np.maximum(squares / limit, 1)
+        noise = 1 / np.maximum(weights * (sample.counts.sum() / weights.sum()), 1 / NOISIEST)
+
+        free, levels = free_scores(indices, sample.values), np.array([one.level for one in indices])
+        scale = Scale(levels, loss.known_dispersion)
+        targets = scale.fitted(free) + residuals
+        scale = replace(scale, means=targets @ weights / weights.sum())
+        targets -= scale.means[:, None]
+        scores = np.vstack([one.index - one.offset for one in fits]) + moves
+        # One fit's link holds its level. A softmax has to be given each class's.
+        scores += levels[:, None] * (len(fits) > 1)
+        held_out = HeldOut(sample, responses, scores, fit.smooth, loss, fit.working.dispersion)
+        return cls(fits, indices, scale, held_out, free + moves, targets, residuals, noise)
+
+    @property
+    def series(self) -> Array:
+        """What the corrections need smoothed: a constant, the targets and the residuals."""
+        return np.vstack([np.ones(len(self.noise)), self.targets, self.residuals])
+
+    @property
+    def lesson(self) -> Array:
+        """What the metric is learnt for."""
+        fitted = self.scale.fitted(self.free) - self.scale.means[:, None]
+        return self.targets - (1 - FIT_SHARE) * fitted
+
+    def block(self, coordinates: Coordinates, rows: Array | slice) -> Block:
+        """Return some rows, with their `series` as the targets."""
+        sample = self.held_out.sample
+        points = coordinates.points(sample.values[:, rows])
+        groups = None if sample.groups is None else sample.groups[rows]
+        return Block(points, self.series.T[rows], self.noise[rows], sample.counts[rows], groups)
+
+
+def _on_working_scale(fit: Fit) -> Fit:
+    """Rescale the index to the link's nearest line, which carries on beyond the rows."""
+    if (own := fit.smooth.link) is None:  # the link is straight already
+        return fit
+    weights, index = fit.sample.weights / fit.sample.size, fit.index[0]
+    centred = index - weights @ index
+    slope = max(weights @ (centred * fit.smooth.values) / (weights @ centred**2), 1e-9)
+    knots = slope * own.knots[0]
+    bends = own.values - knots
+    rises = np.maximum(own.rises(fit.index_variances.reach)[0] / slope, LEAST_SLOPE)
+
+    def link(index: Array) -> tuple[Array, Array]:
+        return index[0] + np.interp(index[0], knots, bends), np.interp(index, knots, rises, 1, 1)
+
+    fit = fit.scaled(np.array([slope]))
+    return replace(fit, smoother=Fixed(), smooth=replace(fit.smooth, function=link).at(fit.index))

@@ -21,6 +21,10 @@ SMALL_CHANCE = 0.05
 # negative weight would read y off it. Nor can more than all of the additive fit be taken back.
 BOUNDS = [0, 0, -1, -np.inf], np.inf
 MOST_ROUNDS = 8
+# The choices that the remainder is charged for beside its lengths: the kernels' and the weights.
+N_CHOICES = 6
+# It costs time, memory and readability, so it must also save this share of the deviance.
+LEAST_GAIN = 0.005
 
 
 @record("smoothed scale")
@@ -106,7 +110,9 @@ class HeldOut(NamedTuple):
         return corrections * roots, residuals * roots
 
 
-def weigh(rows: HeldOut, corrections: Array, n_choices: float) -> tuple[Array, float]:
+def weigh(
+    rows: HeldOut, corrections: Array, n_lengths: float, charge: float = 1
+) -> tuple[Array, float]:
     """Return the weights of least held-out deviance, and the share of them that is merited."""
     weights, before = np.zeros(len(corrections)), rows.deviance(0.0)
     moves, deviance, dispersion = 0 * rows.scores, before, rows.dispersion
@@ -132,4 +138,5 @@ def weigh(rows: HeldOut, corrections: Array, n_choices: float) -> tuple[Array, f
     if not gain > 0:
         return weights, 0.0
     noise = max(np.sum(rows.sample.group_sums(pulls) ** 2) / gain, dispersion)
-    return weights, stein_share(gain, gain, CHOICE_COST * n_choices * noise)
+    cost = CHOICE_COST * (N_CHOICES + n_lengths) * noise + 2 * LEAST_GAIN * deviance
+    return weights, stein_share(gain, gain, charge * cost)

@@ -5,14 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from skstructest._numerics.statistics import spaced_rows
 from skstructest._typing import Array
 from skstructest.regression.index.link.working import IndexVariances
 from skstructest.regression.index.remainder.cells import cells
 from skstructest.regression.index.remainder.coordinates import Coordinates
 from skstructest.regression.index.remainder.corrections import weigh
 from skstructest.regression.index.remainder.function import Remainder
-from skstructest.regression.index.remainder.kernel import Block
 from skstructest.regression.index.remainder.metric import Metric
 from skstructest.regression.index.remainder.report import Part, column_shares
 from skstructest.regression.index.remainder.smoother import fit_smoother, held_out, reach
@@ -25,9 +23,7 @@ from skstructest.regression.index.terms.remainder import RemainderTerm
 # The metric is learnt on cells of this many rows, in two stages of this many steps of L-BFGS. The
 # first stage is a trial, on half as many cells.
 BLOCK_ROWS, N_BLOCKS, ROUNDS = 256, 8, 8
-# The choices that the remainder is charged for beside its lengths: the kernels' and the weights.
-N_CHOICES = 6
-# The trial passes at this share of the charge, since its metric is rough and its cells are small.
+# The trial is charged this share of the cost, since its metric is rough and its cells are small.
 TRIAL_CHARGE = 0.5
 
 
@@ -47,18 +43,19 @@ def fit_remainder(
             )
         return None
 
-    training, rows = Training.of(fits, barred), spaced_rows(len(sample.y), CHOICE_ROWS)
-    block, metric = training.block(coordinates, rows), Metric.start(coordinates.owners)
-    metric = _learnt(metric, block._replace(targets=training.lesson.T[rows]), N_BLOCKS // 2)
-    if not (is_forced or _is_promising(training, rows, block, metric)):
+    parts = rebalanced([fit.on(fit.sample.thin(CHOICE_ROWS)) for fit in fits])
+    training = Training.of(parts, coordinates, barred)
+    metric = _learnt(Metric.start(coordinates.owners), training, N_BLOCKS // 2)
+    if not (is_forced or _is_promising(training, metric)):
         return None
 
     sample.workers.report(f"Smoothing the remainder on {len(sample.y):,} rows")
-    block = training.block(coordinates, slice(None))
-    metric = _learnt(metric, block._replace(targets=training.lesson.T), N_BLOCKS)
-    smoother, smoothed, leverages = fit_smoother(block, metric.kernels, sample.workers)
+    if len(sample.y) > CHOICE_ROWS:
+        training = Training.of(fits, coordinates, barred)
+    metric = _learnt(metric, training, N_BLOCKS)
+    smoother, smoothed, leverages = fit_smoother(training.block, metric.kernels, sample.workers)
     corrections = training.scale.corrections(training.free, smoothed)
-    weights, share = weigh(training.held_out, corrections, N_CHOICES + metric.n_choices)
+    weights, share = weigh(training.held_out, corrections, metric.n_choices)
     if not (is_forced or share):
         return None
     weights *= 1 if is_forced else share
@@ -72,21 +69,22 @@ def fit_remainder(
     return remainder, _parts(training, np.tensordot(weights, corrections, 1), leverage, dof)
 
 
-def _cells(block: Block, metric: Metric, count: int) -> list[Array]:
-    return cells(block.points * reach(metric.kernels), BLOCK_ROWS, count)
+def _cells(training: Training, metric: Metric, count: int) -> list[Array]:
+    return cells(training.block.points * reach(metric.kernels), BLOCK_ROWS, count)
 
 
-def _learnt(metric: Metric, block: Block, n_cells: int) -> Metric:
-    return metric.improved([block.take(rows) for rows in _cells(block, metric, n_cells)], ROUNDS)
+def _learnt(metric: Metric, training: Training, n_cells: int) -> Metric:
+    lesson = training.block._replace(targets=training.lesson.T)
+    return metric.improved(list(map(lesson.take, _cells(training, metric, n_cells))), ROUNDS)
 
 
-def _is_promising(training: Training, rows: Array, block: Block, metric: Metric) -> bool:
-    """Tell whether smoothing within a few cells of the block, which holds ``rows``, pays."""
-    parts = _cells(block, metric, N_BLOCKS)
-    smoothed = np.vstack([held_out(block.take(part), metric.kernels)[0] for part in parts])
-    rows, n_choices = rows[np.concatenate(parts)], TRIAL_CHARGE * (N_CHOICES + metric.n_choices)
+def _is_promising(training: Training, metric: Metric) -> bool:
+    """Tell whether smoothing pays within a few cells."""
+    parts = _cells(training, metric, N_BLOCKS)
+    smoothed = np.vstack([held_out(training.block.take(one), metric.kernels)[0] for one in parts])
+    rows = np.concatenate(parts)
     corrections = training.scale.corrections(training.free[:, rows], smoothed)
-    return weigh(training.held_out.take(rows), corrections, n_choices)[1] > 0
+    return weigh(training.held_out.take(rows), corrections, metric.n_choices, TRIAL_CHARGE)[1] > 0
 
 
 def _parts(training: Training, values: Array, leverage: float, dof: float) -> list[Part]:

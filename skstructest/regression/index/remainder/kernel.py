@@ -1,6 +1,7 @@
 """A Gaussian process on a few hundred rows, and its residuals on each row when it is left out."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from skstructest._typing import Array
 
 # Added to each squared distance. It rounds the kernel's peak, where rounding errors would count.
 BLUNTNESS = 1e-6
+# A triangle of up to this many rows is inverted whole.
+SMALL_TRIANGLE = 80
 
 
 @record("matern kernel")
@@ -72,17 +75,20 @@ class Solution:
     def __init__(self, block: Block, covariance: Array) -> None:
         self.block = block
         covariance.flat[:: len(covariance) + 1] += block.noise
-        lower = linalg.lapack.dpotri(np.linalg.cholesky(covariance).T, overwrite_c=True)[0].T
-        self.precision = lower + lower.T
-        self.precision.flat[:: len(lower) + 1] /= 2
-        self.coefficients = self.precision @ block.targets
-        self.leverages = 1 - block.noise * self.precision.diagonal()
+        self._whitener = _inverse(np.linalg.cholesky(covariance))
+        self.coefficients = self._whitener.T @ (self._whitener @ block.targets)
+        self.leverages = 1 - block.noise * np.einsum("ij,ij->j", self._whitener, self._whitener)
         # Without groups, what is left out is one of the observations that a row stands for.
         self._diagonal = (1 - self.leverages / block.counts) / block.noise
         if block.groups is not None:
             self._together = block.groups[:, None] == block.groups
             self._factor = linalg.cho_factor(self.precision * self._together)
         self.residuals = self._left_out(self.coefficients)
+
+    @cached_property
+    def precision(self) -> Array:
+        """The inverse of the targets' covariance."""
+        return self._whitener.T @ self._whitener
 
     def gradient(self, slopes: Array) -> Array:
         """Turn a loss's slopes along the held-out residuals into those along the covariances."""
@@ -98,3 +104,14 @@ class Solution:
         if self.block.groups is None:
             return values / self._diagonal[:, None]
         return linalg.cho_solve(self._factor, values)
+
+
+def _inverse(lower: Array) -> Array:
+    """Invert a lower triangle in place, by products, during which other threads can run."""
+    if len(lower) <= SMALL_TRIANGLE:
+        lower[:] = linalg.lapack.dtrtri(lower, lower=True)[0]
+        return lower
+    first, second = slice(len(lower) // 2), slice(len(lower) // 2, None)
+    top, bottom = _inverse(lower[first, first]), _inverse(lower[second, second])
+    lower[second, first] = -(bottom @ lower[second, first] @ top)
+    return lower

@@ -1,8 +1,11 @@
 """Local Gaussian processes, one around the centre of each cell, blended into one smooth whole."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +16,7 @@ from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.regression.index.remainder.cells import cells
 from skstructest.regression.index.remainder.kernel import Block, Matern, Solution, covariances
-from skstructest.regression.index.sample import Workers
+from skstructest.regression.index.sample import Result, Workers
 
 # A point blends the leaves of this many nearest centres, and a row belongs to all of those.
 N_BLENDED = 3
@@ -22,6 +25,8 @@ N_BLENDED = 3
 CELL_ROWS, MOST_LEAF_ROWS = 200, 1_200
 # Queries meet a leaf's rows this many at a time, which keeps their covariances in the cache.
 QUERY_ROWS = 128
+# A worker gets this many leaves at once, so that a single query starts no workers.
+TASK_LEAVES = 4
 
 
 @record("leaf")
@@ -46,13 +51,8 @@ class LocalSmoother:
         """Return the smoothed targets, of shape (points, series)."""
         blend = _blend(points, self.centres, self.kernels)
         used = np.flatnonzero(np.diff(blend.indptr)).tolist()
-        sums = np.zeros((len(points), self.leaves[0].coefficients.shape[1]))
-        for place, values in zip(
-            used, workers.map(_predict, used, self, blend, points), strict=True
-        ):
-            rows, shares = _members(blend, place)
-            sums[rows] += shares[:, None] * values
-        return sums
+        values = _over_leaves(_predict, used, workers, self, blend, points)
+        return _blended(values, used, blend)
 
 
 def fit_smoother(
@@ -63,11 +63,9 @@ def fit_smoother(
     parts = cells(block.points * reach(kernels), size)
     centres = np.unique([block.points[rows].mean(axis=0).round(9) for rows in parts], axis=0)
     blend = _blend(block.points, centres, kernels)
-    solved = workers.map(_solve, range(len(centres)), block, kernels, blend)
-    sums = np.zeros((len(block.points), block.targets.shape[1] + 1))
-    for place, (_, values) in enumerate(solved):
-        rows, shares = _members(blend, place)
-        sums[rows] += shares[:, None] * values
+    places = range(len(centres))
+    solved = _over_leaves(_solve, places, workers, block, kernels, blend)
+    sums = _blended([values for _, values in solved], places, blend)
     leaves = tuple(leaf for leaf, _ in solved)
     return LocalSmoother(kernels, block.points, centres, leaves), sums[:, :-1], sums[:, -1]
 
@@ -96,6 +94,25 @@ def _blend(points: Array, centres: Array, kernels: tuple[Matern, ...]) -> sparse
     shares /= shares.sum(axis=1, keepdims=True)
     arrays = shares.ravel(), nearest[:, :-1].ravel(), np.arange(len(points) + 1) * (count - 1)
     return sparse.csr_array(arrays, (len(points), len(centres))).tocsc()
+
+
+def _blended(values: list[Array], places: Sequence[int], blend: sparse.csc_array) -> Array:
+    sums = np.zeros((blend.shape[0], values[0].shape[1]))
+    for place, own in zip(places, values, strict=True):
+        rows, shares = _members(blend, place)
+        sums[rows] += shares[:, None] * own
+    return sums
+
+
+def _over_leaves(
+    function: Callable[..., Result], places: Sequence[int], workers: Workers, *shared: Any
+) -> list[Result]:
+    tasks = (places[batch] for batch in gen_batches(len(places), TASK_LEAVES))
+    return list(chain.from_iterable(workers.map(partial(_task, function), tasks, *shared)))
+
+
+def _task(function: Callable[..., Result], places: Sequence[int], *shared: Any) -> list[Result]:
+    return [function(place, *shared) for place in places]
 
 
 def _members(blend: sparse.csc_array, place: int) -> tuple[Array, Array]:

@@ -29,19 +29,18 @@ NOISIEST = 1e12
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """Arrays have a row for each index, and the table's rows along their last axis."""
+    """The additive fits, and their rows as points to smooth."""
 
     fits: list[Fit]  # on the working scale
     indices: tuple[FreeIndex, ...]
     scale: Scale
     held_out: HeldOut
     free: Array  # the free indices, had each row been left out
-    targets: Array  # y on the smoothed scale, centred, and less the barred columns' part
-    residuals: Array
-    noise: Array
+    # Its series are a constant, y less its mean and the barred columns' part, and the residuals.
+    block: Block
 
     @classmethod
-    def of(cls, fits: list[Fit], barred: Collection[int]) -> Self:
+    def of(cls, fits: list[Fit], coordinates: Coordinates, barred: Collection[int]) -> Self:
         """Read one additive fit, or that of each class."""
         residuals = np.array([fit.working.residuals for fit in fits])
         moves = np.array([held_out_values(fit) - fit.smooth.values for fit in fits])
@@ -73,25 +72,17 @@ class Training:
         # One fit's link holds its level. A softmax has to be given each class's.
         scores += levels[:, None] * (len(fits) > 1)
         held_out = HeldOut(sample, responses, scores, fit.smooth, loss, fit.working.dispersion)
-        return cls(fits, indices, scale, held_out, free + moves, targets, residuals, noise)
-
-    @property
-    def series(self) -> Array:
-        """What the corrections need smoothed: a constant, the targets and the residuals."""
-        return np.vstack([np.ones(len(self.noise)), self.targets, self.residuals])
+        series = np.vstack([np.ones(len(noise)), targets, residuals]).T
+        block = Block(
+            coordinates.points(sample.values), series, noise, sample.counts, sample.groups
+        )
+        return cls(fits, indices, scale, held_out, free + moves, block)
 
     @property
     def lesson(self) -> Array:
         """What the metric is learnt for."""
         fitted = self.scale.fitted(self.free) - self.scale.means[:, None]
-        return self.targets - (1 - FIT_SHARE) * fitted
-
-    def block(self, coordinates: Coordinates, rows: Array | slice) -> Block:
-        """Return some rows, with their `series` as the targets."""
-        sample = self.held_out.sample
-        points = coordinates.points(sample.values[:, rows])
-        groups = None if sample.groups is None else sample.groups[rows]
-        return Block(points, self.series.T[rows], self.noise[rows], sample.counts[rows], groups)
+        return self.block.targets.T[1 : 1 + len(fitted)] - (1 - FIT_SHARE) * fitted
 
 
 def _on_working_scale(fit: Fit) -> Fit:

@@ -53,7 +53,8 @@ def fit_additive_indices(
         return readable, None
     # A softmax compares the classes' scores, before each is given a link of its own.
     bases = flexible if len(rows) > 1 else list(fits)
-    if (found := fit_remainder(bases, levels, steering)) is None:
+    importances = np.linalg.norm([one.importances for one in readable], axis=0)
+    if (found := fit_remainder(bases, importances, levels, steering)) is None:
         return readable, None
 
     def joined(own: AdditiveIndex, part: Part) -> AdditiveIndex:

@@ -110,10 +110,21 @@ class HeldOut(NamedTuple):
         return corrections * roots, residuals * roots
 
 
-def weigh(
-    rows: HeldOut, corrections: Array, n_lengths: float, charge: float = 1
-) -> tuple[Array, float]:
-    """Return the weights of least held-out deviance, and the share of them that is merited."""
+class Weighing(NamedTuple):
+    """The corrections' weights, the held-out deviance that they leave, and what they must save."""
+
+    weights: Array
+    deviance: float
+    cost: float
+
+    def share(self, before: float, charge: float = 1) -> float:
+        """Return the share of the weights that is merited, against an incumbent's deviance."""
+        gain = before - self.deviance
+        return stein_share(gain, gain, charge * self.cost) if gain > 0 else 0.0
+
+
+def weigh(rows: HeldOut, corrections: Array, n_lengths: float) -> Weighing:
+    """Find the weights of least held-out deviance, by bounded Gauss-Newton steps."""
     weights, before = np.zeros(len(corrections)), rows.deviance(0.0)
     moves, deviance, dispersion = 0 * rows.scores, before, rows.dispersion
     for _ in range(MOST_ROUNDS):
@@ -135,8 +146,6 @@ def weigh(
             break
     jacobian, residuals = rows.linearised(moves, moves[None])
     pulls, gain = np.sum(jacobian[0] * residuals, axis=0), before - deviance
-    if not gain > 0:
-        return weights, 0.0
-    noise = max(np.sum(rows.sample.group_sums(pulls) ** 2) / gain, dispersion)
+    noise = max(np.sum(rows.sample.group_sums(pulls) ** 2) / (gain or np.inf), dispersion)
     cost = CHOICE_COST * (N_CHOICES + n_lengths) * noise + 2 * LEAST_GAIN * deviance
-    return weights, stein_share(gain, gain, charge * cost)
+    return Weighing(weights, deviance, cost)

@@ -7,28 +7,22 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest.regression.index.link.working import IndexVariances
-from skstructest.regression.index.remainder.cells import cells
 from skstructest.regression.index.remainder.coordinates import Coordinates
 from skstructest.regression.index.remainder.corrections import weigh
 from skstructest.regression.index.remainder.function import Remainder
 from skstructest.regression.index.remainder.metric import Metric
 from skstructest.regression.index.remainder.report import Part, column_shares
-from skstructest.regression.index.remainder.smoother import fit_smoother, held_out, reach
+from skstructest.regression.index.remainder.smoother import fit_smoother
 from skstructest.regression.index.remainder.training import Training
+from skstructest.regression.index.remainder.trial import N_CELLS, learnt, run_trial
 from skstructest.regression.index.solver.additive import CHOICE_ROWS, rebalanced
 from skstructest.regression.index.solver.growth import Steering, extended
 from skstructest.regression.index.solver.state import Fit
 from skstructest.regression.index.terms.remainder import RemainderTerm
 
-# The metric is learnt on cells of this many rows, in two stages of this many steps of L-BFGS. The
-# first stage is a trial, on half as many cells.
-BLOCK_ROWS, N_BLOCKS, ROUNDS = 256, 8, 8
-# The trial is charged this share of the cost, since its metric is rough and its cells are small.
-TRIAL_CHARGE = 0.5
-
 
 def fit_remainder(
-    fits: list[Fit], levels: Sequence[Sized | None], steering: Steering
+    fits: list[Fit], importances: Array, levels: Sequence[Sized | None], steering: Steering
 ) -> tuple[Remainder, list[Part]] | None:
     """Return the remainder of one fit or of each class's, or None if it is not worth having."""
     sample, is_forced = fits[0].sample, bool(steering.remainder)
@@ -44,21 +38,34 @@ def fit_remainder(
         return None
 
     parts = rebalanced([fit.on(fit.sample.thin(CHOICE_ROWS)) for fit in fits])
-    training = Training.of(parts, coordinates, barred)
-    metric = _learnt(Metric.start(coordinates.owners), training, N_BLOCKS // 2)
-    if not (is_forced or _is_promising(training, metric)):
+    # A bent link may have been mimicking the interactions, so a straight one is a candidate too.
+    straights = [False] if fits[0].smooth.link is None else [False, True]
+    candidates = [Training.of(parts, coordinates, barred, one) for one in straights]
+    metric = Metric.start(coordinates.owners, importances[list(coordinates.columns)] ** 2)
+    metric, best, is_promising = run_trial(candidates, metric)
+    if not (is_forced or is_promising):
         return None
 
     sample.workers.report(f"Smoothing the remainder on {len(sample.y):,} rows")
-    if len(sample.y) > CHOICE_ROWS:
-        training = Training.of(fits, coordinates, barred)
-    metric = _learnt(metric, training, N_BLOCKS)
+    if (growth := len(sample.y) / len(parts[0].sample.y)) > 1:
+        candidates = [Training.of(fits, coordinates, barred, one) for one in straights[: best + 1]]
+    before, training = candidates[0].held_out.deviance(0.0), candidates[best]
+    del candidates
+    metric = learnt(metric, training, round(N_CELLS * growth**0.5))
+    return _fitted(training, coordinates, metric, before, is_forced)
+
+
+def _fitted(
+    training: Training, coordinates: Coordinates, metric: Metric, before: float, is_forced: bool
+) -> tuple[Remainder, list[Part]] | None:
+    """Smooth every row, and shrink the result by its gain on the deviance ``before``."""
+    sample = training.held_out.sample
     smoother, smoothed, leverages = fit_smoother(training.block, metric.kernels, sample.workers)
     corrections = training.scale.corrections(training.free, smoothed)
-    weights, share = weigh(training.held_out, corrections, metric.n_choices)
-    if not (is_forced or share):
+    weighing = weigh(training.held_out, corrections, metric.n_choices)
+    if not (share := 1 if is_forced else weighing.share(before)):
         return None
-    weights *= 1 if is_forced else share
+    weights = share * weighing.weights
     remainder = Remainder(
         coordinates, smoother, training.scale, training.indices, weights, np.empty(0)
     )
@@ -66,28 +73,14 @@ def fit_remainder(
     # The first two corrections are those that a row's own y enters.
     dof = float(weights[:2].sum() * leverages.sum())
     leverage = float(np.average(leverages / sample.counts, weights=sample.weights))
-    return remainder, _parts(training, np.tensordot(weights, corrections, 1), leverage, dof)
+    values = np.tensordot(weights, corrections, 1)
+    unexplained = min(training.held_out.deviance(values) / (before or 1), 1)
+    return remainder, _parts(training, values, leverage, dof, unexplained)
 
 
-def _cells(training: Training, metric: Metric, count: int) -> list[Array]:
-    return cells(training.block.points * reach(metric.kernels), BLOCK_ROWS, count)
-
-
-def _learnt(metric: Metric, training: Training, n_cells: int) -> Metric:
-    lesson = training.block._replace(targets=training.lesson.T)
-    return metric.improved(list(map(lesson.take, _cells(training, metric, n_cells))), ROUNDS)
-
-
-def _is_promising(training: Training, metric: Metric) -> bool:
-    """Tell whether smoothing pays within a few cells."""
-    parts = _cells(training, metric, N_BLOCKS)
-    smoothed = np.vstack([held_out(training.block.take(one), metric.kernels)[0] for one in parts])
-    rows = np.concatenate(parts)
-    corrections = training.scale.corrections(training.free[:, rows], smoothed)
-    return weigh(training.held_out.take(rows), corrections, metric.n_choices, TRIAL_CHARGE)[1] > 0
-
-
-def _parts(training: Training, values: Array, leverage: float, dof: float) -> list[Part]:
+def _parts(
+    training: Training, values: Array, leverage: float, dof: float, unexplained: float
+) -> list[Part]:
     """Add the term, and give each row its held-out index, on which a link can fairly be fitted."""
     rows, fits, known = training.held_out, [], IndexVariances(*np.zeros((2, 1)))
     for k, fit in enumerate(training.fits):
@@ -96,7 +89,7 @@ def _parts(training: Training, values: Array, leverage: float, dof: float) -> li
         fit.directions[-2] = 1
         smooth = fit.smooth.at(index)
         fits.append(replace(fit, index=index, offset=0.0, smooth=smooth, index_variances=known))
-    unexplained, parts = min(rows.deviance(values) / (rows.deviance(0.0) or 1), 1), []
+    parts = []
     for fit, scores, own in zip(rebalanced(fits), rows.scores, values, strict=True):
         variances = np.cov([own, scores], aweights=rows.sample.weights, ddof=0).diagonal()
         share = float(variances[0] / (variances.sum() or 1))

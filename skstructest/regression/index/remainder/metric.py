@@ -15,6 +15,9 @@ from skstructest.regression.index.remainder.kernel import Block, Matern, Solutio
 # of r across a standard deviation of every column, that of the amplitude, and the logit of the
 # smoothness.
 START = np.array([[0.0, 1, 1], [2.3, -1, -1]])
+# The share of the first metric that follows the additive fit. Among hundreds of equal columns,
+# no row would be near another.
+LEANING = 0.1
 # Beyond these, a kernel no longer changes or its matrix cannot be factored.
 LOG_SCALES, LOG_AMPLITUDES, SMOOTHNESS_LOGITS = (-7, 4), (-7, 12), (-5, 7)
 # The prior variance of a column's log length, about the mean of its kernel's.
@@ -29,11 +32,10 @@ class Metric:
     owners: Array  # the column of each coordinate
 
     @classmethod
-    def start(cls, owners: Array) -> Self:
-        """Treat all columns alike."""
-        n_columns = owners[-1] + 1
-        scales = np.tile(START[:, :1] - np.log(n_columns) / 2, n_columns)
-        return cls(np.c_[scales, START[:, 1:]], owners)
+    def start(cls, owners: Array, variances: Array) -> Self:
+        """Lean a little towards the columns whose terms have the larger variances."""
+        shares = LEANING * variances / (variances.sum() or 1) + (1 - LEANING) / len(variances)
+        return cls(np.c_[START[:, :1] + np.log(shares) / 2, START[:, 1:]], owners)
 
     @property
     def kernels(self) -> tuple[Matern, ...]:

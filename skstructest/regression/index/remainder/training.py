@@ -8,7 +8,7 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest.regression.index.link.noise import FLOOR
-from skstructest.regression.index.link.working import Fixed
+from skstructest.regression.index.link.working import Fixed, identity
 from skstructest.regression.index.remainder.coordinates import Coordinates
 from skstructest.regression.index.remainder.corrections import HeldOut, Scale
 from skstructest.regression.index.remainder.function import FreeIndex, free_scores
@@ -40,24 +40,25 @@ class Training:
     block: Block
 
     @classmethod
-    def of(cls, fits: list[Fit], coordinates: Coordinates, barred: Collection[int]) -> Self:
-        """Read one additive fit, or that of each class."""
-        residuals = np.array([fit.working.residuals for fit in fits])
+    def of(
+        cls, fits: list[Fit], coordinates: Coordinates, barred: Collection[int], is_straight: bool
+    ) -> Self:
+        """Read one additive fit, or that of each class, under its own link or a straight one."""
         moves = np.array([held_out_values(fit) - fit.smooth.values for fit in fits])
         fits = list(map(_on_working_scale, fits))
+        moves /= np.vstack([fit.smooth.slopes for fit in fits])
+        fits = list(map(_straightened, fits)) if is_straight else fits
         fit, sample, loss = fits[0], fits[0].sample, fits[0].loss
         indices = tuple(FreeIndex.of(one, barred) for one in fits)
         slopes = np.vstack([one.smooth.slopes for one in fits])
-        responses, moves = np.array([one.response for one in fits]), moves / slopes
+        responses = np.array([one.response for one in fits])
 
         weights = sample.weights * sample.votes
         if loss.known_dispersion:
             residuals = responses - loss.mean(np.array([one.smooth.values for one in fits]))
         else:
-            residuals, weights = (
-                residuals / slopes,
-                weights * fit.working.precisions * slopes[0] ** 2,
-            )
+            residuals = fit.working.residuals / slopes
+            weights = weights * fit.working.precisions * slopes[0] ** 2
             squares = weights * (residuals - moves)[0] ** 2 / sample.counts
             limit = SURPRISE**2 * np.average(squares, weights=sample.counts) + FLOOR
             weights = weights / np.maximum(squares / limit, 1)
@@ -101,3 +102,8 @@ def _on_working_scale(fit: Fit) -> Fit:
 
     fit = fit.scaled(np.array([slope]))
     return replace(fit, smoother=Fixed(), smooth=replace(fit.smooth, function=link).at(fit.index))
+
+
+def _straightened(fit: Fit) -> Fit:
+    level = np.average(fit.smooth.values - fit.index[0], weights=fit.sample.weights)
+    return replace(fit, smooth=replace(fit.smooth, function=identity, shift=level).at(fit.index))

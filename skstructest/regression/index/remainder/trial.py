@@ -1,0 +1,52 @@
+"""A cheap trial of the remainder, on a few cells of the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skstructest._typing import Array
+from skstructest.regression.index.remainder.cells import cells
+from skstructest.regression.index.remainder.corrections import Weighing, weigh
+from skstructest.regression.index.remainder.metric import Metric
+from skstructest.regression.index.remainder.smoother import held_out, reach
+from skstructest.regression.index.remainder.training import Training
+
+# The metric is learnt in this many steps of L-BFGS, on this many cells of this many rows.
+ROUNDS, N_CELLS, CELL_ROWS = 8, 8, 256
+# The trial is charged this share of the cost, since its metric is rough and its cells are small.
+TRIAL_CHARGE = 0.5
+
+
+class Trial(NamedTuple):
+    """A first metric, the place of the best candidate, and whether that is worth a full fit."""
+
+    metric: Metric
+    best: int
+    is_promising: bool
+
+
+def run_trial(candidates: list[Training], metric: Metric) -> Trial:
+    """Smooth within cells under each candidate's link. The first is the additive fit's own."""
+    metric = learnt(metric, candidates[-1], N_CELLS // 2)
+    parts = _cells(candidates[0], metric, N_CELLS)
+    weighings = [_tried(one, metric, parts) for one in candidates]
+    best = int(np.argmin([one.deviance for one in weighings]))
+    before = candidates[0].held_out.take(np.concatenate(parts)).deviance(0.0)
+    return Trial(metric, best, weighings[best].share(before, TRIAL_CHARGE) > 0)
+
+
+def learnt(metric: Metric, training: Training, n_cells: int) -> Metric:
+    """Improve a metric on cells that are compact under it."""
+    lesson = training.block._replace(targets=training.lesson.T)
+    return metric.improved(list(map(lesson.take, _cells(training, metric, n_cells))), ROUNDS)
+
+
+def _cells(training: Training, metric: Metric, count: int) -> list[Array]:
+    return cells(training.block.points * reach(metric.kernels), CELL_ROWS, count)
+
+
+def _tried(training: Training, metric: Metric, parts: list[Array]) -> Weighing:
+    smoothed = np.vstack([held_out(training.block.take(one), metric.kernels)[0] for one in parts])
+    rows = np.concatenate(parts)
+    corrections = training.scale.corrections(training.free[:, rows], smoothed)
+    return weigh(training.held_out.take(rows), corrections, metric.n_choices)

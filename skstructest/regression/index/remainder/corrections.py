@@ -19,7 +19,7 @@ from skstructest.regression.index.solver.descent import SMALL_GAIN, STEP_LENGTHS
 SMALL_CHANCE = 0.05
 # Limits on the corrections' weights. A held-out mean falls as the row's own y rises, and a
 # negative weight would read y off it. Nor can more than all of the additive fit be taken back.
-BOUNDS = [0, 0, -1, -np.inf], np.inf
+BOUNDS = [0, 0, -1, -10], 10
 MOST_ROUNDS = 8
 # The choices that the remainder is charged for beside its lengths: the kernels' and the weights.
 N_CHOICES = 6

@@ -14,7 +14,7 @@ from skstructest.regression.index.remainder.metric import Metric
 from skstructest.regression.index.remainder.report import Part, column_shares
 from skstructest.regression.index.remainder.smoother import fit_smoother
 from skstructest.regression.index.remainder.training import Training
-from skstructest.regression.index.remainder.trial import N_CELLS, learnt, run_trial
+from skstructest.regression.index.remainder.trial import refined, run_trial
 from skstructest.regression.index.solver.additive import CHOICE_ROWS, rebalanced
 from skstructest.regression.index.solver.growth import Steering, extended
 from skstructest.regression.index.solver.state import Fit
@@ -51,8 +51,7 @@ def fit_remainder(
         candidates = [Training.of(fits, coordinates, barred, one) for one in straights[: best + 1]]
     before, training = candidates[0].held_out.deviance(0.0), candidates[best]
     del candidates
-    metric = learnt(metric, training, round(N_CELLS * growth**0.5))
-    return _fitted(training, coordinates, metric, before, is_forced)
+    return _fitted(training, coordinates, refined(metric, training, growth), before, is_forced)
 
 
 def _fitted(
@@ -71,7 +70,8 @@ def _fitted(
     )
     remainder = replace(remainder, column_shares=column_shares(remainder, sample))
     # The first two corrections are those that a row's own y enters.
-    dof = float(weights[:2].sum() * leverages.sum())
+    leverages *= min(weights[:2].sum(), 1)
+    dof = float(leverages.sum())
     leverage = float(np.average(leverages / sample.counts, weights=sample.weights))
     values = np.tensordot(weights, corrections, 1)
     unexplained = min(training.held_out.deviance(values) / (before or 1), 1)

@@ -1,4 +1,4 @@
-"""A cheap trial of the remainder, on a few cells of the rows."""
+"""Learn the metric on a few cells of the rows: first in a cheap trial, and then in earnest."""
 
 from typing import NamedTuple
 
@@ -27,22 +27,28 @@ class Trial(NamedTuple):
 
 def run_trial(candidates: list[Training], metric: Metric) -> Trial:
     """Smooth within cells under each candidate's link. The first is the additive fit's own."""
-    metric = learnt(metric, candidates[-1], N_CELLS // 2)
-    parts = _cells(candidates[0], metric, N_CELLS)
+    metric = _learnt(metric, candidates[-1], CELL_ROWS, N_CELLS // 2)
+    parts = _cells(candidates[0], metric, CELL_ROWS, N_CELLS)
     weighings = [_tried(one, metric, parts) for one in candidates]
     best = int(np.argmin([one.deviance for one in weighings]))
     before = candidates[0].held_out.take(np.concatenate(parts)).deviance(0.0)
     return Trial(metric, best, weighings[best].share(before, TRIAL_CHARGE) > 0)
 
 
-def learnt(metric: Metric, training: Training, n_cells: int) -> Metric:
-    """Improve a metric on cells that are compact under it."""
+def refined(metric: Metric, training: Training, growth: float) -> Metric:
+    """Improve the trial's metric, on a table with ``growth`` times the rows that the trial had."""
+    # A short table gets fewer and larger cells for the same work, since every cut is arbitrary.
+    size = max(CELL_ROWS, N_CELLS * CELL_ROWS**2 // len(training.block.noise))
+    return _learnt(metric, training, size, round(N_CELLS * growth**0.5))
+
+
+def _learnt(metric: Metric, training: Training, size: int, count: int) -> Metric:
     lesson = training.block._replace(targets=training.lesson.T)
-    return metric.improved(list(map(lesson.take, _cells(training, metric, n_cells))), ROUNDS)
+    return metric.improved(list(map(lesson.take, _cells(training, metric, size, count))), ROUNDS)
 
 
-def _cells(training: Training, metric: Metric, count: int) -> list[Array]:
-    return cells(training.block.points * reach(metric.kernels), CELL_ROWS, count)
+def _cells(training: Training, metric: Metric, size: int, count: int) -> list[Array]:
+    return cells(training.block.points * reach(metric.kernels), size, count)
 
 
 def _tried(training: Training, metric: Metric, parts: list[Array]) -> Weighing:

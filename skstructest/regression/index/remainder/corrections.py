@@ -21,8 +21,9 @@ SMALL_CHANCE = 0.05
 # negative weight would read y off it. Nor can more than all of the additive fit be taken back.
 BOUNDS = [0, 0, -1, -10], 10
 MOST_ROUNDS = 8
-# The choices that the remainder is charged for beside its lengths: the kernels' and the weights.
-N_CHOICES = 6
+# The choices that the remainder is charged for beside its lengths: three for each kernel, the four
+# weights and the link.
+N_CHOICES = 11
 # It costs time, memory and readability, so it must also save this share of the deviance.
 LEAST_GAIN = 0.005
 

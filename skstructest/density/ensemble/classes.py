@@ -18,6 +18,7 @@ from skstructest.density.ensemble.clusters import (
     fill_gaps,
     fit_ellipses,
     separate,
+    share_within,
 )
 from skstructest.density.ensemble.encoding import DUMMY, Encoding, fit_encoding
 from skstructest.density.joint.smooth.mixture import BATCH_CELLS, LEAST_BATCH, Mixture
@@ -35,6 +36,8 @@ FARTHEST_VALUE, FARTHEST_SCORE = 8.0, 4.0
 EXPANDED_COLUMNS, ROWS_PER_COLUMN = 150, 8
 # The variance added to every feature: little and much under a shared covariance, and otherwise.
 SHARED_BLURS, OWN_BLUR = (0.02, 0.3), 0.1
+# The last is scaled by the share of the feature's variance that lies within classes, down to this.
+LEAST_SHARE = 0.01
 MOST_DUMMIES = 400
 # A gap is evidence if chance would tie gaps to the classes so closely less often than this.
 GAP_CHANCE = 0.003
@@ -222,8 +225,10 @@ def _fit_densities(training: Training, rows: Array) -> tuple[ClassDensities, ...
     owners = classes.repeat([len(block) for block in blocks])
     shared = [fit_ellipses(values, weights, members, blur) for blur in SHARED_BLURS]
     shared.append(separate(shared[0], values, weights, members))
+    # Where classes lie apart, as on a map, a blur on the table's scale would hide their shapes.
+    blurs = OWN_BLUR * np.maximum(share_within(main, weights, members), LEAST_SHARE)
     return (
         *(ClassDensities(mixture, classes) for mixture in shared),
-        ClassDensities(fit_ellipses(main, weights, members, OWN_BLUR, 2 * d), classes),
-        ClassDensities(fit_ellipses(main, weights, np.vstack(blocks), OWN_BLUR, d), owners),
+        ClassDensities(fit_ellipses(main, weights, members, blurs, 2 * d), classes),
+        ClassDensities(fit_ellipses(main, weights, np.vstack(blocks), blurs, d), owners),
     )

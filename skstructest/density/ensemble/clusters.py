@@ -22,6 +22,8 @@ MOST_CLUSTERS, CLUSTER_ROWS = 16, 12
 MOST_CELLS = 2**18
 # Gaps are filled in this many rounds, under a covariance with this much added to each variance.
 FILL_ROUNDS, FILL_BLUR = 2, 0.05
+# A variance below this is rounding error.
+ROUNDING = 1e-12
 # Separation stops here at the latest: held-out rows make up for what it lacks in scale.
 SEPARATION_ROUNDS = 60
 
@@ -68,7 +70,7 @@ def fit_kernels(values: Array, weights: Array, members: Array, blur: float) -> K
 
 
 def fit_ellipses(
-    values: Array, weights: Array, members: Array, blur: float, pooled_rows: float = np.inf
+    values: Array, weights: Array, members: Array, blur: Array | float, pooled_rows: float = np.inf
 ) -> Mixture:
     """Give each cluster a blurred covariance, as if it also had so many rows of the pooled one.
 
@@ -85,6 +87,15 @@ def fit_ellipses(
     log_determinants = np.log(whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1)
     freedom = FREEDOM if pooled_rows < np.inf else np.inf
     return Mixture(np.log(masses)[:, None], means[..., None], whiteners, log_determinants, freedom)
+
+
+def share_within(values: Array, weights: Array, members: Array) -> Array:
+    """Return the share of each feature's variance that lies within the clusters."""
+    within, total = (
+        _centre(values, weights, own)[2] ** 2 @ weights / weights.sum()
+        for own in (members, np.ones((1, len(weights))))
+    )
+    return (within + ROUNDING) / (total + ROUNDING)
 
 
 def separate(shared: Mixture, values: Array, weights: Array, members: Array) -> Mixture:

@@ -9,6 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import logsumexp
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from skstructest.regression.index.link.series import STIFF_SERIES, Series
 from skstructest.regression.index.losses import Gamma, LogLoss, Loss, Poisson, SquaredError
@@ -16,7 +19,11 @@ from skstructest.regression.index.means import Exponential
 from skstructest.regression.index.model import against_the_rest
 from skstructest.regression.index.prepare import merge_rows, with_linear_design
 from skstructest.regression.index.sample import Workers
-from skstructest.regression.index.solver.criterion import held_out_values, merited_share
+from skstructest.regression.index.solver.criterion import (
+    held_out_loss,
+    held_out_values,
+    merited_share,
+)
 from skstructest.regression.index.solver.descent import minimise, objective, plain_fit, relinked
 from skstructest.regression.index.solver.growth import extended
 from skstructest.regression.index.terms.base import Term
@@ -79,6 +86,14 @@ def test_held_out_values_are_those_of_refits():
         refits.append(design[row] @ np.linalg.solve(rest.T @ rest + penalty, rest.T @ y))
     moves = held_out_values(fit) - fit.smooth.values
     assert_allclose(moves, refits - fit.smooth.values, atol=0.1 * np.abs(moves).max())
+
+
+def test_held_out_loss_of_nearly_separable_classes_is_that_of_refits():
+    fit = fitted(1.0 * (INDEX + NOISE / 20 > 1), LogLoss)
+    rows, y = fit.sample.matrix().T * np.sqrt(fit.variances[0]), fit.sample.y
+    ridge = LogisticRegression(solver="newton-cholesky")
+    chances = cross_val_predict(ridge, rows, y, cv=LeaveOneOut(), method="predict_proba")
+    assert held_out_loss(fit) == pytest.approx(2 * log_loss(y, chances, normalize=False), rel=0.15)
 
 
 def test_a_bend_earns_its_share_gradually():

@@ -24,7 +24,8 @@ class AdditiveIndexLepskiRegressor(IndexRegressor, AdditiveIndexEstimator):
     remainder : "auto" or bool, default="auto"
         Whether a last term smooths what curves and pairs leave, among each row's neighbours. "auto"
         adds it if held-out rows reward it and ``interactions`` is "auto". It leaves out the columns
-        in ``linear_features`` and ``monotonic_cst``. A model that has one holds training rows.
+        in ``linear_features`` and ``monotonic_cst``, and categories with hundreds of levels.
+        A model that has one holds its training rows.
     linear_features : list of str or int, optional
         Columns whose term is a straight line and which join no pair unless listed. `summary` gives
         their effects, as in a partially linear model.
@@ -127,7 +128,8 @@ class AdditiveIndexLepskiClassifier(IndexClassifier, AdditiveIndexEstimator):
     remainder : "auto" or bool, default="auto"
         Whether a last term smooths what curves and pairs leave, among each row's neighbours. "auto"
         adds it if held-out rows reward it and ``interactions`` is "auto". It leaves out the columns
-        in ``linear_features`` and ``monotonic_cst``. A model that has one holds training rows.
+        in ``linear_features`` and ``monotonic_cst``, and categories with hundreds of levels.
+        A model that has one holds its training rows.
     linear_features : list of str or int, optional
         Columns whose term is a straight line and which join no pair unless listed. `summary` gives
         their effects, as in a partially linear model.

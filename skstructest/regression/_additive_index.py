@@ -39,8 +39,8 @@ class AdditiveIndexEstimator(IndexEstimator):
         """Return each term's contribution to each row's index.
 
         With ``intercept_`` they add up to ``transform(X)``, which `link` turns into the prediction.
-        Each averages zero over the training rows, the remainder roughly. The links of three or more
-        classes give probabilities against the rest, which `predict_proba` scales to add up to one.
+        Each curve and pair averages zero over the training rows. The links of three or more classes
+        give probabilities against the rest, which `predict_proba` rescales to add up to one.
 
         Parameters
         ----------
@@ -154,11 +154,11 @@ class AdditiveIndexEstimator(IndexEstimator):
             replace(steering, periods=steering.periods | periods),
         )
         self.fits_ = tuple(fits)
-        read = self.remainder_.coordinates.columns if self.remainder_ else ()
-        self.term_columns_ = tuple(
-            tuple(self._sources[j] for j in term) or tuple(sorted({self._sources[j] for j in read}))
-            for term in self._terms
-        )
+        columns = [tuple(self._sources[j] for j in term) for term in self._terms]
+        if self.remainder_:
+            read = self.remainder_.coordinates.columns
+            columns[-1] = tuple(sorted({self._sources[j] for j in read}))
+        self.term_columns_ = tuple(columns)
         self.term_names_ = _term_names(self._terms, self._names(schema.names))
         intercepts = np.concatenate([-model.origins / model.lengths for model in self._models])
         self.intercept_ = float(intercepts[0]) if len(intercepts) == 1 else intercepts

@@ -13,7 +13,7 @@ from sklearn.gaussian_process import kernels
 from skstructest.regression.index.remainder.cells import cells
 from skstructest.regression.index.remainder.kernel import Block, Matern, covariances
 from skstructest.regression.index.remainder.metric import Metric, held_out_error
-from skstructest.regression.index.remainder.smoother import fit_smoother, held_out
+from skstructest.regression.index.remainder.smoother import fit_smoother, smooth_held_out
 from skstructest.regression.index.sample import Workers
 
 KERNELS = Matern(np.array([1, 0.5, 2]), 3.0, 0.8), Matern(np.array([4, 4, 1.0]), 0.5, 0.2)
@@ -42,14 +42,16 @@ def test_the_kernel_runs_between_two_of_materns(smoothness, order, length):
 def test_held_out_values_are_those_of_refits(groups):
     rows, labels = block(100, groups), np.arange(100) if groups is None else groups
     refits = [kriged(rows.take(labels != labels[k]), rows.points[[k]])[0] for k in range(100)]
-    assert_allclose(held_out(rows, KERNELS)[0], refits, atol=1e-8)
+    assert_allclose(smooth_held_out(rows, KERNELS)[0], refits, atol=1e-8)
 
 
 def test_a_counted_row_leaves_out_one_of_its_observations():
     rows, counts = block(30), 1 + np.arange(30) % 3
     counted = rows._replace(noise=rows.noise / counts, counts=counts)
-    repeated = held_out(rows.take(np.arange(30).repeat(counts)), KERNELS)[0]
-    assert_allclose(held_out(counted, KERNELS)[0].repeat(counts, axis=0), repeated, atol=1e-8)
+    repeated = smooth_held_out(rows.take(np.arange(30).repeat(counts)), KERNELS)[0]
+    assert_allclose(
+        smooth_held_out(counted, KERNELS)[0].repeat(counts, axis=0), repeated, atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(40) % 7])

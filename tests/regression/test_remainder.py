@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.signal import lfilter
 
 from skstructest import AdditiveIndexLepskiClassifier as Classifier
 from skstructest import AdditiveIndexLepskiRegressor as Regressor
@@ -170,3 +171,43 @@ def test_classes(cuts):
     assert model.predict_proba(NEW).max(axis=1).mean() == pytest.approx(
         model.score(NEW, labels[N:]), abs=0.03
     )
+
+
+def test_it_does_not_carry_the_last_days_noise_into_a_forecast():
+    days, losses = pd.date_range("2020", periods=1100), []
+    for seed in range(5):
+        x, shocks = np.random.default_rng(seed).normal(size=(2, 1100))
+        frame, y = pd.DataFrame({"x": x, "day": days}), x + lfilter([0.4], [1, -0.9], shocks)
+        fits = (Regressor(remainder=r).fit(frame[:1000], y[:1000]) for r in (True, False))
+        losses.append([np.mean((one.predict(frame[1000:]) - y[1000:]) ** 2) for one in fits])
+    assert np.divide(*np.transpose(losses)).max() < 1.25
+
+
+def test_a_gap_where_there_was_none_silences_it(model):
+    effects, errors = model.explain(NEW * [1, np.nan, 1, 1, 1], return_std=True)
+    assert effects[:, -1].std() < 0.03
+    assert errors[:, -1].mean() > 0.6 * DEEP.std()
+
+
+def test_a_flag_may_be_a_one_or_a_gap():
+    rows = np.c_[ROWS[:, :4], np.where(ROWS[:, 4] > 0, 1, np.nan)]
+    truth = DEEP * np.sign(ROWS[:, 4])
+    assert error(Regressor().fit(rows[:N], truth[:N] + NOISE[:N] / 5), rows[N:], truth) < 0.05
+
+
+def test_survey_weights_do_not_widen_the_intervals():
+    low, high = Regressor().fit(X, Y, np.exp(NOISE[N:])).predict_interval(NEW, 0.9).T
+    y = TRUTH[N:] + NOISE[N:] / 5
+    assert np.mean((low < y) & (y < high)) == pytest.approx(0.9, abs=0.05)
+
+
+@pytest.mark.parametrize("values", [(0, 1), (3, 5), ("control", "treated")])
+def test_the_effect_of_a_treatment_that_goes_with_the_interaction(values):
+    treated = DEEP[:N] + NOISE[N:] / 2 > 0
+    frame = pd.DataFrame(X).add_prefix("x").assign(arm=np.take(values, treated))
+    effect = 0.5 if values == (3, 5) else 1
+    ours, readable = (
+        Regressor(remainder=r).fit(frame, Y + treated).summary() for r in ("auto", False)
+    )
+    assert readable["marginal_effect_lower"][5] > 1.3 * effect
+    assert ours["marginal_effect"][5] == pytest.approx(effect, rel=0.1)

@@ -13,9 +13,10 @@ from skstructest.regression.index.fit import Levels
 from skstructest.regression.index.inference import term_tests
 from skstructest.regression.index.model import IndexModel
 from skstructest.regression.index.prepare import with_linear_design
+from skstructest.regression.index.remainder.confounding import effect_shifts, shifted
 from skstructest.regression.index.remainder.fit import fit_remainder
 from skstructest.regression.index.remainder.function import Remainder
-from skstructest.regression.index.remainder.report import Part, in_units_of
+from skstructest.regression.index.remainder.report import in_units_of
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.solver.additive import fit_terms, with_lepski_link
 from skstructest.regression.index.solver.growth import Steering, without_trends
@@ -56,16 +57,19 @@ def fit_additive_indices(
     importances = np.linalg.norm([one.importances for one in readable], axis=0)
     if (found := fit_remainder(bases, importances, levels, steering)) is None:
         return readable, None
-
-    def joined(own: AdditiveIndex, part: Part) -> AdditiveIndex:
+    remainder, parts = found
+    joined = []
+    for own, part in zip(readable, parts, strict=True):
         fit, model = finish(part.fit, part.fit)
         if has_free_link and len(rows) == 1:  # otherwise the link sets the units
             model = in_units_of(own.model, model)
-        model = part.with_errors(own.model, fit, model)
-        tests = part.listed_in(own.tests, model)
-        return AdditiveIndex(model, _column_importances(tests, model, found[0]), tests, part.share)
-
-    return list(map(joined, readable, found[1])), found[0]
+        joined.append(part.with_errors(own.model, fit, model))
+    shifts, results = effect_shifts(models, joined, remainder, fits[0], levels), []
+    for table, model, part, shift in zip(tables, joined, parts, shifts, strict=True):
+        tests = part.listed_in(shifted(table, shift), model)
+        importances = _column_importances(tests, model, remainder)
+        results.append(AdditiveIndex(model, importances, tests, part.share))
+    return results, remainder
 
 
 def _as_model(

@@ -52,9 +52,9 @@ def marginal_effects(
         _Averager(fit, affordable(fit.sample, n_passes), one)
         for fit, one in zip(fits, sandwiches, strict=True)
     ]
-    dummies = _dummies(fits[0].sample)
+    dummies = factor_dummies(fits[0].sample)
     for number, (column, switch) in enumerate(features):
-        change = _change(fits[0], averages[0].values, column, switch, dummies)
+        change = feature_change(fits[0], averages[0].values, column, switch, dummies)
         places, functions, indices = zip(*(one.changed(change) for one in averages), strict=True)
         inputs = np.array(indices)  # (fits, ends, rows)
         if link_inputs is not None:
@@ -107,7 +107,7 @@ class _Averager:
         return effect + gradient @ self.sandwich.step, error
 
 
-def _dummies(sample: Sample) -> dict[int, tuple[list[int], Array]]:
+def factor_dummies(sample: Sample) -> dict[int, tuple[list[int], Array]]:
     """Map each two-valued number to the dummies of its factor, itself first, and their values."""
     found = {j: two_values(sample.values[j]) for j in sample.design.linear.columns}
     columns = np.array([j for j, ends in found.items() if ends], dtype=int)
@@ -118,13 +118,14 @@ def _dummies(sample: Sample) -> dict[int, tuple[list[int], Array]]:
     return {columns[own[0]]: (columns[own].tolist(), ends[own]) for own in factors}
 
 
-def _change(
+def feature_change(
     fit: Fit,
     values: Array,
     column: int,
     switch: Switch | None,
     dummies: dict[int, tuple[list[int], Array]],
 ) -> Change:
+    """Return the two settings between which a feature's effect is measured, at some rows."""
     x, ones = values[[column]], np.ones((1, values.shape[1]))
     place = np.flatnonzero(fit.sample.design.linear.positions == column)
     line = fit.sample.design.linear.take(place)

@@ -13,8 +13,10 @@ from skstructest.regression.index.terms.basis import Basis
 from skstructest.regression.index.terms.curve import knots_and_progress, waves
 from skstructest.regression.index.terms.levels import Levels
 
-# The remainder falls by a factor e this share of a column's range beyond its end.
-FADE = 0.25
+# A column's range is about this many standard deviations of its coordinate, as if it were uniform.
+RANGE = np.sqrt(12)
+# No kernel reaches across this many ranges.
+FAR = 1e4
 
 
 @record("coordinates")
@@ -51,15 +53,20 @@ class Coordinates:
         """Return the coordinates, of shape (rows, coordinates)."""
         return np.hstack([basis.evaluate(values).T for basis in self.bases])
 
-    def fade(self, values: Array) -> Array:
-        """Return one for rows within the range of every number, and less the further they lie."""
-        excess = np.zeros(values.shape[1])
-        for basis in self.bases:
+    def excess(self, values: Array) -> Array:
+        """Return how far rows lie beyond what the training rows span, where their points stop.
+
+        It is in ranges of each number, with shape (rows, columns). A gap where there was none
+        is read as the middle, and counts as one standard deviation away from it.
+        """
+        excess = np.zeros((values.shape[1], len(self.bases)))
+        for out, basis in zip(excess.T, self.bases, strict=True):
             if basis.knots is not None and basis.period is None:
                 x, (low, high) = values[basis.column] / 2, basis.knots[[0, -1]] / 2
                 with np.errstate(over="ignore"):
-                    excess += (np.fmax(np.fmax(x - high, low - x), 0) / (high - low) / FADE) ** 2
-        return np.exp(-excess)
+                    out[:] = (np.fmax(np.fmax(x - high, low - x), 0) / (high - low)).clip(0, FAR)
+                out[np.isnan(x)] = (not basis.table[:, -2].any()) / RANGE
+        return excess
 
 
 def _basis(sample: Sample, column: int, levels: Sized | None, period: float | None) -> Basis:
@@ -68,7 +75,9 @@ def _basis(sample: Sample, column: int, levels: Sized | None, period: float | No
     if levels is not None:
         return Levels.of(*rows, column, len(levels)).basis
     if not np.fmin.reduce(x) < np.fmax.reduce(x):  # only its gaps can differ
-        return Basis(column, np.arange(2.0), np.zeros((0, 4)))
+        return Basis(
+            column, np.arange(2.0) + np.nan_to_num(np.fmin.reduce(x)), np.array([[0.0, 0, 1, 0]])
+        ).standardised(*rows)
     if period is not None:
         return waves(*rows, column, 2, period)
     knots, progress = knots_and_progress(x, sample.weights)

@@ -30,7 +30,7 @@ LEAST_GAIN = 0.005
 
 @record("smoothed scale")
 @dataclass(frozen=True, eq=False)
-class Scale:
+class TargetScale:
     """What is smoothed: the working response or, for classes, their indicators."""
 
     means: Array  # of that, one for each index
@@ -52,16 +52,17 @@ class Scale:
         """Return the four corrections to working values, of shape (4, indices, rows).
 
         ``smoothed`` has a column for the constant, and then for each centred target and residual.
-        All four vanish with it, far from the data.
+        The corrections are the smoothed residual, the smoothed target, and then the index and a
+        constant, each times the smoothed constant. That is near 1 among the data and 0 far away.
         """
-        presence, (targets, residuals) = smoothed[:, 0], np.split(smoothed[:, 1:].T, 2)
+        nearness, (targets, residuals) = smoothed[:, 0], np.split(smoothed[:, 1:].T, 2)
         fitted, means = self.fitted(scores), self.means[:, None]
         return np.array(
             [
                 self.working(fitted + residuals) - self.working(fitted),
                 self.working(means + targets) - self.working(means),
-                presence * (scores - self.working(means)),
-                presence * np.ones(scores.shape),
+                nearness * (scores - self.working(means)),
+                nearness * np.ones(scores.shape),
             ]
         )
 

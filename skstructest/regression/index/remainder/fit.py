@@ -9,9 +9,9 @@ from skstructest._typing import Array
 from skstructest.regression.index.link.working import IndexVariances
 from skstructest.regression.index.remainder.coordinates import Coordinates
 from skstructest.regression.index.remainder.corrections import weigh
-from skstructest.regression.index.remainder.function import Remainder
+from skstructest.regression.index.remainder.function import Remainder, partial_scores
 from skstructest.regression.index.remainder.metric import Metric
-from skstructest.regression.index.remainder.report import Part, column_shares
+from skstructest.regression.index.remainder.report import RemainderFit, column_shares
 from skstructest.regression.index.remainder.smoother import fit_smoother
 from skstructest.regression.index.remainder.training import Training
 from skstructest.regression.index.remainder.trial import refined, run_trial
@@ -23,7 +23,7 @@ from skstructest.regression.index.terms.remainder import RemainderTerm
 
 def fit_remainder(
     fits: list[Fit], importances: Array, levels: Sequence[Sized | None], steering: Steering
-) -> tuple[Remainder, list[Part]] | None:
+) -> tuple[Remainder, list[RemainderFit]] | None:
     """Return the remainder of one fit or of each class's, or None if it is not worth having."""
     sample, is_forced = fits[0].sample, bool(steering.remainder)
     # A level's score leaves out the row's own y, which near neighbours could read off it.
@@ -47,40 +47,49 @@ def fit_remainder(
         return None
 
     sample.workers.report(f"Smoothing the remainder on {len(sample.y):,} rows")
-    if (growth := len(sample.y) / len(parts[0].sample.y)) > 1:
+    if (times_longer := len(sample.y) / len(parts[0].sample.y)) > 1:
         candidates = [Training.of(fits, coordinates, barred, one) for one in straights[: best + 1]]
-    before, training = candidates[0].held_out.deviance(0.0), candidates[best]
+    readable_deviance, training = candidates[0].held_out.deviance(0.0), candidates[best]
     del candidates
-    return _fitted(training, coordinates, refined(metric, training, growth), before, is_forced)
+    return _fitted(training, refined(metric, training, times_longer), readable_deviance, is_forced)
 
 
 def _fitted(
-    training: Training, coordinates: Coordinates, metric: Metric, before: float, is_forced: bool
-) -> tuple[Remainder, list[Part]] | None:
-    """Smooth every row, and shrink the result by its gain on the deviance ``before``."""
-    sample = training.held_out.sample
+    training: Training, metric: Metric, readable_deviance: float, is_forced: bool
+) -> tuple[Remainder, list[RemainderFit]] | None:
+    """Smooth every row, and shrink the result by its gain on the model without it."""
+    sample, scale, indices = training.held_out.sample, training.scale, training.indices
     smoother, smoothed, leverages = fit_smoother(training.block, metric.kernels, sample.workers)
-    corrections = training.scale.corrections(training.free, smoothed)
+    corrections = scale.corrections(training.scores, smoothed)
     weighing = weigh(training.held_out, corrections, metric.n_choices)
-    if not (share := 1 if is_forced else weighing.share(before)):
+    if not (share := 1 if is_forced else weighing.share(readable_deviance)):
         return None
     weights = share * weighing.weights
+    values = np.tensordot(weights, corrections, 1)
+    left = training.held_out.deviance(values) / (readable_deviance or 1)
+    left = float(np.clip(left, 1e-9, 1 - 1e-9))
     remainder = Remainder(
-        coordinates, smoother, training.scale, training.indices, weights, np.empty(0)
+        training.coordinates, smoother, scale, indices, weights, left, np.empty(0)
     )
     remainder = replace(remainder, column_shares=column_shares(remainder, sample))
-    # The first two corrections are those that a row's own y enters.
-    leverages *= min(weights[:2].sum(), 1)
-    dof = float(leverages.sum())
+
+    leverages *= min(weights[:2].sum(), 1)  # a row's own y enters the first two corrections
     leverage = float(np.average(leverages / sample.counts, weights=sample.weights))
-    values = np.tensordot(weights, corrections, 1)
-    unexplained = min(training.held_out.deviance(values) / (before or 1), 1)
-    return remainder, _parts(training, values, leverage, dof, unexplained)
+    # Its size is measured against the index that predictions have, and not the held-out one.
+    own = np.tensordot(
+        weights, scale.corrections(partial_scores(indices, sample.values), smoothed), 1
+    )
+    parts = []
+    for old, new, term in zip(training.fits, _with_term(training, values), own, strict=True):
+        variances = np.cov([term, old.index[0] - old.offset], aweights=sample.weights, ddof=0)
+        size, share = np.sqrt(variances[0, 0]), variances[0, 0] / (variances.trace() or 1)
+        parts.append(
+            RemainderFit(new, float(size), float(share), leverage, float(leverages.sum()), left)
+        )
+    return remainder, parts
 
 
-def _parts(
-    training: Training, values: Array, leverage: float, dof: float, unexplained: float
-) -> list[Part]:
+def _with_term(training: Training, values: Array) -> list[Fit]:
     """Add the term, and give each row its held-out index, on which a link can fairly be fitted."""
     rows, fits, known = training.held_out, [], IndexVariances(*np.zeros((2, 1)))
     for k, fit in enumerate(training.fits):
@@ -89,9 +98,4 @@ def _parts(
         fit.directions[-2] = 1
         smooth = fit.smooth.at(index)
         fits.append(replace(fit, index=index, offset=0.0, smooth=smooth, index_variances=known))
-    parts = []
-    for fit, scores, own in zip(rebalanced(fits), rows.scores, values, strict=True):
-        variances = np.cov([own, scores], aweights=rows.sample.weights, ddof=0).diagonal()
-        share = float(variances[0] / (variances.sum() or 1))
-        parts.append(Part(fit, float(np.sqrt(variances[0])), share, leverage, dof, unexplained))
-    return parts
+    return rebalanced(fits)

@@ -11,15 +11,19 @@ from sklearn.utils import gen_batches
 from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.regression.index.design import Design
-from skstructest.regression.index.remainder.coordinates import Coordinates
-from skstructest.regression.index.remainder.corrections import Scale
+from skstructest.regression.index.remainder.coordinates import RANGE, Coordinates
+from skstructest.regression.index.remainder.corrections import TargetScale
 from skstructest.regression.index.remainder.smoother import LocalSmoother
 from skstructest.regression.index.sample import HELD_ENTRIES, Workers
 from skstructest.regression.index.solver.state import Fit
 
+# However smooth it is, the remainder falls by a factor of e within this share of a column's range
+# beyond its end.
+FADE = 0.25
 
-@record("free index")
-class FreeIndex(NamedTuple):
+
+@record("partial index")
+class PartialIndex(NamedTuple):
     """An additive index on the working scale, without the columns that the remainder avoids."""
 
     design: Design
@@ -35,8 +39,8 @@ class FreeIndex(NamedTuple):
         return cls(replace(sample.design, level_scores={}), directions, float(level))
 
 
-def free_scores(indices: Sequence[FreeIndex], values: Array) -> Array:
-    """Return each free index at the rows, with shape (indices, rows)."""
+def partial_scores(indices: Sequence[PartialIndex], values: Array) -> Array:
+    """Return each partial index at the rows, with shape (indices, rows)."""
     return np.vstack([one.design.index(values, one.directions) + one.level for one in indices])
 
 
@@ -47,20 +51,34 @@ class Remainder:
 
     coordinates: Coordinates
     smoother: LocalSmoother
-    scale: Scale
-    indices: tuple[FreeIndex, ...]
+    scale: TargetScale
+    indices: tuple[PartialIndex, ...]
     weights: Array  # of the corrections
+    unexplained: float  # the share of the held-out deviance that it leaves
     column_shares: Array  # in it, of each column of the table
 
     def __call__(self, values: Array, workers: Workers) -> Array:
-        """Return a row of values for each index, and a last of how far it has faded, up to 1."""
+        """Return its values, in a row for each index. One more row runs from 0 to 1 as it fades."""
         values = self.indices[0].design.scored(values)
         smoothed = self.smoother(self.coordinates.points(values), workers)
-        smoothed *= self.coordinates.fade(values)[:, None]
-        corrections = self.scale.corrections(free_scores(self.indices, values), smoothed)
+        smoothed *= self._trust(self.coordinates.excess(values))[:, None]
+        corrections = self.scale.corrections(partial_scores(self.indices, values), smoothed)
         return np.vstack(
             [np.tensordot(self.weights, corrections, 1), 1 - smoothed[:, 0].clip(0, 1)]
         )
+
+    def _trust(self, excess: Array) -> Array:
+        """Return the share of the value at the data's edge that holds so far beyond it.
+
+        That value is shrunk by the variance of its change on the way, as the kernels give it.
+        """
+        firsts = np.unique(self.coordinates.owners, return_index=True)[1]
+        # Both variances are over that of the noise.
+        signal, change = 1 / self.unexplained - 1, np.zeros(len(excess))
+        for kernel in self.smoother.kernels:
+            distances = RANGE * np.linalg.norm(excess * kernel.scales[firsts], axis=1)
+            change += 2 * (kernel.amplitude - kernel.at(distances))
+        return np.exp(-np.sum((excess / FADE) ** 2, axis=1)) * signal / (signal + change)
 
     def appended_to(self, X: Any, workers: Workers) -> Any:
         """Return dense or sparse rows with those values as further columns."""

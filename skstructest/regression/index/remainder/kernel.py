@@ -41,7 +41,10 @@ class Matern:
 
     def __call__(self, first: Array, second: Array) -> Array:
         """Return the covariances."""
-        distances = self.distances(first, second)
+        return self.at(self.distances(first, second))
+
+    def at(self, distances: Array) -> Array:
+        """Return the covariance at each distance, and overwrite the distances."""
         covariances = distances * (self.amplitude * self.smoothness) + self.amplitude
         covariances *= np.exp(np.negative(distances, out=distances), out=distances)
         return covariances
@@ -69,7 +72,7 @@ class Block(NamedTuple):
         return type(self)(*(None if field is None else field[rows] for field in self))  # type: ignore[arg-type]
 
 
-class Solution:
+class Process:
     """The process given a block's targets. It overwrites the kernels' covariance matrix."""
 
     def __init__(self, block: Block, covariance: Array) -> None:

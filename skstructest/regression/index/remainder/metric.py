@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from skstructest._typing import Array
-from skstructest.regression.index.remainder.kernel import Block, Matern, Solution
+from skstructest.regression.index.remainder.kernel import Block, Matern, Process
 
 # Two kernels start as a broad, smooth one and a narrow, rough one. Each row holds the logarithm
 # of r across a standard deviation of every column, that of the amplitude, and the logit of the
@@ -88,9 +88,9 @@ def _block_error(block: Block, metric: Metric) -> tuple[float, Array]:
     distances = [kernel.distances(points, points) for kernel in kernels]
     decays = [kernel.amplitude * np.exp(-r) for kernel, r in zip(kernels, distances, strict=True)]
     parts = list(zip(kernels, distances, decays, strict=True))
-    solution = Solution(block, reduce(np.add, (d * (1 + k.smoothness * r) for k, r, d in parts)))
-    weighted = solution.residuals / block.noise[:, None]
-    by_covariance, gradient = solution.gradient(2 * weighted), []
+    process = Process(block, reduce(np.add, (d * (1 + k.smoothness * r) for k, r, d in parts)))
+    weighted = process.residuals / block.noise[:, None]
+    by_covariance, gradient = process.gradient(2 * weighted), []
     for kernel, r, decay in parts:
         smoothness, pulls = kernel.smoothness, by_covariance * decay
         by_smoothness = np.vdot(pulls, r)
@@ -99,4 +99,4 @@ def _block_error(block: Block, metric: Metric) -> tuple[float, Array]:
         by_scale = 2 * (pulls.sum(axis=1) @ points**2 - np.sum(points * (pulls @ points), axis=0))
         by_column = np.bincount(metric.owners, by_scale * kernel.scales**2)
         gradient.append([*by_column, by_amplitude, by_smoothness * smoothness * (1 - smoothness)])
-    return float(np.vdot(weighted, solution.residuals)), np.array(gradient)
+    return float(np.vdot(weighted, process.residuals)), np.array(gradient)

@@ -20,7 +20,7 @@ from skstructest.regression.index.terms.remainder import RemainderTerm
 SHARE_ROWS = 100
 
 
-class Part(NamedTuple):
+class RemainderFit(NamedTuple):
     """The remainder of one index, as measured on held-out rows."""
 
     fit: Fit  # with the remainder as its last term, and held-out values as its index
@@ -48,7 +48,7 @@ class Part(NamedTuple):
         working, (*others, term) = fit.working, model.design.others
         assert isinstance(term, RemainderTerm)
         # Of a process's held-out variance, the leverage is the share that is error and not noise.
-        information = working.weights @ fit.smooth.slopes[0] ** 2 / fit.sample.counts.sum()
+        information = working.weights @ fit.smooth.slopes[0] ** 2 / fit.sample.size
         error = np.sqrt(self.leverage * working.dispersion / (information or np.inf))
         term = replace(term, error=float(error), faded_error=self.size * _coefficient(model))
         curves = _stretch(readable, model) * readable.error_factor

@@ -15,14 +15,14 @@ from sklearn.utils import gen_batches
 from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.regression.index.remainder.cells import cells
-from skstructest.regression.index.remainder.kernel import Block, Matern, Solution, covariances
+from skstructest.regression.index.remainder.kernel import Block, Matern, Process, covariances
 from skstructest.regression.index.sample import Result, Workers
 
 # A point blends the leaves of this many nearest centres, and a row belongs to all of those.
 N_BLENDED = 3
 # There is a centre for each cell of this many rows. A solve costs the cube of its rows, which
 # stop at the second number.
-CELL_ROWS, MOST_LEAF_ROWS = 200, 1_200
+CENTRE_ROWS, MOST_LEAF_ROWS = 200, 1_200
 # Queries meet a leaf's rows this many at a time, which keeps their covariances in the cache.
 QUERY_ROWS = 128
 # A worker gets this many leaves at once, so that a single query starts no workers.
@@ -59,8 +59,8 @@ def fit_smoother(
     block: Block, kernels: tuple[Matern, ...], workers: Workers
 ) -> tuple[LocalSmoother, Array, Array]:
     """Solve every leaf. Also return each row's held-out smoothed targets, and its leverage."""
-    size = CELL_ROWS if len(block.points) > MOST_LEAF_ROWS else MOST_LEAF_ROWS
-    parts = cells(block.points * reach(kernels), size)
+    size = CENTRE_ROWS if len(block.points) > MOST_LEAF_ROWS else MOST_LEAF_ROWS
+    parts = cells(block.points * neighbour_scales(kernels), size)
     centres = np.unique([block.points[rows].mean(axis=0).round(9) for rows in parts], axis=0)
     blend = _blend(block.points, centres, kernels)
     places = range(len(centres))
@@ -70,23 +70,23 @@ def fit_smoother(
     return LocalSmoother(kernels, block.points, centres, leaves), sums[:, :-1], sums[:, -1]
 
 
-def reach(kernels: tuple[Matern, ...]) -> Array:
+def neighbour_scales(kernels: tuple[Matern, ...]) -> Array:
     """Return scales for the coordinates under which near rows are those that tell of each other."""
     scales = np.sqrt(sum(one.amplitude * one.scales**2 for one in kernels))
     return scales / scales.max()
 
 
-def held_out(block: Block, kernels: tuple[Matern, ...]) -> tuple[Array, Solution]:
+def smooth_held_out(block: Block, kernels: tuple[Matern, ...]) -> tuple[Array, Process]:
     """Return each row's smoothed targets, had it been left out of its block."""
-    solution = Solution(block, covariances(kernels, block.points, block.points))
-    return block.targets - solution.residuals, solution
+    process = Process(block, covariances(kernels, block.points, block.points))
+    return block.targets - process.residuals, process
 
 
 def _blend(points: Array, centres: Array, kernels: tuple[Matern, ...]) -> sparse.csc_array:
     """Return each point's share in each leaf, which vanishes as the leaf leaves the nearest few."""
     if len(centres) == 1:
         return sparse.csc_array(np.ones((len(points), 1)))
-    scales, count = reach(kernels), min(N_BLENDED + 1, len(centres))
+    scales, count = neighbour_scales(kernels), min(N_BLENDED + 1, len(centres))
     distances, nearest = KDTree(centres * scales).query(points * scales, count)
     squares = distances**2
     # Where several centres are equally near, as on a grid, none of them is lost.
@@ -132,8 +132,8 @@ def _solve(
     leaf, n_solves = Leaf(rows, values[:, :-1]), ceil(len(rows) / MOST_LEAF_ROWS)
     for start in reversed(range(n_solves)):
         dealt = slice(start, None, n_solves)
-        values[dealt, :-1], solution = held_out(block.take(rows[dealt]), kernels)
-        values[dealt, -1], leaf = solution.leverages, Leaf(rows[dealt], solution.coefficients)
+        values[dealt, :-1], process = smooth_held_out(block.take(rows[dealt]), kernels)
+        values[dealt, -1], leaf = process.leverages, Leaf(rows[dealt], process.coefficients)
     return leaf, values
 
 

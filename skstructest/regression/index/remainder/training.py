@@ -10,8 +10,8 @@ from skstructest._typing import Array
 from skstructest.regression.index.link.noise import FLOOR
 from skstructest.regression.index.link.working import Fixed, identity
 from skstructest.regression.index.remainder.coordinates import Coordinates
-from skstructest.regression.index.remainder.corrections import HeldOut, Scale
-from skstructest.regression.index.remainder.function import FreeIndex, free_scores
+from skstructest.regression.index.remainder.corrections import HeldOut, TargetScale
+from skstructest.regression.index.remainder.function import PartialIndex, partial_scores
 from skstructest.regression.index.remainder.kernel import Block
 from skstructest.regression.index.solver.criterion import held_out_values
 from skstructest.regression.index.solver.state import Fit
@@ -32,10 +32,11 @@ class Training:
     """The additive fits, and their rows as points to smooth."""
 
     fits: list[Fit]  # on the working scale
-    indices: tuple[FreeIndex, ...]
-    scale: Scale
+    indices: tuple[PartialIndex, ...]
+    coordinates: Coordinates
+    scale: TargetScale
     held_out: HeldOut
-    free: Array  # the free indices, had each row been left out
+    scores: Array  # the partial indices, had each row been left out
     # Its series are a constant, y less its mean and the barred columns' part, and the residuals.
     block: Block
 
@@ -44,12 +45,13 @@ class Training:
         cls, fits: list[Fit], coordinates: Coordinates, barred: Collection[int], is_straight: bool
     ) -> Self:
         """Read one additive fit, or that of each class, under its own link or a straight one."""
+        # How far each row's index moves when the row is left out.
         moves = np.array([held_out_values(fit) - fit.smooth.values for fit in fits])
         fits = list(map(_on_working_scale, fits))
         moves /= np.vstack([fit.smooth.slopes for fit in fits])
         fits = list(map(_straightened, fits)) if is_straight else fits
         fit, sample, loss = fits[0], fits[0].sample, fits[0].loss
-        indices = tuple(FreeIndex.of(one, barred) for one in fits)
+        indices = tuple(PartialIndex.of(one, barred) for one in fits)
         slopes = np.vstack([one.smooth.slopes for one in fits])
         responses = np.array([one.response for one in fits])
 
@@ -64,9 +66,12 @@ class Training:
             weights = weights / np.maximum(squares / limit, 1)
         noise = 1 / np.maximum(weights * (sample.counts.sum() / weights.sum()), 1 / NOISIEST)
 
-        free, levels = free_scores(indices, sample.values), np.array([one.level for one in indices])
-        scale = Scale(levels, loss.known_dispersion)
-        targets = scale.fitted(free) + residuals
+        partial, levels = (
+            partial_scores(indices, sample.values),
+            np.array([one.level for one in indices]),
+        )
+        scale = TargetScale(levels, loss.known_dispersion)
+        targets = scale.fitted(partial) + residuals
         scale = replace(scale, means=targets @ weights / weights.sum())
         targets -= scale.means[:, None]
         scores = np.vstack([one.index - one.offset for one in fits]) + moves
@@ -77,12 +82,12 @@ class Training:
         block = Block(
             coordinates.points(sample.values), series, noise, sample.counts, sample.groups
         )
-        return cls(fits, indices, scale, held_out, free + moves, block)
+        return cls(fits, indices, coordinates, scale, held_out, partial + moves, block)
 
     @property
-    def lesson(self) -> Array:
+    def metric_targets(self) -> Array:
         """What the metric is learnt for."""
-        fitted = self.scale.fitted(self.free) - self.scale.means[:, None]
+        fitted = self.scale.fitted(self.scores) - self.scale.means[:, None]
         return self.block.targets.T[1 : 1 + len(fitted)] - (1 - FIT_SHARE) * fitted
 
 

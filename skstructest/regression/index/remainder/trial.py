@@ -8,7 +8,7 @@ from skstructest._typing import Array
 from skstructest.regression.index.remainder.cells import cells
 from skstructest.regression.index.remainder.corrections import Weighing, weigh
 from skstructest.regression.index.remainder.metric import Metric
-from skstructest.regression.index.remainder.smoother import held_out, reach
+from skstructest.regression.index.remainder.smoother import neighbour_scales, smooth_held_out
 from skstructest.regression.index.remainder.training import Training
 
 # The metric is learnt in this many steps of L-BFGS, on this many cells of this many rows.
@@ -35,24 +35,26 @@ def run_trial(candidates: list[Training], metric: Metric) -> Trial:
     return Trial(metric, best, weighings[best].share(before, TRIAL_CHARGE) > 0)
 
 
-def refined(metric: Metric, training: Training, growth: float) -> Metric:
-    """Improve the trial's metric, on a table with ``growth`` times the rows that the trial had."""
+def refined(metric: Metric, training: Training, times_longer: float) -> Metric:
+    """Improve the trial's metric, on a table that many times longer than the trial's."""
     # A short table gets fewer and larger cells for the same work, since every cut is arbitrary.
     size = max(CELL_ROWS, N_CELLS * CELL_ROWS**2 // len(training.block.noise))
-    return _learnt(metric, training, size, round(N_CELLS * growth**0.5))
+    return _learnt(metric, training, size, round(N_CELLS * times_longer**0.5))
 
 
 def _learnt(metric: Metric, training: Training, size: int, count: int) -> Metric:
-    lesson = training.block._replace(targets=training.lesson.T)
-    return metric.improved(list(map(lesson.take, _cells(training, metric, size, count))), ROUNDS)
+    block = training.block._replace(targets=training.metric_targets.T)
+    return metric.improved(list(map(block.take, _cells(training, metric, size, count))), ROUNDS)
 
 
 def _cells(training: Training, metric: Metric, size: int, count: int) -> list[Array]:
-    return cells(training.block.points * reach(metric.kernels), size, count)
+    return cells(training.block.points * neighbour_scales(metric.kernels), size, count)
 
 
 def _tried(training: Training, metric: Metric, parts: list[Array]) -> Weighing:
-    smoothed = np.vstack([held_out(training.block.take(one), metric.kernels)[0] for one in parts])
+    smoothed = np.vstack(
+        [smooth_held_out(training.block.take(one), metric.kernels)[0] for one in parts]
+    )
     rows = np.concatenate(parts)
-    corrections = training.scale.corrections(training.free[:, rows], smoothed)
+    corrections = training.scale.corrections(training.scores[:, rows], smoothed)
     return weigh(training.held_out.take(rows), corrections, metric.n_choices)

@@ -5,6 +5,7 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
+from catboost import CatBoostRegressor
 from KDEpy import FFTKDE
 from real_tables import encoded, load_task
 from sklearn import ensemble
@@ -32,6 +33,12 @@ def clusters(n):
 
 def one_index(n):
     return make_single_index(n, 8, noise=0.3, random_state=0)[:2]
+
+
+def deep(n):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (n, 8))
+    return X, X[:, 0] + 4 * X[:, 1:4].prod(axis=1) + 0.2 * rng.normal(size=n)
 
 
 def fit_and(method, model):
@@ -74,19 +81,25 @@ def index_jobs():
     single, additive = job(sk.SingleIndexLepskiRegressor()), job(sk.AdditiveIndexLepskiRegressor())
     multi, classes = job(sk.MultiIndexLepskiRegressor()), job(sk.SingleIndexLepskiClassifier())
     boosting = ensemble.HistGradientBoostingRegressor(random_state=0)
+    readable = job(sk.AdditiveIndexLepskiRegressor(remainder=False))
     for name, ours, n in (
-        ("Single", single, 10**3),
-        ("Single", single, 10**6),
-        ("Additive", additive, 10**6),
+        ("Single index", single, 10**3),
+        ("Single index", single, 10**6),
+        ("Additive, no remainder", readable, 10**6),
+        ("Additive with a remainder", additive, 10**6),
     ):
-        yield f"{name} index, {n:,} rows", ours, "Boosting", job(boosting), one_index(n)
+        yield f"{name}, {n:,} rows", ours, "Boosting", job(boosting), one_index(n)
     houses, theirs = load_task("mosaicData/SaratogaHouses"), job(encoded(boosting))
     for name, ours in (
         ("Single index", single),
         ("Additive index", additive),
+        ("Additive, no remainder", readable),
         ("Multi-index", multi),
     ):
         yield f"{name}, a real frame", ours, "Boosting", theirs, houses
+    catboost = job(CatBoostRegressor(verbose=0, allow_writing_files=False, thread_count=1))
+    for n in 3000, 100_000:
+        yield f"Additive with a remainder, {n:,} rows", additive, "CatBoost", catboost, deep(n)
     theirs = job(encoded(ensemble.HistGradientBoostingClassifier(random_state=0)))
     yield (
         "Index classifier, a real frame",

@@ -12,6 +12,7 @@ from scipy.signal import lfilter
 from skstructest import AdditiveIndexLepskiClassifier as Classifier
 from skstructest import AdditiveIndexLepskiRegressor as Regressor
 from skstructest.plotting import AdditiveDisplay
+from skstructest.regression.index.remainder.corrections import Weighing
 
 N = 1500
 rng = np.random.default_rng(0)
@@ -189,8 +190,9 @@ def test_a_gap_where_there_was_none_silences_it(model):
     assert errors[:, -1].mean() > 0.6 * DEEP.std()
 
 
-def test_a_flag_may_be_a_one_or_a_gap():
-    rows = np.c_[ROWS[:, :4], np.where(ROWS[:, 4] > 0, 1, np.nan)]
+@pytest.mark.parametrize("mark", [1, -1e30])
+def test_a_flag_may_be_a_mark_or_a_gap(mark):
+    rows = np.c_[ROWS[:, :4], np.where(ROWS[:, 4] > 0, mark, np.nan)]
     truth = DEEP * np.sign(ROWS[:, 4])
     assert error(Regressor().fit(rows[:N], truth[:N] + NOISE[:N] / 5), rows[N:], truth) < 0.05
 
@@ -211,3 +213,9 @@ def test_the_effect_of_a_treatment_that_goes_with_the_interaction(values):
     )
     assert readable["marginal_effect_lower"][5] > 1.3 * effect
     assert ours["marginal_effect"][5] == pytest.approx(effect, rel=0.1)
+
+
+def test_a_better_link_is_no_reason_to_hold_the_rows():
+    weighing = Weighing(np.ones(4), deviance=80.0, uncorrected=81.0, cost=10.0)
+    assert weighing.share(readable_deviance=100.0) == 0
+    assert weighing._replace(uncorrected=120.0).share(readable_deviance=100.0) == 0.75

@@ -75,9 +75,8 @@ def _basis(sample: Sample, column: int, levels: Sized | None, period: float | No
     if levels is not None:
         return Levels.of(*rows, column, len(levels)).basis
     if not np.fmin.reduce(x) < np.fmax.reduce(x):  # only its gaps can differ
-        return Basis(
-            column, np.arange(2.0) + np.nan_to_num(np.fmin.reduce(x)), np.array([[0.0, 0, 1, 0]])
-        ).standardised(*rows)
+        ends = np.array([-1, 1]) * np.fmax.reduce(np.abs(x), initial=1)
+        return Basis(column, ends, np.array([[0.0, 0, 1, 0]])).standardised(*rows)
     if period is not None:
         return waves(*rows, column, 2, period)
     knots, progress = knots_and_progress(x, sample.weights)

@@ -113,15 +113,16 @@ class HeldOut(NamedTuple):
 
 
 class Weighing(NamedTuple):
-    """The corrections' weights, the held-out deviance that they leave, and what they must save."""
+    """The corrections' weights, the held-out deviance with and without them, and their cost."""
 
     weights: Array
     deviance: float
+    uncorrected: float
     cost: float
 
-    def share(self, before: float, charge: float = 1) -> float:
-        """Return the share of the weights that is merited, against an incumbent's deviance."""
-        gain = before - self.deviance
+    def share(self, readable_deviance: float, charge: float = 1) -> float:
+        """Return the share of the weights that is merited. A change of link earns them nothing."""
+        gain = min(readable_deviance, self.uncorrected) - self.deviance
         return stein_share(gain, gain, charge * self.cost) if gain > 0 else 0.0
 
 
@@ -150,4 +151,4 @@ def weigh(rows: HeldOut, corrections: Array, n_lengths: float) -> Weighing:
     pulls, gain = np.sum(jacobian[0] * residuals, axis=0), before - deviance
     noise = max(np.sum(rows.sample.group_sums(pulls) ** 2) / (gain or np.inf), dispersion)
     cost = CHOICE_COST * (N_CHOICES + n_lengths) * noise + 2 * LEAST_GAIN * deviance
-    return Weighing(weights, deviance, cost)
+    return Weighing(weights, deviance, before, cost)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from sklearn.utils import gen_batches
 
 from skstructest._numerics.statistics import spaced_rows
@@ -52,15 +52,12 @@ class RemainderFit(NamedTuple):
         error = np.sqrt(self.leverage * working.dispersion / (information or np.inf))
         term = replace(term, error=float(error), faded_error=self.size * _coefficient(model))
         curves = _stretch(readable, model) * readable.error_factor
-        blocks = curves, np.array([[0.0], [1.0]])
-        is_sparse = sparse.issparse(curves)
+        factor = sparse.block_diag([curves, sparse.csr_array([[0.0], [1.0]])], "csr")
         return replace(
             model,
             design=replace(model.design, others=(*others, term)),
             link=replace(model.link, noise=model.link.noise * np.sqrt(1 - self.leverage)),
-            error_factor=sparse.block_diag(blocks, "csr")
-            if is_sparse
-            else linalg.block_diag(*blocks),
+            error_factor=factor if sparse.issparse(curves) else factor.toarray(),
             # Neighbours make up for the curves' error, as they do for the rest of the residuals.
             error_shares=np.append(np.full(curves.shape[1], self.unexplained), 1)[:, None],
         )

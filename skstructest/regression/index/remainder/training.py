@@ -66,10 +66,8 @@ class Training:
             weights = weights / np.maximum(squares / limit, 1)
         noise = 1 / np.maximum(weights * (sample.counts.sum() / weights.sum()), 1 / NOISIEST)
 
-        partial, levels = (
-            partial_scores(indices, sample.values),
-            np.array([one.level for one in indices]),
-        )
+        partial = partial_scores(indices, sample.values)
+        levels = np.array([one.level for one in indices])
         scale = TargetScale(levels, loss.known_dispersion)
         targets = scale.fitted(partial) + residuals
         scale = replace(scale, means=targets @ weights / weights.sum())

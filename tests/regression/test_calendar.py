@@ -100,7 +100,7 @@ def test_errors_allow_for_serial_correlation():
     dates, scores = pd.date_range("2015", periods=2000), []
     for seed in range(15):
         x, noise = lfilter([1], [1, -0.8], np.random.default_rng(seed).normal(size=(2, 2000)))
-        model = AdditiveIndexLepskiRegressor(linear_features=["x"])
+        model = AdditiveIndexLepskiRegressor(linear_features=["x"], remainder=False)
         table = model.fit(pd.DataFrame({"x": x, "d": dates}), x + noise).summary()
         scores.append(table["marginal_effect_error"][0])
     # Least squares on two such series has this standard error; independent rows would give half.

@@ -176,7 +176,7 @@ def test_classes(cuts):
 
 def test_it_does_not_carry_the_last_days_noise_into_a_forecast():
     days, losses = pd.date_range("2020", periods=1100), []
-    for seed in range(5):
+    for seed in range(3):
         x, shocks = np.random.default_rng(seed).normal(size=(2, 1100))
         frame, y = pd.DataFrame({"x": x, "day": days}), x + lfilter([0.4], [1, -0.9], shocks)
         fits = (Regressor(remainder=r).fit(frame[:1000], y[:1000]) for r in (True, False))

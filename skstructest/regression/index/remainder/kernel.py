@@ -85,7 +85,7 @@ class Process:
         self._diagonal = (1 - self.leverages / block.counts) / block.noise
         if block.groups is not None:
             self._together = block.groups[:, None] == block.groups
-            self._factor = linalg.cho_factor(self.precision * self._together)
+            self._group_whitener = _inverse(np.linalg.cholesky(self.precision * self._together))
         self.residuals = self._left_out(self.coefficients)
 
     @cached_property
@@ -106,11 +106,14 @@ class Process:
     def _left_out(self, values: Array) -> Array:
         if self.block.groups is None:
             return values / self._diagonal[:, None]
-        return linalg.cho_solve(self._factor, values)
+        return self._group_whitener.T @ (self._group_whitener @ values)
 
 
 def _inverse(lower: Array) -> Array:
-    """Invert a lower triangle in place, by products, during which other threads can run."""
+    """Invert a lower triangle in place, by numpy's products.
+
+    scipy's routines hold the interpreter's lock, and their BLAS threads compete with numpy's.
+    """
     if len(lower) <= SMALL_TRIANGLE:
         lower[:] = linalg.lapack.dtrtri(lower, lower=True)[0]
         return lower

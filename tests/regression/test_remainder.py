@@ -174,20 +174,19 @@ def test_classes(cuts):
     )
 
 
-def test_it_does_not_carry_the_last_days_noise_into_a_forecast():
-    days, losses = pd.date_range("2020", periods=1100), []
-    for seed in range(3):
-        x, shocks = np.random.default_rng(seed).normal(size=(2, 1100))
-        frame, y = pd.DataFrame({"x": x, "day": days}), x + lfilter([0.4], [1, -0.9], shocks)
-        fits = (Regressor(remainder=r).fit(frame[:1000], y[:1000]) for r in (True, False))
-        losses.append([np.mean((one.predict(frame[1000:]) - y[1000:]) ** 2) for one in fits])
-    assert np.divide(*np.transpose(losses)).max() < 1.25
+@pytest.mark.parametrize("seed", range(3))
+def test_it_does_not_carry_the_last_days_noise_into_a_forecast(seed):
+    x, shocks = np.random.default_rng(seed).normal(size=(2, 1100))
+    frame = pd.DataFrame({"x": x, "day": pd.date_range("2020", periods=1100)})
+    y = x + lfilter([0.4], [1, -0.9], shocks)  # the noise is forgotten within a month
+    remainder = Regressor(remainder=True).fit(frame[:1000], y[:1000]).explain(frame)[:, -1]
+    assert np.abs(remainder[1050:]).max() < 0.15 * remainder[:1000].std()
 
 
 def test_a_gap_where_there_was_none_silences_it(model):
     effects, errors = model.explain(NEW * [1, np.nan, 1, 1, 1], return_std=True)
     assert effects[:, -1].std() < 0.03
-    assert errors[:, -1].mean() > 0.6 * DEEP.std()
+    assert errors[:, -1].mean() > 0.85 * DEEP.std()
 
 
 @pytest.mark.parametrize("mark", [1, -1e30])

@@ -18,7 +18,8 @@ def _design(
     linear: Array, centre: Array, scale: Array, blocks: tuple[Node, ...], **fields: Any
 ) -> Node:
     lines = node("linear term", positions=linear, centre=centre, scale=scale)
-    return node("design", linear=lines, others=blocks, **fields)
+    codes = {column: own[:, None].repeat(2, axis=1) for column, own in fields["gap_codes"].items()}
+    return node("design", linear=lines, others=blocks, **fields | {"gap_codes": codes})
 
 
 def _amount_loss(name: str, knee: float, whole: bool, **fields: Any) -> Node:

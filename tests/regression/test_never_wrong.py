@@ -228,3 +228,13 @@ def test_a_fit_with_few_rows_to_spare_does_not_collapse():
         rows = states.sample(102, random_state=seed)
         X, y = rows.drop(columns="exec"), rows["exec"]
         assert Single().fit(X, y).score(X, y) > 0.7
+
+
+@regressors
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_new_value_beyond_an_absurd_one_is_no_measurement_either(Regressor, side):
+    X, y = line(500, 0)
+    X[:3, 0] = side * np.array([1e6, 3e6, 8e6])
+    predictions = Regressor().fit(X, y).predict([[side * x, 0, 0] for x in (1e6, 2e6, 9e9)])
+    assert_allclose(predictions, predictions[0])
+    assert abs(predictions[0]) < 3

@@ -25,7 +25,7 @@ class Design:
     linear: Linear
     others: tuple[Term, ...] = ()
     level_scores: dict[int, basis.Basis] = field(default_factory=dict)
-    gap_codes: dict[int, Array] = field(default_factory=dict)
+    gap_codes: dict[int, Array] = field(default_factory=dict)  # as intervals
 
     @property
     def terms(self) -> tuple[Term, ...]:
@@ -87,8 +87,9 @@ class Design:
         """Replace the levels of large categories by their scores, and codes for gaps by gaps."""
         if self.level_scores or self.gap_codes:
             values = values.astype(float)
-            for column, codes in self.gap_codes.items():
-                values[column, np.isin(values[column], codes)] = np.nan
+            for column, intervals in self.gap_codes.items():
+                for low, high in intervals:
+                    values[column, (low <= values[column]) & (values[column] <= high)] = np.nan
             for column, scores in self.level_scores.items():
                 values[column] = scores.evaluate(values)[0]
         return values

@@ -99,8 +99,9 @@ def _bounded(rows: Sample, numbers: Array) -> tuple[Sample, dict[int, Array]]:
     for place in np.flatnonzero(reaches / np.sqrt(min(len(rows.y), 400)) > radii / 2):
         x = values[numbers[place]]
         found = remote.gap_codes(x, rows.counts, centres[place], radii[place])
-        if len(found) and numbers[place] not in rows.signs:  # a gap would break the order
-            codes[int(numbers[place])], x = found, np.where(np.isin(x, found), np.nan, x)
+        is_code = (x <= found[0, 1]) | (x >= found[1, 0])
+        if is_code.any() and numbers[place] not in rows.signs:  # a gap would break the order
+            codes[int(numbers[place])], x = found, np.where(is_code, np.nan, x)
         kept = np.minimum(
             kept, remote.leverage_weights(x, rows.weights, rows.counts, centres[place])
         )

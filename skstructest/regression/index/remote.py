@@ -32,11 +32,17 @@ def bulk(columns: Array) -> tuple[Array, Array, Array]:
 
 
 def gap_codes(x: Array, counts: Array, centre: float, radius: float) -> Array:
-    """Return the values, such as 99999, that are too remote to be measurements."""
+    """Return a low and a high interval of values, such as 99999, too remote to be measurements.
+
+    Each runs outwards from the nearest such value, so that it holds new ones too, or ends in NaN.
+    """
     remote = np.abs(x / 2 - centre) / REMOTE > radius
     values, places = np.unique(x[remote], return_inverse=True)
     is_shared = np.bincount(places, counts[remote], len(values)) > 1
-    return values[is_shared | (np.abs(values / 2 - centre) / REMOTE**2 > radius)]
+    codes = values[is_shared | (np.abs(values / 2 - centre) / REMOTE**2 > radius)]
+    below, above = codes[codes / 2 < centre], codes[codes / 2 > centre]
+    low, high = np.fmax.reduce(below, initial=np.nan), np.fmin.reduce(above, initial=np.nan)
+    return np.array([[-np.inf, low], [high, np.inf]])
 
 
 def leverage_weights(x: Array, weights: Array, counts: Array, centre: float) -> Array:

@@ -43,8 +43,8 @@ CLASSIFICATION = {
     "openintro/email": Table("spam", ("time",)),
 }
 TABLES = REGRESSION | CLASSIFICATION
-# Maps, weather, prices and shapes, where many columns are likely to act together.
 EDGES = tuple(f"{kind}_edge" for kind in ("denate", "lobed", "smooth", "toothed", "undulate"))
+# Maps, weather, prices and shapes, where many columns are likely to act together.
 DEEP_REGRESSION = {
     "datasets/quakes": Table("depth"),
     "dplyr/storms": Table("wind", ("name", "status", "category", "pressure")),

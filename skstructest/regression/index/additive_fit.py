@@ -63,7 +63,7 @@ def fit_additive_indices(
         fit, model = finish(part.fit, part.fit)
         if has_free_link and len(rows) == 1:  # otherwise the link sets the units
             model = in_units_of(own.model, model)
-        joined.append(part.with_errors(own.model, fit, model))
+        joined.append(part.with_errors(own.model, fit, model, remainder.unexplained))
     shifts, results = effect_shifts(models, joined, remainder, fits[0], levels), []
     for table, model, part, shift in zip(tables, joined, parts, shifts, strict=True):
         tests = part.listed_in(shifted(table, shift), model)

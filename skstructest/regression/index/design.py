@@ -8,6 +8,7 @@ import numpy as np
 
 from skstructest._saved.records import record
 from skstructest._typing import Array
+from skstructest.regression.index.remote import without_codes
 from skstructest.regression.index.terms import basis
 from skstructest.regression.index.terms.base import Term
 from skstructest.regression.index.terms.basis import Reader
@@ -88,8 +89,7 @@ class Design:
         if self.level_scores or self.gap_codes:
             values = values.astype(float)
             for column, intervals in self.gap_codes.items():
-                for low, high in intervals:
-                    values[column, (low <= values[column]) & (values[column] <= high)] = np.nan
+                values[column] = without_codes(values[column], intervals)
             for column, scores in self.level_scores.items():
                 values[column] = scores.evaluate(values)[0]
         return values

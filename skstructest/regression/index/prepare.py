@@ -99,9 +99,9 @@ def _bounded(rows: Sample, numbers: Array) -> tuple[Sample, dict[int, Array]]:
     for place in np.flatnonzero(reaches / np.sqrt(min(len(rows.y), 400)) > radii / 2):
         x = values[numbers[place]]
         found = remote.gap_codes(x, rows.counts, centres[place], radii[place])
-        is_code = (x <= found[0, 1]) | (x >= found[1, 0])
-        if is_code.any() and numbers[place] not in rows.signs:  # a gap would break the order
-            codes[int(numbers[place])], x = found, np.where(is_code, np.nan, x)
+        # Under a monotonic constraint, a gap would break the order.
+        if np.isfinite(found).any() and numbers[place] not in rows.signs:
+            codes[int(numbers[place])], x = found, remote.without_codes(x, found)
         kept = np.minimum(
             kept, remote.leverage_weights(x, rows.weights, rows.counts, centres[place])
         )

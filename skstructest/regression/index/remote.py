@@ -45,6 +45,12 @@ def gap_codes(x: Array, counts: Array, centre: float, radius: float) -> Array:
     return np.array([[-np.inf, low], [high, np.inf]])
 
 
+def without_codes(x: Array, intervals: Array) -> Array:
+    """Return a column with a gap for each value that lies in one of the intervals."""
+    is_code = np.any((intervals[:, :1] <= x) & (x <= intervals[:, 1:]), axis=0)
+    return np.where(is_code, np.nan, x)
+
+
 def leverage_weights(x: Array, weights: Array, counts: Array, centre: float) -> Array:
     """Return Mallows's weights: one, except for rows that would decide a column's slope alone."""
     kept, distances = np.ones(len(x)), np.nan_to_num(np.abs(x / 2 - centre))

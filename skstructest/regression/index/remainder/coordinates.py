@@ -16,7 +16,7 @@ from skstructest.regression.index.terms.levels import Levels
 # A column's range is about this many standard deviations of its coordinate, as if it were uniform.
 RANGE = np.sqrt(12)
 # No kernel reaches across this many ranges.
-FAR = 1e4
+MOST_EXCESS = 1e4
 
 
 @record("coordinates")
@@ -64,7 +64,9 @@ class Coordinates:
             if basis.knots is not None and basis.period is None:
                 x, (low, high) = values[basis.column] / 2, basis.knots[[0, -1]] / 2
                 with np.errstate(over="ignore"):
-                    out[:] = (np.fmax(np.fmax(x - high, low - x), 0) / (high - low)).clip(0, FAR)
+                    out[:] = (np.fmax(np.fmax(x - high, low - x), 0) / (high - low)).clip(
+                        0, MOST_EXCESS
+                    )
                 out[np.isnan(x)] = (not basis.table[:, -2].any()) / RANGE
         return excess
 

@@ -83,9 +83,7 @@ def _fitted(
     for old, new, term in zip(training.fits, _with_term(training, values), own, strict=True):
         variances = np.cov([term, old.index[0] - old.offset], aweights=sample.weights, ddof=0)
         size, share = np.sqrt(variances[0, 0]), variances[0, 0] / (variances.trace() or 1)
-        parts.append(
-            RemainderFit(new, float(size), float(share), leverage, float(leverages.sum()), left)
-        )
+        parts.append(RemainderFit(new, float(size), float(share), leverage, float(leverages.sum())))
     return remainder, parts
 
 

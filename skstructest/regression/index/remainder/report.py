@@ -28,7 +28,6 @@ class RemainderFit(NamedTuple):
     share: float  # of its own variance plus that of the other terms' sum
     leverage: float
     dof: float
-    unexplained: float  # the share of the deviance that it leaves
 
     def listed_in(self, tests: TermTests, model: IndexModel) -> TermTests:
         """Add its row to the table of terms. It has no test, as held-out rows judged it."""
@@ -43,7 +42,9 @@ class RemainderFit(NamedTuple):
             suffixes=(*tests.suffixes, ""),
         )
 
-    def with_errors(self, readable: IndexModel, fit: Fit, model: IndexModel) -> IndexModel:
+    def with_errors(
+        self, readable: IndexModel, fit: Fit, model: IndexModel, unexplained: float
+    ) -> IndexModel:
         """Give the finished fit's model the errors of the readable curves, and the remainder's."""
         working, (*others, term) = fit.working, model.design.others
         assert isinstance(term, RemainderTerm)
@@ -59,7 +60,7 @@ class RemainderFit(NamedTuple):
             link=replace(model.link, noise=model.link.noise * np.sqrt(1 - self.leverage)),
             error_factor=factor if sparse.issparse(curves) else factor.toarray(),
             # Neighbours make up for the curves' error, as they do for the rest of the residuals.
-            error_shares=np.append(np.full(curves.shape[1], self.unexplained), 1)[:, None],
+            error_shares=np.append(np.full(curves.shape[1], unexplained), 1)[:, None],
         )
 
 

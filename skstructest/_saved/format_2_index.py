@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from skstructest._saved.records import Node, node
 from skstructest._typing import Array
 
@@ -37,6 +39,7 @@ def _term_tests(freedom: float, terms: tuple[Any, ...], **fields: Any) -> Node:
 
 INDEX_RECORDS: dict[str, Callable[..., Node]] = {
     "block": _block,
+    "continuation": partial(node, "continuation", height_share=np.inf),
     "design": _design,
     "effects": _effects,
     "term tests": _term_tests,

@@ -22,10 +22,12 @@ class Continuation:
     """Beyond the data, the trend at the edge levels off as a tanh."""
 
     # The slope at the very edge is noisy, so the trend is taken over this share of the range.
-    trend_share: float = 0.025
+    trend_share: float = 0.25
     # It carries for this many local bandwidths, but no more than this share of the range...
     bandwidths: float = 1.5
     range_share: float = 0.5
+    # ...nor further than would add this share of the link's whole height...
+    height_share: float = 0.2
     # ...and half as far where the link's standard error is this large.
     doubtful_error: float = 0.4
     # A nearly straight link leans this far towards its line, and carries for this many ranges.
@@ -145,6 +147,9 @@ class Link:
         reach = np.minimum(rule.bandwidths * self.bandwidth(edge), rule.range_share * span)
         reach /= 1 + (self.read(self.errors, edge) / rule.doubtful_error) ** 2
         trends = (values[1:] - values[0]) / inward
+        reach /= np.maximum(
+            np.abs(trends) * reach / (np.ptp(self.values) or 1) / rule.height_share, 1
+        )
         trends += rule.straightness * (rule.line_slope - trends)
         return trends, reach + rule.straightness * (rule.line_reach * span - reach)
 

@@ -21,7 +21,7 @@ from skstructest.regression.index.solver.descent import (
     minimise,
     relinked,
 )
-from skstructest.regression.index.solver.growth import Grower, Steering, extended, pruned
+from skstructest.regression.index.solver.growth import Grower, Steering, extended, pruned, tapered
 from skstructest.regression.index.solver.state import Fit
 
 # The terms are chosen on this many rows at most, and then fitted on all.
@@ -82,10 +82,8 @@ def fit_terms(
             replace(fit.on(one), smoother=Fixed()) for fit, one in zip(fits, samples, strict=True)
         ]
         fits = _minimised(fits, PASS_ROUNDS if fits[0].loss.known_dispersion else 1)
-    if len(fits) > 1:
-        fits = rebalanced(fits)
-        return fits, fits
-    return fits, plains
+    fits = [tapered(fit, samples[0], steering.linear) for fit in rebalanced(fits)]
+    return fits, fits if len(fits) > 1 else [tapered(plains[0], samples[0], steering.linear)]
 
 
 def with_lepski_link(fit: Fit, plain: Fit, has_free_link: bool) -> Fit:

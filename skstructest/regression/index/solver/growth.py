@@ -23,6 +23,8 @@ MOST_CURVES, MOST_PAIRED_COLUMNS, PAIRS_A_PASS = 40, 60, 8
 NEW_TERM_VARIANCE = 10.0
 # A term that a search found is dropped if the prior leaves it fewer degrees of freedom than this.
 LEAST_DOF = 0.3
+# Rows enough to show how straight an effect is.
+TAPER_ROWS = 2_000
 
 
 @dataclass(frozen=True)
@@ -143,3 +145,23 @@ def pruned(fit: Fit, plain: Fit) -> Fit:
     index = sample.index(directions) + fit.offset
     fit = replace(fit, sample=sample, directions=directions, variances=variances, posterior=None)
     return replace(fit, index=index, smooth=fit.smooth.at(index))
+
+
+def tapered(fit: Fit, sample: Sample, straight: frozenset[int]) -> Fit:
+    """Let each line leave its column's range only as far as the column's whole effect follows it.
+
+    A line can be much steeper than the effect, since curves and pairs cancel it among the rows.
+    """
+    part, design, tapers = fit.sample.thin(TAPER_ROWS), fit.sample.design, {}
+    bent = {j for term in design.others if not term.is_parametric for j in term.columns}
+    for column in sorted(bent.intersection(design.linear.columns) - straight):
+        own, places = design.reading([column])
+        parts = fit.directions[places] * own.matrix(part.values)
+        products = np.cov([parts[0], parts.sum(axis=0)], aweights=part.weights, ddof=0)
+        slopes = products[0, 1] / (products.diagonal() + 1e-100)
+        # The effect's own slope, as a share of the line's, times the share that this explains.
+        share = float(slopes[0].clip(0, 1) * slopes.prod())
+        x = sample.values[column]
+        tapers[column] = float(np.fmin.reduce(x)), float(np.fmax.reduce(x)), share
+    design = replace(design, linear=replace(design.linear, tapers=tapers))
+    return replace(fit, sample=replace(fit.sample, design=design))

@@ -106,17 +106,21 @@ def solve(
 
 
 def ridge_start(root: Array, target: Array, n_rows: float | None) -> tuple[float, float]:
-    """Return the common variance of greatest evidence, and the noise variance to go with it.
+    """Return the best variance for all coefficients to share, and the noise variance.
 
-    That is one, unless ``n_rows`` is given to estimate it from.
+    Given ``n_rows``, both come from generalised cross-validation. Otherwise the noise is one, and
+    the evidence decides.
     """
     axes, singular, _ = np.linalg.svd(root, full_matrices=False)
     ratios = np.geomspace(1, 1e12, 49) / (singular[0] ** 2 + np.finfo(float).tiny ** 0.5)
-    odds, total = ratios[:, None] * singular**2, target @ target + 1e-300
-    left = np.maximum(total - (odds / (1 + odds)) @ (target @ axes) ** 2, 1e-10 * total)
-    costs = left if n_rows is None else n_rows * np.log(left)
-    best = np.argmin(costs + np.log1p(odds).sum(axis=1))
-    noise = 1.0 if n_rows is None else left[best] / total
+    odds, squares = ratios[:, None] * singular**2, (target @ axes) ** 2
+    kept, total = odds / (1 + odds), target @ target + 1e-300
+    if n_rows is None:
+        return ratios[np.argmin(np.log1p(odds).sum(axis=1) - kept @ squares)], 1.0
+    left = np.maximum(1 - kept * (2 - kept) @ squares / total, 1e-10)
+    spare = 1 - kept.sum(axis=1) / n_rows
+    best = np.argmin(left / spare**2)
+    noise = min(left[best] / spare[best], 1)
     return ratios[best] * noise, noise
 
 

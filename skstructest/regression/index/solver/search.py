@@ -19,7 +19,7 @@ from skstructest.regression.index.solver.criterion import (
     merited_share,
     shrunk_to_plain,
 )
-from skstructest.regression.index.solver.descent import MOST_ROUNDS, minimise, plain_fit, relinked
+from skstructest.regression.index.solver.descent import MOST_ROUNDS, minimise, relinked
 from skstructest.regression.index.solver.state import Fit
 
 # The search reads this many rows, or this many for each column...
@@ -52,7 +52,7 @@ def fit_indices(
     most = max(SEARCH_ROWS, ROWS_PER_COLUMN * width)
     for part in (sample.thin(most), sample.thin(GROWTH * most)):
         sample.workers.report(f"Searching for a direction on {len(part.y):,} rows")
-        plain = likeliest_fit(partial(plain_fit, part), losses)
+        plain = likeliest_fit(partial(_plain_fit, part), losses)
         fit = _first_direction(plain, lepski, rng)
         signal = (Fit.constant(part, fit.loss).deviance - fit.deviance) / fit.working.dispersion
         if part is sample or signal > CLEAR_SIGNAL * width:
@@ -78,6 +78,16 @@ def fit_indices(
             best = linked
     best = _on_all_rows(best, sample)
     return best if len(best.index) > 1 else shrunk_to_plain(best, plain, 1 + best.direction_dof)
+
+
+def _plain_fit(sample: Sample, loss: Loss) -> Fit:
+    """Fit a straight link, under the prior that the evidence sets or the ridge that it starts from.
+
+    The evidence takes terms to be independent, so it can miss two that only work by cancelling.
+    """
+    ridge = minimise(Fit.constant(sample, loss), 1)
+    fit = minimise(ridge, MOST_ROUNDS - 1)
+    return ridge if merited_share(ridge, fit, ridge.direction_dof / 2) > 0.5 else fit
 
 
 def _first_direction(plain: Fit, lepski: Lepski, rng: np.random.Generator) -> Fit:

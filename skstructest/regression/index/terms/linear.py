@@ -1,6 +1,6 @@
 """A straight line in each numeric column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -23,6 +23,8 @@ class Linear(Term):
     positions: Array  # in the table
     centre: Array
     scale: Array  # infinite for a constant column
+    # For some columns, their least and greatest value, and the share of the slope kept beyond them.
+    tapers: dict[int, tuple[float, float, float]] = field(default_factory=dict)
     family = "linear"
     is_parametric = True
 
@@ -53,7 +55,12 @@ class Linear(Term):
             columns -= self.centre[:, None]
             columns /= self.scale[:, None]
         columns[np.isnan(columns)] = 0
-        return columns.clip(-FAR, FAR, out=columns)
+        columns.clip(-FAR, FAR, out=columns)
+        for place in np.flatnonzero(np.isin(self.positions, list(self.tapers))):
+            *ends, share = self.tapers[self.positions[place]]
+            inside = columns[place].clip(*(ends - self.centre[place]) / self.scale[place])
+            columns[place] = inside + share * (columns[place] - inside)
+        return columns
 
     def remoteness(self, reader: Reader) -> Array:  # noqa: D102
         columns = self.evaluate(reader)
@@ -61,7 +68,9 @@ class Linear(Term):
 
     def take(self, places: Array) -> Self:
         """Keep some of the columns."""
-        return type(self)(self.positions[places], self.centre[places], self.scale[places])
+        return type(self)(
+            self.positions[places], self.centre[places], self.scale[places], self.tapers
+        )
 
 
 def _moments(columns: Array, weights: Array) -> tuple[Array, Array]:

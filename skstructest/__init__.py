@@ -1,5 +1,6 @@
 """Estimators that adapt to unknown smoothness and structure, with nothing to tune."""
 
+from skstructest._saved import format_2_counts  # noqa: F401  (it registers a saved record)
 from skstructest._saved.old_classes import answer_for_old_classes
 from skstructest.density import BlockSteinClassifier, BlockSteinDensity, BlockSteinOutlierDetector
 from skstructest.regression import (

@@ -11,6 +11,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skstructest._table.schema import column_names
+from skstructest._typing import Array
+from skstructest._validation import check_weights
 
 
 def flattened(estimator: Any) -> list[Any]:
@@ -22,6 +24,33 @@ def target_transformers(estimator: Any) -> list[Any]:
     """Return the fitted transformers that y passes through on its way to the model."""
     parts = _parts(estimator)
     return [part.transformer_ for part in parts if isinstance(part, TransformedTargetRegressor)]
+
+
+def in_units_of_y(estimator: Any, values: Array) -> Array:
+    """Undo what any `TransformedTargetRegressor` did to y."""
+    for transformer in reversed(target_transformers(estimator)):
+        values = np.reshape(transformer.inverse_transform(values.reshape(-1, 1)), values.shape)
+    return values
+
+
+def predicted_law(estimator: Any, X: Any, sample_weight: Any) -> tuple[Any, Array]:
+    """Return the last step's law of each row, and the rows' weights.
+
+    These are exposures too, if the model has learnt of any.
+    """
+    *transformers, model = flattened(estimator)
+    if not hasattr(model, "predict_distribution"):
+        raise TypeError(
+            "This needs a regressor with predict_distribution, alone or as the last step of a "
+            f"pipeline; got {model!r}."
+        )
+    rows = transformed(transformers, X)
+    weights = check_weights(sample_weight, np.shape(rows)[0])
+    if weights is None or not model._has_exposures:
+        law = model.predict_distribution(rows)
+        return law, np.ones(len(law)) if weights is None else weights
+    # A row without weight counts for nothing, so any exposure will do for it.
+    return model.predict_distribution(rows, np.where(weights, weights, weights.max())), weights
 
 
 def _parts(estimator: Any) -> list[Any]:

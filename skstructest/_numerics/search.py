@@ -53,3 +53,12 @@ def interpolate(x: Array, knots: Array, values: Array) -> Array:
     """Do as numpy.interp does."""
     segment, shares = segments(knots, x)
     return values.take(segment) + shares * np.diff(values).take(segment)
+
+
+def count_below(is_below: Callable[[Array], Array], size: int, n_queries: int) -> Array:
+    """Search many sorted tables at once. ``is_below`` tests one entry of each query's own table."""
+    counts = np.zeros(n_queries, dtype=np.intp)
+    for stride in 2 ** np.arange(size.bit_length())[::-1]:
+        ahead = counts + stride
+        counts += stride * ((ahead <= size) & is_below(np.minimum(ahead, size) - 1))
+    return counts

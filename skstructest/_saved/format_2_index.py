@@ -29,6 +29,32 @@ def _amount_loss(name: str, knee: float, whole: bool, **fields: Any) -> Node:
     return node(name, mean=node("softplus mean", knee=knee), **counts, **fields)
 
 
+def _model(normal_scores: Array, noise_quantiles: Array, **fields: Any) -> Node:
+    """Write the old intervals as a law with one shape, and no model of its spread."""
+    loss, atoms = fields["loss"], np.empty(0)
+    name = "0.2.0 counts" if loss.pop("whole", False) else "noise"
+    if loss["record"] == "log loss":
+        atoms = loss["offset"] + loss["scale"] * np.arange(2.0)
+    sizes = {"masses": np.full(len(atoms), 0.5), "widths": np.full(len(atoms), loss["scale"])}
+    noise = node(
+        name,
+        support=node(
+            "support",
+            ends=fields["bounds"],
+            atoms=node("atoms", values=atoms, **sizes),
+            listed=np.zeros(1),
+            step=float(name != "noise"),
+        ),
+        shape=node(
+            "shape", scores=normal_scores, knots=np.zeros(1), quantiles=noise_quantiles[None]
+        ),
+        smooth_values=(loss["offset"],) * 3,
+        is_centred=False,
+        is_confined=False,
+    )
+    return node("index model", noise=noise, **fields)
+
+
 def _effects(freedom: float, **fields: Any) -> Node:
     return node("effects", dof=freedom, **fields)
 
@@ -42,6 +68,7 @@ INDEX_RECORDS: dict[str, Callable[..., Node]] = {
     "continuation": partial(node, "continuation", height_share=np.inf),
     "design": _design,
     "effects": _effects,
+    "index model": _model,
     "term tests": _term_tests,
     **{
         name: partial(node, name, mean=node("identity mean"))

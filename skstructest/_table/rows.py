@@ -21,6 +21,8 @@ class Rows(NamedTuple):
     first: Array  # where each stands in the table
     weights: Array  # scaled so that their sum is the effective number of observations
     counts: Array  # the independent observations that share each weight
+    # If the given weights are relative and unequal: each given row's place here, and its weight.
+    exposures: tuple[Array, Array] | None = None
 
     @property
     def size(self) -> float:
@@ -41,6 +43,7 @@ def count_rows(
     check_option("weight_type", weight_type, WEIGHT_TYPES)
     given = check_weights(sample_weight, len(columns[0]))
     order, starts = sort_rows(columns, None if given is None else np.flatnonzero(given))
+    exposures = None
     if given is None:
         weights = counts = np.diff(starts, append=len(order)).astype(float)
     else:
@@ -51,12 +54,14 @@ def count_rows(
         if are_frequencies(used, given, len(starts), weight_type, categories):
             counts = np.add.reduceat(given, starts)
         else:
-            shares = relative / np.repeat(weights, np.diff(starts, append=len(order)))
-            counts = 1 / np.add.reduceat(shares**2, starts)
+            places = np.arange(len(starts)).repeat(np.diff(starts, append=len(order)))
+            counts = 1 / np.add.reduceat((relative / weights[places]) ** 2, starts)
+            exposures = (places, given[np.lexsort((given, places))]) if np.ptp(given) else None
     first = order[starts]
     if weight_type != "frequency" and counts.max() > 1:
         counts = independent_counts([column[first] for column in columns], counts)
-    return Rows(first, weights * (effective_size(weights, counts) / weights.sum()), counts)
+    weights = weights * (effective_size(weights, counts) / weights.sum())
+    return Rows(first, weights, counts, exposures)
 
 
 def sort_rows(columns: Sequence[Array] | Array, rows: Array | None = None) -> tuple[Array, Array]:

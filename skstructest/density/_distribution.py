@@ -5,18 +5,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_into_series
+from narwhals.dependencies import is_into_dataframe, is_into_series
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from skstructest._laws.law import Law
 from skstructest._table.calendar import Calendar
 from skstructest._table.read import encode, open_table
 from skstructest._table.schema import Schema
-from skstructest._typing import Array
+from skstructest._typing import Array, Seed
 from skstructest._validation import check_coverage
 from skstructest.density._availability import no_distribution, not_classic, unless
 from skstructest.density.univariate import summaries
 from skstructest.density.univariate.column import Column
+from skstructest.density.univariate.recorded import recorded_law
 
 
 class DistributionMixin:
@@ -41,23 +43,49 @@ class DistributionMixin:
 
     @unless(no_distribution)
     def cdf(self, X: ArrayLike) -> Array:
-        """Return the probability of a value at most each of X, a number, 1-D array or column."""
-        return self._at(self._column().cdf, X)
+        """Return the probability of a value at most each of X, an array or a column."""
+        return self._at(self._law().cdf, X)
 
     @unless(no_distribution)
     def sf(self, X: ArrayLike) -> Array:
         """Return the probability of a value above each of X, accurate far into the tail."""
-        return self._at(self._column().sf, X)
+        return self._at(self._law().sf, X)
 
     @unless(no_distribution)
     def ppf(self, q: ArrayLike) -> Array:
-        """Return the quantiles at probabilities q, in the shape of q. It inverts `cdf`."""
-        return self._recorded(_at_levels(self._column().ppf, q))
+        """Return the least recorded values at which `cdf` reaches q, in the shape of q."""
+        return self._recorded(self._law().ppf(q))
 
     @unless(no_distribution)
     def isf(self, q: ArrayLike) -> Array:
-        """Return the values exceeded with probabilities q, in the shape of q. It inverts `sf`."""
-        return self._recorded(_at_levels(self._column().isf, q))
+        """Return the least recorded values at which `sf` falls to q, in the shape of q."""
+        return self._recorded(self._law().isf(q))
+
+    @unless(no_distribution)
+    def pmf(self, X: ArrayLike) -> Array:
+        """Return the probability of exactly each of X. Only atoms and rounded values have any."""
+        return self._at(self._law().pmf, X)
+
+    @unless(no_distribution)
+    def logpdf(self, X: ArrayLike) -> Array:
+        """Return the log of `pdf` at each of X."""
+        return self._at(self._column().log_pdf, X)
+
+    @unless(no_distribution)
+    def median(self) -> Any:
+        """Return the median of the values as recorded."""
+        return self._recorded(self._law().median())
+
+    @unless(no_distribution)
+    def interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
+        """Return the lower and the upper limit that leave equal probabilities outside."""
+        low, high = self._law().interval(confidence)
+        return self._recorded(low), self._recorded(high)
+
+    @unless(no_distribution)
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
+        """Draw one value as recorded, or an array of shape ``size``."""
+        return self._recorded(self._law().rvs(size, random_state))
 
     @unless(no_distribution)
     def mean(self) -> Any:
@@ -122,6 +150,9 @@ class DistributionMixin:
         check_is_fitted(self)
         return self.density_
 
+    def _law(self) -> Law:
+        return recorded_law(self._column())
+
     def _recorded(self, x: Array) -> Array:
         """Return days as the dates or durations that the column could hold, and leave numbers."""
         if not (calendar := self.calendars_.get(0)):
@@ -129,8 +160,8 @@ class DistributionMixin:
         return calendar.clock.values(calendar.recorded(np.ravel(x))).reshape(np.shape(x))[()]
 
     def _at(self, function: Callable[[Array], Array], X: Any) -> Array:
-        """Apply a function of one column's values to a number, a 1-D array or a table."""
-        if np.ndim(X) > 1:
+        """Apply a function of one column's values to an array of any shape, or to a table."""
+        if is_into_dataframe(X) or np.shape(X)[1:] == (1,):
             return function(self._check_queries(X)[:, 0])
         values = np.asanyarray(X)
         if type(values) is not np.ndarray or values.dtype.kind not in "iuf" or self.schema_.clocks:
@@ -138,11 +169,3 @@ class DistributionMixin:
             table = X if is_into_series(X) else values.reshape(-1, 1)
             values = encode(open_table(table), self.schema_) if values.size else np.empty(0)
         return function(values.ravel()).reshape(np.shape(X))[()]
-
-
-def _at_levels(function: Callable[[Array], Array], q: ArrayLike) -> Array:
-    q = np.asarray(q)
-    q = q if q.dtype.kind == "f" else q.astype(float)
-    if not ((q >= 0) & (q <= 1)).all():
-        raise ValueError("q must hold probabilities, from 0 to 1.")
-    return function(q.ravel()).reshape(q.shape)[()]

@@ -318,11 +318,11 @@ class BlockSteinDensity(DistributionMixin, StreamMixin, DensityMixin, Saved):
     def pdf(self, X: ArrayLike) -> Array:
         """Return the density at each row of X, the exponential of `score_samples`.
 
-        A model of one column also takes a number or a 1-D array.
+        A model of one column also takes a number, or an array of any shape.
         """
         check_is_fitted(self)
         if hasattr(self, "cdf"):
-            return np.exp(self._at(self.density_.log_pdf, X))
+            return np.exp(self.logpdf(X))
         return np.exp(self.score_samples(X))
 
     def __sklearn_tags__(self) -> Tags:

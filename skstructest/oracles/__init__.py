@@ -5,6 +5,7 @@ from skstructest.oracles._kernel_regression import (
     CrossValidatedKernelRegressor,
     KernelOracleRegressor,
 )
+from skstructest.oracles._law_scorers import mean_log_likelihood, neg_crps, neg_pinball_loss
 from skstructest.oracles._rates import index_rate, pinsker_risk
 from skstructest.oracles._risks import (
     block_oracle_risk,
@@ -33,8 +34,11 @@ __all__ = [
     "linear_oracle_risk",
     "linear_risk",
     "mean_log_density",
+    "mean_log_likelihood",
     "monotone_oracle_risk",
+    "neg_crps",
     "neg_integrated_squared_error",
+    "neg_pinball_loss",
     "pinsker_risk",
     "sobolev_radius",
 ]

@@ -39,13 +39,13 @@ def _weight_request(owner: str) -> MetadataRequest:
     return request
 
 
-def _requests_weights(scorer: Scorer) -> Scorer:
+def requests_weights(scorer: Scorer) -> Scorer:
     """Make a search pass its weights under metadata routing, as it does without."""
     vars(scorer)["get_metadata_routing"] = partial(_weight_request, scorer.__name__)
     return scorer
 
 
-@_requests_weights
+@requests_weights
 def mean_log_density(
     estimator: Any, X: Any, y: None = None, sample_weight: ArrayLike | None = None
 ) -> float:
@@ -90,7 +90,7 @@ def mean_log_density(
     return float(np.average(values[~skipped], weights=shares[~skipped]))
 
 
-@_requests_weights
+@requests_weights
 def neg_integrated_squared_error(
     estimator: Any, X: Any, y: None = None, sample_weight: ArrayLike | None = None
 ) -> float:

@@ -4,6 +4,7 @@ from skstructest.plotting._additive import AdditiveDisplay
 from skstructest.plotting._coefficients import CoefficientDisplay
 from skstructest.plotting._density import DensityDisplay
 from skstructest.plotting._directions import DirectionDisplay
+from skstructest.plotting._distribution import DistributionDisplay
 from skstructest.plotting._link import LinkDisplay
 from skstructest.plotting._risk import RiskDisplay
 from skstructest.plotting._spectrum import SpectrumDisplay
@@ -14,6 +15,7 @@ __all__ = [
     "CoefficientDisplay",
     "DensityDisplay",
     "DirectionDisplay",
+    "DistributionDisplay",
     "LinkDisplay",
     "RiskDisplay",
     "SpectrumDisplay",

@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skstructest._pipelines import in_units_of_y
 from skstructest._table.template import Template
 from skstructest._table.times import Clock
 from skstructest._typing import Array
 from skstructest._validation import check_count
 from skstructest.plotting._canvas import Axes, axes, colour_bar, dots, frame, hidden_rows, note
-from skstructest.plotting._inputs import final_model, final_names, final_rows, in_units_of_y
+from skstructest.plotting._inputs import final_model, final_names, final_rows
 from skstructest.plotting._time import limits_in_days, time_ticks
 from skstructest.plotting._view import mesh, mesh_limits, near_rows, some_rows, views
 

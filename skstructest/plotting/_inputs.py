@@ -6,7 +6,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skstructest._pipelines import flattened, output_names, target_transformers, transformed
+from skstructest._pipelines import flattened, output_names, transformed
 from skstructest._table.read import open_table, read_queries
 from skstructest._table.targets import read_target
 from skstructest._table.template import Template
@@ -82,13 +82,6 @@ def response(y: Any, n_rows: int) -> tuple[Array, str]:
         y = open_table(y)[:, 0].to_native()
     name = getattr(y, "name", None)
     return read_target(y, n_rows), "y" if name in (None, "") else str(name)
-
-
-def in_units_of_y(estimator: Any, values: Array) -> Array:
-    """Undo what any `TransformedTargetRegressor` did to y."""
-    for transformer in reversed(target_transformers(estimator)):
-        values = np.reshape(transformer.inverse_transform(values.reshape(-1, 1)), values.shape)
-    return values
 
 
 def class_position(model: Any, target: Any) -> int:

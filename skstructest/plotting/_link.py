@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
+from skstructest._pipelines import in_units_of_y
 from skstructest._table.targets import read_labels
 from skstructest._table.times import Clock
 from skstructest._typing import Array
@@ -27,7 +28,6 @@ from skstructest.plotting._inputs import (
     final_model,
     final_names,
     final_rows,
-    in_units_of_y,
     index_formulas,
     response,
 )

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skstructest._pipelines import in_units_of_y
 from skstructest._typing import Array
 from skstructest._validation import check_count
 from skstructest.plotting._canvas import (
@@ -22,7 +23,6 @@ from skstructest.plotting._inputs import (
     final_model,
     final_names,
     final_rows,
-    in_units_of_y,
     index_formulas,
     response,
 )

@@ -8,6 +8,7 @@ from skstructest.regression._multi_index import MultiIndexLepskiRegressor
 from skstructest.regression._single_index import SingleIndexLepskiRegressor
 from skstructest.regression._single_index_classifier import SingleIndexLepskiClassifier
 from skstructest.regression._summary import IndexSummary
+from skstructest.regression.index.law.predicted import PredictedDistribution
 from skstructest.regression.pointwise.fit import Selection
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "AdditiveIndexLepskiRegressor",
     "IndexSummary",
     "MultiIndexLepskiRegressor",
+    "PredictedDistribution",
     "Selection",
     "SingleIndexLepskiClassifier",
     "SingleIndexLepskiRegressor",

@@ -24,6 +24,7 @@ from skstructest._validation import (
     forget_fit,
     refuse_disguised,
 )
+from skstructest.regression.index.law.predicted import PredictedDistribution
 from skstructest.regression.index.losses import LOSSES
 from skstructest.regression.index.model import IndexModel
 from skstructest.regression.index.prepare import merge_rows
@@ -192,8 +193,37 @@ class IndexRegressor(RegressorMixin, IndexEstimator):
         queries, (model,) = self._queries(X), self._models
         return model.mean(model.index(queries))
 
+    def predict_distribution(
+        self, X: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> PredictedDistribution:
+        """Return the distribution of y at each row, which behaves like a frozen one of scipy's.
+
+        Its mean is the prediction. Its spread, and the chance of an atom such as zero, may depend
+        on any column.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows.
+        sample_weight : array-like of shape (n_samples,), optional
+            The exposure of each row, in the units of the weights that `fit` was given.
+
+        Returns
+        -------
+        PredictedDistribution
+            One law for each row.
+        """
+        queries, (model,) = self._queries(X), self._models
+        exposures = self._exposures(sample_weight, queries.shape[0])
+        return model.distribution(model.index(queries), queries, exposures)
+
     def predict_interval(
-        self, X: ArrayLike, coverage: float = 0.95, *, kind: str = "response"
+        self,
+        X: ArrayLike,
+        coverage: float = 0.95,
+        *,
+        kind: str = "response",
+        sample_weight: ArrayLike | None = None,
     ) -> Array:
         """Return an interval at each row, which follows unequal noise and the index's error.
 
@@ -204,7 +234,9 @@ class IndexRegressor(RegressorMixin, IndexEstimator):
         coverage : float, default=0.95
             The chance that each interval holds its target.
         kind : {"response", "mean"}, default="response"
-            The target: a new response of typical weight, or the mean response.
+            The target: a new response, by the quantiles of `predict_distribution`, or the mean.
+        sample_weight : array-like of shape (n_samples,), optional
+            The exposure of each new response.
 
         Returns
         -------
@@ -212,8 +244,10 @@ class IndexRegressor(RegressorMixin, IndexEstimator):
             Lower and upper limits.
         """
         _check_interval(coverage, kind)
+        if kind == "response":
+            return np.column_stack(self.predict_distribution(X, sample_weight).interval(coverage))
         queries, (model,) = self._queries(X), self._models
-        return model.interval(model.index(queries), queries, coverage, kind)
+        return model.mean_interval(model.index(queries), queries, coverage)
 
     def link_interval(
         self, index_values: ArrayLike, coverage: float = 0.95, *, kind: str = "response"
@@ -221,12 +255,30 @@ class IndexRegressor(RegressorMixin, IndexEstimator):
         """Return `predict_interval`'s limits at index values, taking the index as known."""
         _check_interval(coverage, kind)
         ((model, index),) = self._standardised(index_values)
-        return model.interval(index, None, coverage, kind)
+        if kind == "response":
+            return np.column_stack(model.distribution(index, None).interval(coverage))
+        return model.mean_interval(index, None, coverage)
 
     @property
     def loss_(self) -> str:
         """The noise model that was fitted: a named loss, or "log_loss" for two values or shares."""
         return self._models[0].loss.name
+
+    @property
+    def _has_exposures(self) -> bool:
+        return self._models[0].exposed_noise is not None
+
+    def _exposures(self, sample_weight: ArrayLike | None, n_rows: int) -> Array | None:
+        if (exposures := check_weights(sample_weight, n_rows)) is None:
+            return None
+        if not self._has_exposures:
+            raise ValueError(
+                "sample_weight is an exposure here, but fit had no unequal exposures to learn "
+                "from. Leave it out, or fit with them. Whole ones may need weight_type='relative'."
+            )
+        if not np.all(exposures):
+            raise ValueError("sample_weight holds a zero, and a row without exposure has no law.")
+        return exposures.copy()
 
     def _rows(
         self, X: ArrayLike, y: ArrayLike, sample_weight: Any, groups: ArrayLike | None

@@ -48,7 +48,7 @@ class IndexClassifier(ClassifierMixin, IndexEstimator):
         """Return limits for `link`, of shape (n, 2) or, for more classes, (n, n_classes, 2)."""
         check_coverage(coverage)
         limits = [
-            model.interval(index, None, coverage, "mean")
+            model.mean_interval(index, None, coverage)
             for model, index in self._standardised(index_values)
         ]
         return limits[0] if len(limits) == 1 else np.stack(limits, axis=1)

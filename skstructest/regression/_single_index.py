@@ -68,6 +68,7 @@ class _GlobalOnly:
     link_slope = _only("global")(IndexRegressor.link_slope)
     link_bandwidth = _only("global")(IndexRegressor.link_bandwidth)
     link_interval = _only("global")(IndexRegressor.link_interval)
+    predict_distribution = _only("global")(IndexRegressor.predict_distribution)
     predict_interval = _only("global")(IndexRegressor.predict_interval)
     summary = _only("global")(SingleIndexReport.summary)
 

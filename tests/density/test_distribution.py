@@ -164,3 +164,51 @@ def test_any_table_of_counts_gives_a_whole_distribution(table, period):
     assert np.isfinite(model.sample(50, random_state=0)).all()
     assert (np.diff(model.ppf(np.linspace(0.01, 0.99, 9))) >= 0).all()
     assert (np.diff(model.highest_density_region(0.9).ravel()) >= 0).all()
+
+
+def recorded_columns():
+    rng = default_rng(0)
+    ages = rng.normal(40, 12, 3000)
+    return {
+        "counts": (rng.poisson(1.3, 3000), None),
+        "heaped": (np.where(rng.random(3000) < 0.5, ages.round(), 5 * (ages / 5).round()), None),
+        "censored": (ages.clip(30, 55).round(1), None),
+        "positive": ((rng.exponential(size=60) + 0.01).round(2), None),
+        "two values": (rng.choice([-3.0, 8.5], 500, p=[0.2, 0.8]), None),
+        "hours": (rng.normal(0, 3, 3000).round() % 24, 24),
+        "logged counts": (np.log1p(rng.poisson(6, 3000)), None),
+    }
+
+
+@pytest.mark.parametrize(("x", "period"), recorded_columns().values(), ids=recorded_columns())
+def test_the_law_is_that_of_sample(x, period):
+    model, at = fit(x, period=period), np.unique(x)
+    draws = model.sample(200_000, random_state=0)[:, 0]
+    below, up_to = (
+        np.sort(draws).searchsorted(at, side) / len(draws) for side in ("left", "right")
+    )
+    assert_allclose(model.cdf(at), up_to, atol=0.004)
+    assert_allclose(model.pmf(at), up_to - below, atol=0.004)
+    assert_allclose(model.cdf(at) + model.sf(at), 1, atol=1e-12)
+    held = at[model.pmf(at) > 1e-6]
+    assert_array_equal(model.ppf(model.cdf(held[:-1])), held[:-1])
+    assert_array_equal(model.isf(model.sf(held[:-1])), held[:-1])
+    assert stats.ks_2samp(model.rvs(20_000, random_state=1), draws).statistic < 0.015
+    assert model.median() == model.ppf(0.5)
+    assert model.interval(0.9) == (model.ppf(0.05), model.ppf(0.95))
+
+
+def test_tenths_in_single_precision_are_the_same_values():
+    model, at = fit(default_rng(0).normal(5, 0.3, 1000).round(1)), np.arange(45, 56) / 10
+    assert_array_equal(model.pmf(at.astype(np.float32)), model.pmf(at))
+    assert model.pmf(at).min() > 0.01
+    assert not model.pmf(at + 0.03).any()
+
+
+@pytest.mark.parametrize("name", ["pdf", "logpdf", "pmf", "cdf", "sf", "ppf", "isf"])
+def test_any_shape_goes_in_and_a_gap_gives_a_gap(name):
+    method = getattr(fit(default_rng(0).random(500).round(1)), name)
+    at = np.array([0.1, 0.2, np.nan, 0.4, 0.5, 0.6])
+    assert_array_equal(np.isnan(method(at)), np.isnan(at))
+    for shape in (2, 3), (3, 1, 2), (1, 6):
+        assert_array_equal(method(at.reshape(shape)), method(at).reshape(shape))

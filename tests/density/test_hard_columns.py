@@ -174,7 +174,7 @@ def test_bad_weights_and_kernels_are_named():
 def test_methods_follow_the_fit_and_not_later_parameters():
     assert not hasattr(fit([1, 2], bandwidth=1).set_params(bandwidth="auto"), "cdf")
     assert not hasattr(fit([1, 2]).set_params(method="classic"), "signed_density")
-    assert fit([1, 2]).set_params(bandwidth=1).ppf(0.5) == pytest.approx(1.5)
+    assert fit([1, 2]).set_params(bandwidth=1).ppf(0.7) == 2
 
 
 @pytest.mark.parametrize("n", [30, 100, 2000])

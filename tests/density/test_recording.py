@@ -91,7 +91,8 @@ def test_atoms_are_found_with_their_probabilities(name, atoms):
     model = fit(x)
     assert_array_equal(model.atoms_[:, 0], atoms)
     assert_allclose(model.atoms_[:, 1], [np.mean(x == atom) for atom in atoms], atol=1e-3)
-    assert_allclose(model.cdf(atoms) - model.cdf(np.nextafter(atoms, -99)), model.atoms_[:, 1])
+    assert_allclose(model.cdf(atoms) - model.cdf(np.nextafter(atoms, -99)), model.pmf(atoms))
+    assert_allclose(model.pmf(atoms), [np.mean(x == atom) for atom in atoms], atol=1e-3)
 
 
 def test_heaps_at_round_numbers_are_a_coarser_rounding():

@@ -66,17 +66,8 @@ class Column:
         lows, highs = (lows + turns).clip(*self.bounds), (highs + turns).clip(*self.bounds)
         return lows[lows < highs], highs[lows < highs], np.tile(heights, (3, 1))[lows < highs]
 
-    def cdf(self, x: Array) -> Array:
-        """Return the probability of a value at most ``x``."""
-        return self._with_atoms(self.curve.cdf(x), x, "right")
-
-    def sf(self, x: Array) -> Array:
-        """Return the probability of a value above ``x``."""
-        mirror = self._mirror()
-        return in_chunks(lambda x: mirror._with_atoms(mirror.curve.cdf(-x), -x, "left"), x)
-
     def ppf(self, q: Array) -> Array:
-        """Return the least value at which `cdf` reaches ``q``."""
+        """Return the least value below which lies probability ``q``, before any rounding."""
         values, masses, _ = self.atoms
         if not len(values):
             return self.curve.ppf(q)

@@ -39,8 +39,7 @@ def fit_tally(
     # Plain floats overflow quietly when a distant bound is rescaled.
     bounds = float(bounds[0]), float(bounds[1])
     pooled = [] if tally.pooled is None else [tally.pooled]
-    others = sum(part.masses.sum() for part in pooled), sum(part.variances.sum() for part in pooled)
-    reading = read_values(tally.values, tally.masses, tally.counts, tally.ends, others)
+    reading = read_tally(tally)
     parts, roundings = _spread_layers(reading, pooled, tally.ends, bounds)
     atoms = reading.atoms
     share = sum(part.masses.sum() for part in parts)
@@ -61,6 +60,19 @@ def fit_tally(
         reading.step, reading.origin, roundings, tally.decimals, limits, replacements
     )
     return Column(curve, float(share), atoms, recording, period)
+
+
+def read_tally(tally: Tally) -> Reading:
+    """Explain the ties of a tallied sample."""
+    pooled = tally.pooled
+    others = (0.0, 0.0) if pooled is None else (pooled.masses.sum(), pooled.variances.sum())
+    return read_values(tally.values, tally.masses, tally.counts, tally.ends, others)
+
+
+def stops(tally: Tally, atoms: Atoms) -> Array:
+    """Return the values that a column stops at if it ends there: atoms, and those of many rows."""
+    is_constant = tally.ends[0] == tally.ends[1]
+    return np.append(atoms.values, tally.values[(tally.counts > STOP_ROWS) | is_constant])
 
 
 def _spread_layers(
@@ -100,11 +112,10 @@ def _widened(heaps: Histogram, values: Array, others: list[Histogram]) -> Histog
 def _limits(tally: Tally, atoms: Atoms, bounds: Bounds) -> tuple[Bounds, Bounds]:
     """Return what no draw may pass, and what it is recorded as if it does.
 
-    A column stops at an end that is an atom or holds many rows, and a constant stays constant.
-    Otherwise it keeps its sign, and its bounds.
+    A column that does not stop at an end keeps its sign, and its bounds.
     """
     low, high = tally.ends
     floor = max(bounds[0], 0 if low >= 0 else -np.inf)
     ceiling = min(bounds[1], 0 if high <= 0 else np.inf)
-    stops = np.append(atoms.values, tally.values[(tally.counts > STOP_ROWS) | (low == high)])
-    return (low if low in stops else floor, high if high in stops else ceiling), (low, high)
+    held = stops(tally, atoms)
+    return (low if low in held else floor, high if high in held else ceiling), (low, high)

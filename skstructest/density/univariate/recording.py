@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skstructest._laws.lattice import written
 from skstructest._saved.records import record
 from skstructest._table import grids
 from skstructest._typing import Array, Random
@@ -49,11 +50,11 @@ class Recording:
             return x.copy()
         with np.errstate(over="ignore"):
             points = self.origin + self.step * ((x - self.origin) / self.step).round()
-        return self._written(np.where(np.isfinite(points), points, x))
+        return written(np.where(np.isfinite(points), points, x), self.decimals)
 
     def record(self, x: Array, rng: Random) -> Array:
         """Round draws as the column's rows were rounded."""
-        recorded = self.on_grid(x) if self.step else self._written(x.copy())
+        recorded = self.on_grid(x) if self.step else written(x.copy(), self.decimals)
         for rounding in self.roundings:
             cell = np.searchsorted(rounding.highs[:-1], x)
             inside = (rounding.lows[cell] <= x) & (x <= rounding.highs[cell])
@@ -62,10 +63,3 @@ class Recording:
         recorded[recorded < self.limits[0]] = self.replacements[0]
         recorded[recorded > self.limits[1]] = self.replacements[1]
         return recorded
-
-    def _written(self, x: Array) -> Array:
-        """Round to the column's decimals, in place."""
-        if self.decimals < np.inf:
-            fractional = np.abs(x) < 2.0**52
-            x[fractional] = x[fractional].round(int(self.decimals)) + 0.0
-        return x

@@ -11,16 +11,18 @@ from skstructest.regression.index.family import allowed_losses
 from skstructest.regression.index.finish import make_model
 from skstructest.regression.index.fit import Levels
 from skstructest.regression.index.inference import term_tests
+from skstructest.regression.index.losses import LogLoss
 from skstructest.regression.index.model import IndexModel
 from skstructest.regression.index.prepare import with_linear_design
 from skstructest.regression.index.remainder.confounding import effect_shifts, shifted
 from skstructest.regression.index.remainder.fit import fit_remainder
 from skstructest.regression.index.remainder.function import Remainder
-from skstructest.regression.index.remainder.report import in_units_of
+from skstructest.regression.index.remainder.report import RemainderFit, in_units_of
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.solver.additive import fit_terms, with_lepski_link
 from skstructest.regression.index.solver.growth import Steering, without_trends
 from skstructest.regression.index.solver.state import Fit
+from skstructest.regression.index.with_law import with_law
 
 
 @record("additive index")
@@ -50,26 +52,45 @@ def fit_additive_indices(
         AdditiveIndex(model, _column_importances(table, model), table)
         for model, table in zip(models, tables, strict=True)
     ]
-    if steering.remainder is False:
-        return readable, None
-    # A softmax compares the classes' scores, before each is given a link of its own.
-    bases = flexible if len(rows) > 1 else list(fits)
-    importances = np.linalg.norm([one.importances for one in readable], axis=0)
-    if (found := fit_remainder(bases, importances, levels, steering)) is None:
-        return readable, None
-    remainder, parts = found
-    joined = []
+    results, remainder = readable, None
+    if steering.remainder is not False:
+        # A softmax compares the classes' scores, before each is given a link of its own.
+        bases = flexible if len(rows) > 1 else list(fits)
+        importances = np.linalg.norm([one.importances for one in readable], axis=0)
+        if found := fit_remainder(bases, importances, levels, steering):
+            remainder, parts = found
+            fits, results = _with_remainder(
+                readable, fits[0], remainder, parts, levels, has_free_link
+            )
+    if loss != LogLoss.name:  # only classifiers ask for it by name
+        model = with_law(results[0].model, fits[0], rows[0], is_straight=not has_free_link)
+        results = [replace(results[0], model=model)]
+    return results, remainder
+
+
+def _with_remainder(
+    readable: list[AdditiveIndex],
+    readable_fit: Fit,
+    remainder: Remainder,
+    parts: list[RemainderFit],
+    levels: Levels,
+    has_free_link: bool,
+) -> tuple[tuple[Fit, ...], list[AdditiveIndex]]:
+    """Finish the fits that end in a remainder, and report them in the readable models' terms."""
+    fits, joined = [], []
     for own, part in zip(readable, parts, strict=True):
-        fit, model = finish(part.fit, part.fit)
-        if has_free_link and len(rows) == 1:  # otherwise the link sets the units
+        fit, model = _as_model(part.fit, part.fit, has_free_link, len(parts) > 1)
+        if has_free_link and len(parts) == 1:  # otherwise the link sets the units
             model = in_units_of(own.model, model)
+        fits.append(fit)
         joined.append(part.with_errors(own.model, fit, model, remainder.unexplained))
-    shifts, results = effect_shifts(models, joined, remainder, fits[0], levels), []
-    for table, model, part, shift in zip(tables, joined, parts, shifts, strict=True):
-        tests = part.listed_in(shifted(table, shift), model)
+    models, results = [own.model for own in readable], []
+    shifts = effect_shifts(models, joined, remainder, readable_fit, levels)
+    for own, model, part, shift in zip(readable, joined, parts, shifts, strict=True):
+        tests = part.listed_in(shifted(own.tests, shift), model)
         importances = _column_importances(tests, model, remainder)
         results.append(AdditiveIndex(model, importances, tests, part.share))
-    return results, remainder
+    return tuple(fits), results
 
 
 def _as_model(

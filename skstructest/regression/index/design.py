@@ -111,3 +111,10 @@ class Design:
         """Return ``weights @ matrix(values).T``, without the matrix."""
         reader = Reader(values)
         return np.hstack([term.collect(reader, weights) for term in self.terms])
+
+    def guesses(self, values: Array, directions: Array) -> Array:
+        """Return the standard error of each index from values that no training row was near."""
+        reader, errors = Reader(values), np.zeros((directions.shape[1], values.shape[1]))
+        for term, span in self.spans():
+            errors = np.hypot(errors, term.guess(reader, directions[span].T))
+        return errors

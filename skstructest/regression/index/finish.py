@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtr, ndtri
 
-from skstructest._numerics.statistics import spaced_rows, weighted_quantiles
 from skstructest._typing import Array
 from skstructest.regression.index.link.function import Continuation, Link
 from skstructest.regression.index.model import IndexModel
@@ -38,10 +36,8 @@ def make_model(fit: Fit, *, monotonic: bool, is_straight: bool = False) -> Index
         link = replace(link, beyond=beyond)
     else:
         link = link.extended(lambda values: loss.mean.reported(values, 0.0, 1.0))
-    scores = np.linspace(-9, 9, 181)
-    noise_quantiles = _noise_quantiles(fit, link, scores)
     if not is_straight:
-        loss = loss.for_prediction(fit.response, fit.sample.weights, np.median(link.noise) ** 2)
+        loss = loss.for_prediction(fit.response, fit.sample.weights)
     origins, lengths = np.zeros(len(fit.index)), np.ones(len(fit.index))
     return IndexModel(
         fit.sample.design,
@@ -54,8 +50,6 @@ def make_model(fit: Fit, *, monotonic: bool, is_straight: bool = False) -> Index
         lengths,
         _posterior_factor(fit) * np.sqrt(fit.design_effect),
         BIAS_ALLOWANCE,
-        scores,
-        noise_quantiles,
     )
 
 
@@ -103,18 +97,3 @@ def _balancing_shift(fit: Fit, shape: Array) -> float:
         if abs(step) < 1e-6:
             break
     return shift
-
-
-def _noise_quantiles(fit: Fit, link: Link, scores: Array) -> Array:
-    rows, working = spaced_rows(len(fit.sample.y), 50_000), fit.working
-    weights, noise = fit.sample.weights[rows], link.read(link.noise, fit.index[:, rows])
-    means = fit.loss.mean(fit.smooth.values[rows])
-    residuals = (
-        (fit.response[rows] - means) * np.sqrt(working.optimism / fit.loss.variance(means)) / noise
-    )
-    # A new residual passes the outermost of n with a chance of 1 in n + 1. Past it, tails are
-    # normal.
-    size = max(min(fit.sample.size, fit.sample.counts[rows].sum()), 1)
-    inside = scores.clip(*ndtri(np.array([1, size]) / (size + 1)))
-    levels = (ndtr(inside) * (size + 1) - 0.5) / size
-    return weighted_quantiles(residuals, weights, levels) + scores - inside

@@ -14,10 +14,12 @@ from skstructest.regression.index.inference.features import Features, list_featu
 from skstructest.regression.index.inference.sandwich import fit_sandwich
 from skstructest.regression.index.inference.summary import Effects, measure_effects
 from skstructest.regression.index.link.lepski import Rule, lepski_shares
+from skstructest.regression.index.losses import LogLoss
 from skstructest.regression.index.model import IndexModel
 from skstructest.regression.index.prepare import with_linear_design
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.solver.search import fit_indices
+from skstructest.regression.index.with_law import with_law
 
 Levels = tuple[tuple[Any, ...] | None, ...]
 
@@ -70,5 +72,7 @@ def fit_linear_index(
         effects = measure_effects(fit, features, switches, sandwich)
         if sandwich is not None:
             model = replace(model, error_factor=sandwich.noise_factor[-len(fit.directions) :])
+    if loss != LogLoss.name:  # only classifiers ask for it by name
+        model = with_law(model, fit, rows)
     importances = term_tests.importances(fit, term_tests.list_terms(sample.design, len(levels)))
     return LinearIndex(model, features, importances, effects)

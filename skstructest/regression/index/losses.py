@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from skstructest._numerics.statistics import weighted_quantiles
 from skstructest._saved.records import record
@@ -14,8 +14,6 @@ from skstructest.regression.index.means import Identity, Logistic, MeanFunction,
 
 # Huber's limit, in median absolute residuals: 95% efficient under normal noise.
 HUBER_LIMIT = 1.345 / 0.6745
-# The variance of counts, over their mean, below which Poisson's intervals would be far too wide.
-STEADY_COUNTS = 0.7
 # Where an amount's mean turns from exponential to straight, as a multiple of the mean of y.
 KNEE = 1.0
 
@@ -63,13 +61,9 @@ class Loss(ABC):
         """Return the loss for the next step, with any parameter of its own set from this fit."""
         return self
 
-    def for_prediction(self, response: Array, weights: Array, dispersion: float) -> Self:
+    def for_prediction(self, response: Array, weights: Array) -> Self:
         """Return the loss to predict with."""
         return self
-
-    def count_limits(self, mean: Array, spread: Array, levels: Array) -> Array | None:
-        """Return quantiles of a discrete response in the units of y, or None if it is not one."""
-        return None
 
 
 @record("squared error")
@@ -122,7 +116,6 @@ class Huber(SquaredError):
 class Poisson(Loss):
     """Variance in proportion to the mean."""
 
-    whole: bool = False  # whether intervals are those of counts
     name = "poisson"
     default_mean = Softplus(KNEE)
     range = 0.0, np.inf
@@ -131,22 +124,13 @@ class Poisson(Loss):
     def of(cls, y: Array, weights: Array, mean: MeanFunction | None = None) -> Self:  # noqa: D102
         if y.min() < 0 or y.max() == 0:
             raise _refusal(cls, "of zero or more, and some above zero", y)
-        return replace(super().of(y, weights, mean), whole=not np.any(y % 1))
+        return super().of(y, weights, mean)
 
     def variance(self, mean: Array) -> Array:  # noqa: D102
         return mean
 
     def deviance(self, response: Array, working: Array) -> Array:  # noqa: D102
         return 2 * special.kl_div(response, self.mean(working))
-
-    def for_prediction(self, response: Array, weights: Array, dispersion: float) -> Self:  # noqa: D102
-        return replace(self, whole=self.whole and self.scale * dispersion >= STEADY_COUNTS)
-
-    def count_limits(self, mean: Array, spread: Array, levels: Array) -> Array | None:  # noqa: D102
-        if not self.whole:
-            return None
-        success = np.minimum(mean / spread**2, 1 - 1e-6)
-        return stats.nbinom.ppf(levels, mean * success / (1 - success), success)
 
 
 @record("gamma loss")
@@ -199,13 +183,10 @@ class LogLoss(Proportion):
     def of(cls, y: Array, weights: Array, mean: MeanFunction | None = None) -> Self:  # noqa: D102
         return cls(y.min(), np.ptp(y), Logistic()) if np.ptp(y) else cls(0.0, 1.0, Logistic())
 
-    def for_prediction(self, response: Array, weights: Array, dispersion: float) -> Self:  # noqa: D102
+    def for_prediction(self, response: Array, weights: Array) -> Self:  # noqa: D102
         # With a chance of 1 in n + 1, a new row is unlike all n, and has just the classes' shares.
         shares = np.array([1 - response, response]) @ weights / weights.sum()
         return replace(self, mean=Logistic(tuple((shares / (weights.sum() + 1)).tolist())))
-
-    def count_limits(self, mean: Array, spread: Array, levels: Array) -> Array | None:  # noqa: D102
-        return self.offset + self.scale * ((mean - self.offset) / self.scale > 1 - levels)
 
 
 LOSSES: dict[str, type[Loss]] = {kind.name: kind for kind in (SquaredError, Poisson, Gamma, Huber)}

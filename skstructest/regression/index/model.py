@@ -1,17 +1,19 @@
 """The fitted index model: what it predicts, and how sure it is."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 from sklearn.utils import gen_batches
 
 from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.regression.index.design import Design
+from skstructest.regression.index.law.noise import Forecast, Noise
+from skstructest.regression.index.law.predicted import PredictedDistribution
 from skstructest.regression.index.link.function import Link
 from skstructest.regression.index.losses import Loss
 from skstructest.regression.index.means import Logistic
@@ -35,10 +37,11 @@ class IndexModel:
     lengths: Array
     error_factor: Any  # times its transpose, the covariance of the directions, index by index
     bias_allowance: float
-    normal_scores: Array
-    noise_quantiles: Array  # of standardised residuals, at those scores
     # How much of the variance from each column of the error's factor reaches the prediction.
     error_shares: Array | float = 1.0
+    # A regressor's law of y: for rows as they are weighted, and given each row's weight.
+    noise: Noise | None = None
+    exposed_noise: Noise | None = None
 
     def batches(self, X: Any, width: int | None = None) -> Iterator[Array]:
         """Yield runs of dense or sparse rows, in the form that the design reads."""
@@ -62,7 +65,7 @@ class IndexModel:
 
     def mean(self, index: Array) -> Array:
         """Return the mean of y at standardised indices."""
-        return self._in_units(self.link.value(index)).clip(*self.limits)
+        return self.in_units(self.link.value(index)).clip(*self.limits)
 
     def log_odds(self, index: Array) -> Array:
         """Return the logit of a probability at standardised indices."""
@@ -72,7 +75,7 @@ class IndexModel:
     def slope(self, index: Array) -> Array:
         """Return the slopes of that mean along the user's indices, of shape (rows, indices)."""
         values, slopes = self.link.evaluate(index)
-        means = self._in_units(values)
+        means = self.in_units(values)
         slopes *= self.loss.mean.derivative(values) * (means.clip(*self.limits) == means)
         return slopes.T * (self.loss.scale * self.lengths)
 
@@ -80,37 +83,69 @@ class IndexModel:
         """Return the local bandwidths in the units of the user's indices."""
         return self.link.bandwidth(index).T / self.lengths
 
-    def interval(self, index: Array, X: Any, coverage: float, kind: str) -> Array:
-        """Return limits for the "mean" or a new "response". Without X, directions are exact."""
-        link, loss, ends = self.link, self.loss, ndtri((1 - coverage) / 2) * np.array([1, -1])
+    def mean_interval(self, index: Array, X: Any, coverage: float) -> Array:
+        """Return confidence limits for the mean. Without X, the directions count as exact."""
+        values, ends = self.link.value(index), ndtri((1 - coverage) / 2) * np.array([1, -1])
+        moved = self.in_units(
+            values[:, None] + self._errors(index, self._narrow_batches(X))[:, None] * ends
+        )
+        changes = moved - self.in_units(values)[:, None]
+        return (self.mean(index)[:, None] + changes).clip(*self.bounds)
+
+    def forecast(self, index: Array, batches: Iterable[Array] | None, exposures: Array) -> Forecast:
+        """Return the means, the noise that the loss expects there, and the errors of the means."""
+        link, loss, values = self.link, self.loss, self.link.value(index)
+        noise = (
+            loss.scale * link.read(link.noise, index) * np.sqrt(loss.variance(loss.mean(values)))
+        )
+        errors = loss.scale * self._errors(index, batches) * loss.mean.derivative(values)
+        return Forecast(self.mean(index), noise, errors, exposures)
+
+    def distribution(
+        self, index: Array, X: Any, exposures: Array | None = None
+    ) -> PredictedDistribution:
+        """Return the law of y. Without X, it is that of all rows with each index."""
+        noise = self.noise if exposures is None else self.exposed_noise
+        assert noise is not None
+        exposures = np.ones(index.shape[1]) if exposures is None else exposures
+        forecast = self.forecast(index, self._narrow_batches(X), exposures)
+        if X is None:
+            return noise.law(noise.read(None, forecast), forecast)
+        readings, start = [], 0
+        for values in self.batches(X):
+            run = slice(start, start := start + values.shape[1])
+            readings.append(noise.read(values, forecast.take(run)))
+        return noise.law(np.hstack(readings), forecast)
+
+    def _errors(self, index: Array, batches: Iterable[Array] | None) -> Array:
+        """Return the standard error of the link's value."""
+        link = self.link
         values, slopes = link.evaluate(index)
         # Beyond the data, the continuation is a guess, except as far as the link is straight.
-        guess = (values - link.value(link.clip(index))) * self.link.beyond.doubt
+        guess = (values - link.value(link.clip(index))) * link.beyond.doubt
         variance = (self.bias_allowance * link.read(link.errors, index)) ** 2 + guess**2
-        if X is not None:
-            variance += self._turning_variance(X, slopes)
-        mean = self._in_units(values).clip(*self.limits)[:, None]
-        if kind == "mean":
-            moved = self._in_units(values[:, None] + np.sqrt(variance)[:, None] * ends)
-            return (mean + (moved - self._in_units(values)[:, None])).clip(*self.bounds)
-        noise = link.read(link.noise, index) ** 2 * loss.variance(loss.mean(values))
-        spread = loss.scale * np.sqrt(noise + variance * loss.mean.derivative(values) ** 2)[:, None]
-        if (counts := loss.count_limits(mean, spread, ndtr(ends))) is not None:
-            return counts
-        return (mean + spread * np.interp(ends, self.normal_scores, self.noise_quantiles)).clip(
-            *self.bounds
+        return np.sqrt(
+            variance if batches is None else variance + self._turning_variance(batches, slopes)
         )
 
-    def _in_units(self, working: Array) -> Array:
+    def in_units(self, working: Array) -> Array:
+        """Turn the link's values into means of y, without limits."""
         return self.loss.offset + self.loss.scale * self.loss.mean(working)
 
-    def _turning_variance(self, X: Any, slopes: Array) -> Array:
+    def _narrow_batches(self, X: Any) -> Iterator[Array] | None:
+        """Return runs of rows whose design matrix is small."""
+        return None if X is None else self.batches(X, max(self.directions.size, X.shape[1]))
+
+    def _turning_variance(self, batches: Iterable[Array], slopes: Array) -> Array:
         variances, start = [], 0
-        for values in self.batches(X, max(self.directions.size, X.shape[1])):
+        for values in batches:
             own = slopes[:, None, start : (start := start + values.shape[1])]
             gradients = (own * self.design.matrix(values)).reshape(-1, values.shape[1])
             errors = (self.error_factor.T @ gradients).clip(-FAR, FAR)
-            variances.append(np.sum(self.error_shares * errors**2, axis=0))
+            guesses = (own[:, 0] * self.design.guesses(values, self.directions)).clip(-FAR, FAR)
+            variances.append(
+                np.sum(self.error_shares * errors**2, axis=0) + np.sum(guesses**2, axis=0)
+            )
         return np.concatenate(variances)
 
 

@@ -52,7 +52,8 @@ def merge_rows(
         values[:, run] = X.take(rows.first[run], axis=0).T
     groups = None if groups is None else np.unique(groups[rows.first], return_inverse=True)[1]
     blank = Design(Linear(*np.empty((3, 0), dtype=int)))
-    return Sample(values, y[rows.first], rows.weights, rows.counts, groups, blank, workers)
+    fields = values, y[rows.first], rows.weights, rows.counts, groups, blank, workers
+    return Sample(*fields, exposures=rows.exposures)
 
 
 def with_calendar(

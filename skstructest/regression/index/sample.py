@@ -54,6 +54,8 @@ class Sample:
     workers: Workers
     # 1 for each column that the index must never fall with, and -1 where it must never rise.
     signs: dict[int, int] = field(default_factory=dict)
+    # If the user's weights are relative and unequal: each given row's place here, and its weight.
+    exposures: tuple[Array, Array] | None = None
 
     @property
     def size(self) -> float:
@@ -162,6 +164,7 @@ class Sample:
             weights=weights,
             counts=counts,
             groups=groups,
+            exposures=None,
         )
 
     @cached_property

@@ -57,7 +57,6 @@ class RemainderFit(NamedTuple):
         return replace(
             model,
             design=replace(model.design, others=(*others, term)),
-            link=replace(model.link, noise=model.link.noise * np.sqrt(1 - self.leverage)),
             error_factor=factor if sparse.issparse(curves) else factor.toarray(),
             # Neighbours make up for the curves' error, as they do for the rest of the residuals.
             error_shares=np.append(np.full(curves.shape[1], unexplained), 1)[:, None],

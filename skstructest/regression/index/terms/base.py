@@ -65,6 +65,10 @@ class Term(ABC):
         """Return the functions summed under each row of ``weights``."""
         return weights @ self.evaluate(reader).T
 
+    def guess(self, reader: Reader, coefficients: Array) -> Array | float:
+        """Return how far off `combine` may be, beyond the error of its coefficients."""
+        return 0.0
+
     def remoteness(self, reader: Reader) -> Array | float:
         """Return roughly each row's leverage on the term, times the number of rows."""
         return self.size

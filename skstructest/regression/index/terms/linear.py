@@ -1,5 +1,6 @@
 """A straight line in each numeric column."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -50,17 +51,19 @@ class Linear(Term):
         return [((column,), 1) for column in self.columns]
 
     def evaluate(self, reader: Reader) -> Array:  # noqa: D102
-        with np.errstate(over="ignore", invalid="ignore"):
-            columns = reader.values[self.positions].astype(float, copy=False)
-            columns -= self.centre[:, None]
-            columns /= self.scale[:, None]
-        columns[np.isnan(columns)] = 0
-        columns.clip(-FAR, FAR, out=columns)
-        for place in np.flatnonzero(np.isin(self.positions, list(self.tapers))):
-            *ends, share = self.tapers[self.positions[place]]
-            inside = columns[place].clip(*(ends - self.centre[place]) / self.scale[place])
+        columns = self._standardised(reader)
+        for place, inside, share in self._tapered(columns):
             columns[place] = inside + share * (columns[place] - inside)
         return columns
+
+    def guess(self, reader: Reader, coefficients: Array) -> Array | float:
+        """Take the part of a line that is given up beyond the rows for its error."""
+        errors: Array | float = 0.0
+        columns = self._standardised(reader) if self.tapers else np.empty(0)
+        for place, inside, share in self._tapered(columns):
+            given_up = (1 - share) * (columns[place] - inside)
+            errors = np.hypot(errors, coefficients[:, [place]] * given_up)
+        return errors
 
     def remoteness(self, reader: Reader) -> Array:  # noqa: D102
         columns = self.evaluate(reader)
@@ -71,6 +74,24 @@ class Linear(Term):
         return type(self)(
             self.positions[places], self.centre[places], self.scale[places], self.tapers
         )
+
+    def _standardised(self, reader: Reader) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            columns = reader.values[self.positions].astype(float, copy=False)
+            columns -= self.centre[:, None]
+            columns /= self.scale[:, None]
+        columns[np.isnan(columns)] = 0
+        return columns.clip(-FAR, FAR, out=columns)
+
+    def _tapered(self, columns: Array) -> Iterator[tuple[int, Array, float]]:
+        """Yield each tapered column's place, its values held within its range, and its share."""
+        for place in np.flatnonzero(np.isin(self.positions, list(self.tapers))).tolist():
+            *ends, share = self.tapers[self.positions[place]]
+            yield (
+                place,
+                columns[place].clip(*(ends - self.centre[place]) / self.scale[place]),
+                share,
+            )
 
 
 def _moments(columns: Array, weights: Array) -> tuple[Array, Array]:

@@ -1,0 +1,1 @@
+"""The whole distribution of y around the prediction."""

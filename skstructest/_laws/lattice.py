@@ -75,6 +75,8 @@ class Lattice:
 
     def tolerance(self, x: Array, rows: Array) -> Array:
         """Return how far single precision could have moved a recorded value."""
+        if not self.step:
+            return np.zeros(len(x))
         return np.fmin(
             np.finfo(np.float32).eps * np.abs(x), ON_GRID * self.step / self.exposures[rows]
         )

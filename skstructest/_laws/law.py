@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -80,15 +80,16 @@ class Law:
 
     def _at(self, function: Callable[[Array, Array], Array], x: ArrayLike) -> Array:
         """Apply a function of flat values and their rows."""
-        values, rows = np.broadcast_arrays(np.asarray(x), self._rows)
-        results = np.empty(values.shape)
-        for start in range(0, values.size, RUN):
-            run = slice(start, start + RUN)
-            own = values.flat[run].astype(float)
-            gaps = np.isnan(own)
-            found = function(np.where(gaps, 0.5, own), rows.flat[run])
-            results.flat[run] = np.where(gaps, np.nan, found)
-        return results[()]
+        flags: Any = ["buffered", "external_loop", "refs_ok", "zerosize_ok"]
+        types = [float, np.intp, float]
+        with np.nditer(
+            [x, self._rows, None], flags, None, types, "C", "unsafe", buffersize=RUN
+        ) as runs:
+            for values, rows, results in runs:
+                gaps = np.isnan(values)
+                results[:] = function(np.where(gaps, 0.5, values), rows)
+                results[gaps] = np.nan
+            return runs.operands[2][()]
 
     def _atom_totals(self, rows: Array, is_upper: bool) -> Callable[[Array], Array]:
         """Return a function that gives the chance of the first so many atoms, or of the others."""

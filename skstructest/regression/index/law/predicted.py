@@ -6,8 +6,9 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, softmax
+from sklearn.utils import gen_batches
 
-from skstructest._laws.law import Law, Smooth
+from skstructest._laws.law import RUN, Law, Smooth
 from skstructest._typing import Array
 
 # The normal scores over which a variance is summed. Power tails have hardly any beyond them.
@@ -94,10 +95,11 @@ class PredictedDistribution(Law):
 
     def _deviation(self, rows: Array) -> Array:
         means, chances, units = self._mean(rows), self._chances[rows], self._smooth.spreads[rows]
-        squares = np.zeros(len(rows))
-        for score, mass in zip(SCORES, softmax(-(SCORES**2) / 2), strict=True):
-            level = np.full(len(rows), ndtr(-abs(score)))
-            values = self._lattice.record(self._smooth.quantile(level, rows, score > 0), rows)
-            squares += mass * ((values - means) / units) ** 2
+        squares, masses = np.empty(len(rows)), softmax(-(SCORES**2) / 2)
+        for batch in gen_batches(len(rows), RUN // len(SCORES)):
+            own = rows[batch].repeat(len(SCORES))
+            values = self._smooth.quantile(np.resize(ndtr(SCORES), len(own)), own, False)
+            offsets = self._lattice.record(values, own).reshape(-1, len(SCORES)).T - means[batch]
+            squares[batch] = masses @ (offsets / units[batch]) ** 2
         parts = np.c_[self._atoms - means[:, None], units * np.sqrt(squares)]
         return np.hypot.reduce(np.abs(parts) * np.sqrt(chances), axis=1)

@@ -4,7 +4,7 @@ How likely is a large value?
 
 A regressor predicts the whole distribution of y, and not only its mean. The data are the hours that
 3,382 American wives worked in 1987, a quarter of them none: ``Workinghours`` in R's Ecdat package,
-from the Panel Study of Income Dynamics (Lee, 1995).
+from Lee (1995).
 """
 
 import matplotlib.pyplot as plt

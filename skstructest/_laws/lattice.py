@@ -66,6 +66,11 @@ class Lattice:
         places = self.places(x, rows)
         return np.array([self.points(places + side, rows) for side in (-0.5, 0.5)])
 
+    def edges(self) -> Array:
+        """Return the outer edges of each row's first and last cell."""
+        rows = np.arange(len(self.exposures))
+        return np.array([self.cells(end, rows)[side] for side, end in enumerate(self.ends)])
+
     def record(self, x: Array, rows: Array) -> Array:
         """Round to the nearest point, and downwards from halfway."""
         if self.step:

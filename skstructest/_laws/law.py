@@ -123,7 +123,7 @@ class Law:
         bars = sign * q - LEVEL_ERROR * q
         passed = count_below(lambda k: sign * tops[places, k] < bars, len(self._atoms), len(q))
         left, share = q - self._atom_totals(rows, is_upper)(passed), self._chances[rows, -1]
-        levels = left.clip(0, share) / np.where(share > 0, share, 1)
+        levels = np.where(q < 1, left.clip(0, share) / np.where(share > 0, share, 1), 1)
         values = self._lattice.record(self._smooth.quantile(levels, rows, is_upper), rows)
         # Where the smooth law has run out, the next atom follows.
         is_spent = (-left if is_upper else left - share) > LEVEL_ERROR * q

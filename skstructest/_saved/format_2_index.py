@@ -48,7 +48,7 @@ def _model(normal_scores: Array, noise_quantiles: Array, **fields: Any) -> Node:
         shape=node(
             "shape", scores=normal_scores, knots=np.zeros(1), quantiles=noise_quantiles[None]
         ),
-        smooth_values=(loss["offset"],) * 3,
+        smooth_mean=loss["offset"],
         is_centred=False,
         is_confined=False,
     )
@@ -65,7 +65,7 @@ def _term_tests(freedom: float, terms: tuple[Any, ...], **fields: Any) -> Node:
 
 INDEX_RECORDS: dict[str, Callable[..., Node]] = {
     "block": _block,
-    "continuation": partial(node, "continuation", height_share=np.inf),
+    "continuation": partial(node, "continuation", height_share=np.inf, caution=0.0),
     "design": _design,
     "effects": _effects,
     "index model": _model,

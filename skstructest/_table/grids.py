@@ -141,6 +141,16 @@ def on_grid(values: Array, votes: Array, step: float, origin: float) -> Array:
     return marks
 
 
+def through(values: Array, step: float, origin: float) -> tuple[float, float]:
+    """Correct a grid whose points were rounded in printing, by a line through all of them."""
+    places = ((values - origin) / step).round()
+    misses = (values - origin) / step - places
+    if len(values) < 3 or np.abs(misses).max() < ISOLATION:
+        return step, origin
+    slope, shift = np.polyfit(places, misses, 1)
+    return float(step * (1 + slope)), float(origin + step * shift)
+
+
 def local_steps(values: Array) -> tuple[Array, Array]:
     """Return each value's step on a grid that may widen, and whether both its gaps are one step."""
     gaps = np.diff(values)

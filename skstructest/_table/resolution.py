@@ -145,6 +145,7 @@ def _finest_grid(whole: Layer, tied: Array) -> tuple[list[Layer], float, float]:
     held, steps = np.zeros(len(values), dtype=bool), whole.steps + step
     if step:
         held = grids.on_grid(values, votes, step, origin)
+        step, origin = grids.through(values[held], step, origin)
     pairs = np.minimum(votes[:-1], votes[1:])
     dense = pairs @ grids.adjacent(values, steps) * grids.MARGIN
     if len(values) > LEAST_CELLS + 1 and dense < pairs.sum() / 2:

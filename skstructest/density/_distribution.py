@@ -64,7 +64,7 @@ class DistributionMixin:
     @unless(no_distribution)
     def pmf(self, X: ArrayLike) -> Array:
         """Return the probability of exactly each of X. Only atoms and rounded values have any."""
-        return self._at(self._law().pmf, X)
+        return self._at(lambda x: self._law().pmf(self._column().wrapped(x)), X)
 
     @unless(no_distribution)
     def logpdf(self, X: ArrayLike) -> Array:

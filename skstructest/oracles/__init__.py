@@ -5,7 +5,12 @@ from skstructest.oracles._kernel_regression import (
     CrossValidatedKernelRegressor,
     KernelOracleRegressor,
 )
-from skstructest.oracles._law_scorers import mean_log_likelihood, neg_crps, neg_pinball_loss
+from skstructest.oracles._law_scorers import (
+    make_pinball_scorer,
+    mean_log_likelihood,
+    neg_crps,
+    neg_pinball_loss,
+)
 from skstructest.oracles._rates import index_rate, pinsker_risk
 from skstructest.oracles._risks import (
     block_oracle_risk,
@@ -33,6 +38,7 @@ __all__ = [
     "kernel_risk",
     "linear_oracle_risk",
     "linear_risk",
+    "make_pinball_scorer",
     "mean_log_density",
     "mean_log_likelihood",
     "monotone_oracle_risk",

@@ -1,5 +1,7 @@
 """Scorers of the whole distribution that a regressor predicts."""
 
+from collections.abc import Callable
+from functools import partial, update_wrapper
 from typing import Any
 
 import numpy as np
@@ -25,7 +27,7 @@ def neg_pinball_loss(
 ) -> float:
     """Score a regressor's quantiles by their mean pinball loss, negated.
 
-    Pass it as ``scoring=``, or choose the levels with `functools.partial`.
+    Pass it as ``scoring=``, or choose the levels with :func:`make_pinball_scorer`.
 
     Parameters
     ----------
@@ -65,6 +67,22 @@ def neg_pinball_loss(
     return -float(np.average(losses, weights=weights))
 
 
+def make_pinball_scorer(levels: ArrayLike) -> Callable[..., float]:
+    """Return :func:`neg_pinball_loss` at other levels, still asking a search for its weights.
+
+    Parameters
+    ----------
+    levels : float or array-like
+        The probabilities whose quantiles are scored.
+
+    Returns
+    -------
+    callable
+        To pass as ``scoring=``.
+    """
+    return update_wrapper(partial(neg_pinball_loss, levels=levels), neg_pinball_loss)
+
+
 @requests_weights
 def neg_crps(estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """Score a regressor's distribution by its continuous ranked probability score, negated.
@@ -92,7 +110,7 @@ def mean_log_likelihood(
 
     An atom or a rounded value is scored by its probability, so spikes gain nothing, and any other
     by its density. As in `log_loss`, no likelihood counts as less than machine precision, which
-    here is per standard deviation of y.
+    here is spread over the range of y.
 
     Parameters
     ----------
@@ -112,5 +130,5 @@ def mean_log_likelihood(
     values = read_target(y, len(law))
     masses: Array = law.pmf(values)
     logs = np.log(masses, out=law.logpdf(values), where=masses > 0)
-    least = np.log(np.finfo(float).eps / (values.std() or 1))
+    least = np.log(np.finfo(float).eps / (np.ptp(values) or 1))
     return float(np.average(np.maximum(logs, least), weights=weights))

@@ -105,7 +105,9 @@ class DistributionDisplay:
         shown = shown[spaced_rows(len(shown), FAN_ROWS)]
         starts = np.unique(x[shown], return_index=True)[1]
         if feature is None:
-            starts = np.unique(starts[starts.searchsorted(np.arange(N_BINS) * starts[-1] / N_BINS)])
+            # Bins are shorter at the ends, so that the fan reaches nearly all the rows.
+            shares = np.sin(np.pi / 2 * np.arange(N_BINS) / N_BINS) ** 2
+            starts = np.unique(starts[starts.searchsorted(shares * starts[-1])])
         bins = np.split(law[shown].ppf(POOLED_LEVELS[:, None]), starts[1:], axis=1)
         quantiles = np.array([np.quantile(one, FAN_LEVELS, method="hazen") for one in bins])
         return cls(
@@ -166,7 +168,7 @@ def _column(X: Any, feature: str | int) -> tuple[Array, str]:
     names = input_names(None, X, table.shape[1])
     if feature not in names and feature not in range(len(names)):
         raise ValueError(f"feature must be a column's name or position; got {feature!r}.")
-    place = names.index(feature) if isinstance(feature, str) else feature
+    place = names.index(feature) if isinstance(feature, str) else int(feature)
     x = np.asarray(table[:, place])
     if x.dtype.kind not in "biufM" or np.isnan(x).all():
         raise ValueError(f"feature {names[place]!r} must hold numbers or dates.")

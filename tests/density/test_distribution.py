@@ -175,6 +175,7 @@ def recorded_columns():
         "censored": (ages.clip(30, 55).round(1), None),
         "positive": ((rng.exponential(size=60) + 0.01).round(2), None),
         "two values": (rng.choice([-3.0, 8.5], 500, p=[0.2, 0.8]), None),
+        "thirds": ((rng.integers(0, 12, 3000) / 3).round(2), None),
         "hours": (rng.normal(0, 3, 3000).round() % 24, 24),
         "logged counts": (np.log1p(rng.poisson(6, 3000)), None),
     }
@@ -212,3 +213,8 @@ def test_any_shape_goes_in_and_a_gap_gives_a_gap(name):
     assert_array_equal(np.isnan(method(at)), np.isnan(at))
     for shape in (2, 3), (3, 1, 2), (1, 6):
         assert_array_equal(method(at.reshape(shape)), method(at).reshape(shape))
+
+
+def test_thirds_come_back_as_they_were_printed():
+    x = (default_rng(0).integers(0, 12, 3000) / 3).round(2)
+    assert_allclose(fit(x).pmf(np.unique(x)), 1 / 12, atol=0.015)

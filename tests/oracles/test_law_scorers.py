@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn import config_context
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_pinball_loss
@@ -11,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skstructest import SingleIndexLepskiRegressor as Single
-from skstructest.oracles import mean_log_likelihood, neg_crps, neg_pinball_loss
+from skstructest.oracles import make_pinball_scorer, mean_log_likelihood, neg_crps, neg_pinball_loss
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(4000, 2))
@@ -63,3 +64,14 @@ def test_a_transformed_response_is_scored_in_its_own_units():
 def test_a_model_without_a_law_is_refused(scorer):
     with pytest.raises(TypeError, match="predict_distribution"):
         scorer(Ridge().fit(X, y), X, y)
+
+
+def test_chosen_levels_keep_their_weights_under_routing():
+    weights, folds = 1 + X[:, 1] ** 2, [(np.arange(2000), np.arange(2000, 4000))]
+    with config_context(enable_metadata_routing=True):
+        model = Single().set_fit_request(sample_weight=True)
+        search = GridSearchCV(model, {}, scoring=make_pinball_scorer(0.9), cv=folds, refit=False)
+        search.fit(X, y, sample_weight=weights)
+    model.fit(X[:2000], y[:2000], weights[:2000])
+    score = neg_pinball_loss(model, X[2000:], y[2000:], weights[2000:], levels=0.9)
+    assert search.best_score_ == pytest.approx(score)

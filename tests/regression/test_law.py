@@ -183,3 +183,68 @@ def test_any_responses_give_a_proper_law(values, unit):
     assert np.isfinite([*quantiles, law.mean(), law.std()]).all()
     assert np.all(np.diff(quantiles, axis=0) >= 0)
     assert np.all(law.cdf(quantiles) > levels - 1e-3)
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+@pytest.mark.parametrize("Regressor", [Single, Additive])
+def test_the_last_value_of_a_trend_is_no_ceiling(Regressor, noise):
+    time = np.arange(1000.0)[:, None]
+    y = (100 + time[:, 0] // 20 + noise * default_rng(0).normal(size=1000)).round()
+    assert Regressor().fit(time, y).predict([[1200]])[0] == pytest.approx(160, abs=2)
+
+
+def test_ratings_keep_their_scale_when_nothing_predicts_them():
+    law = Single().fit(X, default_rng(0).integers(1, 6, 3000)).predict_distribution(FRESH[:9])
+    assert_allclose(law.pmf(np.arange(7)[:, None]).mean(axis=1), [0, *[0.2] * 5, 0], atol=0.025)
+
+
+@pytest.mark.parametrize("whole", [1, 100])
+def test_shares_stay_below_the_whole(whole):
+    means = special.expit(2.5 * X[:, 0])
+    y = whole * default_rng(0).beta(10 * means + 1, 11 - 10 * means)
+    law = Single().fit(X, y).predict_distribution(2 * FRESH)
+    assert not law.sf(whole).any()
+
+
+def test_a_very_skewed_amount_keeps_its_lower_tail():
+    truth = stats.lognorm(2, scale=np.exp(X[:, 0]))
+    law = Single().fit(X, truth.rvs(random_state=0)).predict_distribution(X)
+    assert np.mean(law.cdf(truth.rvs(random_state=1)) < 0.02) == pytest.approx(0.02, abs=0.01)
+
+
+def test_the_law_follows_the_prediction_away_from_an_atom():
+    y = np.maximum(5 * X[:, 0] + default_rng(0).normal(size=3000), 0)
+    model, far = Additive().fit(X, y), [[2, 0, 0], [30, 0, 0]]
+    assert_allclose(model.predict_distribution(far).mean(), model.predict(far), rtol=1e-3)
+    assert model.predict_distribution(far).pmf(0).max() < 0.01
+
+
+def test_each_listed_value_gets_its_share():
+    prices, cuts = np.array([5, 10, 20, 50, 100]), [-1.5, -0.5, 0.5, 1.5]
+    y = prices[np.digitize(X[:, 0] + default_rng(0).normal(size=3000), cuts)]
+    chances = Single().fit(X, y).predict_distribution(X).pmf(prices[:, None])
+    assert_allclose(chances.mean(axis=1), np.mean(y == prices[:, None], axis=1), atol=0.04)
+    assert_allclose(chances.sum(axis=0), 1)
+
+
+@pytest.mark.parametrize("per", [1, 1000])
+def test_claims_are_whole_at_any_exposure(per):
+    rng = default_rng(0)
+    years = np.where(rng.random(3000) < 0.6, 1, rng.uniform(0.05, 1, 3000))
+    model = Single().fit(X, per * rng.poisson(0.3 * years) / years, years)
+    claims = np.arange(4)[:, None]
+    chances = model.predict_distribution(FRESH[:1], [0.7]).pmf(per * claims / 0.7)
+    assert_allclose(chances, stats.poisson.pmf(claims, 0.21), atol=0.04)
+
+
+def test_round_survey_weights_do_not_make_ratings_into_rates():
+    rng = default_rng(0)
+    y, weights = rng.binomial(10, 0.6, 3000) / 2, 10.0 * rng.integers(5, 50, 3000)
+    law = Single().fit(X, y, weights).predict_distribution(X, weights)
+    assert not np.any(law.rvs(random_state=0) % 0.5)
+
+
+def test_intervals_widen_beyond_a_curve():
+    y = X[:, 0] ** 2 + X[:, 1] + 0.05 * default_rng(0).normal(size=3000)
+    inside, beyond = Additive().fit(X, y).predict_distribution([[1, 0, 0], [2, 0, 0]]).std()
+    assert beyond > 5 * inside

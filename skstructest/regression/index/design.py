@@ -115,6 +115,7 @@ class Design:
     def guesses(self, values: Array, directions: Array) -> Array:
         """Return the standard error of each index from values that no training row was near."""
         reader, errors = Reader(values), np.zeros((directions.shape[1], values.shape[1]))
+        beyond = self.linear.beyond(reader)
         for term, span in self.spans():
-            errors = np.hypot(errors, term.guess(reader, directions[span].T))
+            errors = np.hypot(errors, term.guess(reader, directions[span].T, beyond))
         return errors

@@ -120,13 +120,10 @@ class IndexModel:
     def _errors(self, index: Array, batches: Iterable[Array] | None) -> Array:
         """Return the standard error of the link's value."""
         link = self.link
-        values, slopes = link.evaluate(index)
-        # Beyond the data, the continuation is a guess, except as far as the link is straight.
-        guess = (values - link.value(link.clip(index))) * link.beyond.doubt
-        variance = (self.bias_allowance * link.read(link.errors, index)) ** 2 + guess**2
-        return np.sqrt(
-            variance if batches is None else variance + self._turning_variance(batches, slopes)
-        )
+        errors = np.hypot(self.bias_allowance * link.read(link.errors, index), link.guess(index))
+        if batches is None:
+            return errors
+        return np.hypot(errors, np.sqrt(self._turning_variance(batches, link.evaluate(index)[1])))
 
     def in_units(self, working: Array) -> Array:
         """Turn the link's values into means of y, without limits."""

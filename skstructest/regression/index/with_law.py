@@ -1,8 +1,10 @@
 """Give a finished regression model the law of y around its predictions."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from scipy.special import ndtr
 
 from skstructest._numerics.statistics import spaced_rows
 from skstructest._typing import Array
@@ -23,25 +25,27 @@ def with_law(model: IndexModel, fit: Fit, rows: Sample, is_straight: bool = Fals
 
     Predictions keep to any floor or ceiling of y, unless the user has fixed the link.
     """
-    support = read_support(rows, model.bounds)
+    moves = DOF_CHARGE * (held_out_values(fit) - fit.smooth.values)
+    kept = spaced_rows(len(rows.y), LAW_ROWS)
+    means = model.in_units(model.link.value(fit.index[:, kept]) + moves[kept])
+    support = read_support(rows, model.bounds, partial(_expected_beyond, rows, kept, means))
     if not is_straight:
         low, high = np.clip(model.limits, *support.ends).tolist()
         model = replace(model, bounds=support.ends, limits=(low, high))
     # The link's local noise has seen each row's own y, so only its usual level is kept.
     noise = np.full(model.link.noise.shape, np.median(model.link.noise))
     model = replace(model, link=replace(model.link, noise=noise))
-    moves = DOF_CHARGE * (held_out_values(fit) - fit.smooth.values)
 
     def fitted(kept: Array, sample: Sample, support: Support, exposures: Array) -> Noise:
         index = fit.index[:, kept]
-        # Two more columns tell any remainder that it has not faded.
+        # A remainder reads its value and its fading from two last columns. Zeros give its error
+        # among the training rows, and the index already holds its value.
         batches = (np.pad(sample.values[:, run], ((0, 2), (0, 0))) for run in sample.batches)
         forecast = model.forecast(index, batches, exposures)
         held_out = model.in_units(model.link.value(index) + moves[kept]).clip(*model.limits)
         noise = fit_noise(sample, forecast, held_out, support)
         return replace(noise, is_centred=model.loss.estimates_mean)
 
-    kept = spaced_rows(len(rows.y), LAW_ROWS)
     overall = fitted(kept, fit.sample.take(kept), support, np.ones(len(kept)))
     if rows.exposures is None:
         return replace(model, noise=overall)
@@ -55,3 +59,12 @@ def with_law(model: IndexModel, fit: Fit, rows: Sample, is_straight: bool = Fals
     )
     exposed = fitted(kept, evenly.take(kept), support, exposures)
     return replace(model, noise=overall, exposed_noise=exposed)
+
+
+def _expected_beyond(rows: Sample, kept: Array, means: Array, end: float, side: int) -> float:
+    """Return how many rows normal noise would take past a value. Residuals stop at any limit."""
+    errors, counts = rows.y[kept] - means, rows.counts[kept]
+    spread = np.hypot.reduce(np.abs(errors) * np.sqrt(counts / counts.sum())) + 1e-300
+    with np.errstate(over="ignore"):
+        chances = ndtr(side * (means - end) / spread)
+    return float(rows.counts.sum() * np.average(chances, weights=counts))

@@ -8,6 +8,7 @@ from skstructest._table.grids import ISOLATION
 from skstructest._typing import Array
 from skstructest.density.univariate.histogram import Histogram
 from skstructest.regression.index.law.noise import Forecast, Noise, odds_clues, spread_clues
+from skstructest.regression.index.law.scaled import released, rooms
 from skstructest.regression.index.law.score import Score, fit_score
 from skstructest.regression.index.law.shape import NORMAL, fit_shape
 from skstructest.regression.index.law.support import Support
@@ -32,39 +33,38 @@ def fit_noise(sample: Sample, forecast: Forecast, held_out: Array, support: Supp
     shares = _atom_shares(sample, support)
     left = (1 - shares.sum(axis=0)).round(9)
     if not left.any():
-        return Noise(support, NORMAL, smooth_values=(float(sample.y[0]),) * 3)
+        return Noise(support, NORMAL, smooth_mean=float(sample.y[0]))
     clues = odds_clues(support, forecast)
     odds = tuple(_fit_odds(sample, clues, own, left) for own in shares)
     rest, rows = _part(sample, left), np.flatnonzero(left)
-    y = rest.y
-    values = float(y.min()), float(rest.weights / rest.size @ y), float(y.max())
-    noise = Noise(support, NORMAL, odds=odds, smooth_values=values)
-    return _with_smooth_part(noise, rest, forecast.take(rows), held_out[rows])
+    noise = Noise(support, NORMAL, odds=odds, smooth_mean=float(rest.weights / rest.size @ rest.y))
+    return _with_smooth_part(noise, rest, noise.confined(forecast.take(rows)), held_out[rows])
 
 
 def _with_smooth_part(noise: Noise, sample: Sample, forecast: Forecast, held_out: Array) -> Noise:
     """Fit the size of the residuals, and then the shape of residuals over their size."""
-    odds, y = noise.log_odds(sample.values, forecast), sample.y
-    locations, residuals = (
+    odds, y, usual = noise.log_odds(sample.values, forecast), sample.y, forecast.spreads(0.0)
+    lattice, locations = (
+        noise.support.lattice(forecast.exposures),
         noise.locations(forecast.means, odds),
-        y - noise.locations(held_out, odds),
     )
-    lattice = noise.support.lattice(forecast.exposures)
-    below, above = lattice.cells(y, np.arange(len(y))) - y
-    sizes = np.hypot(residuals, (above - below) / np.sqrt(12)) / forecast.spreads(0.0)
+    centres = noise.locations(held_out, odds).clip(*lattice.ends)
+    cells = y + CELL_SHARE * (lattice.cells(y, np.arange(len(y))) - y)
+    lows, highs = released((cells - centres) / usual, rooms(lattice.edges(), centres, usual))
+    middles, widths = (lows + highs) / 2, highs - lows
+    sizes = np.hypot(middles, widths / CELL_SHARE / np.sqrt(12))
     spread, scores = fit_score(
         replace(sample, y=np.maximum(sizes, LEAST_SIZE)),
         spread_clues(locations, forecast),
         Gamma(0.0, 1.0, Exponential()),
         power=2,  # variances average, and spreads do not
     )
-    spreads = forecast.spreads(scores)
-    middles = (residuals + CELL_SHARE * (below + above) / 2) / spreads
+    middles, widths = np.array([middles, widths]) * usual / forecast.spreads(scores)
     # The last term keeps a cell's ends apart in floating point.
-    widths = np.maximum(CELL_SHARE * (above - below) / spreads, FINEST) + 1e-6 * np.abs(middles)
+    reach = np.maximum(widths, FINEST) / 2 + 1e-6 * np.abs(middles)
     masses = sample.weights / sample.size
-    cells = Histogram(middles - widths / 2, middles + widths / 2, masses, masses**2 / sample.counts)
-    return replace(noise, spread=spread, shape=fit_shape(cells, locations * lattice.exposures))
+    residuals = Histogram(middles - reach, middles + reach, masses, masses**2 / sample.counts)
+    return replace(noise, spread=spread, shape=fit_shape(residuals, locations * lattice.exposures))
 
 
 def _atom_shares(sample: Sample, support: Support) -> Array:

@@ -39,7 +39,8 @@ class Forecast(NamedTuple):
     def spreads(self, scores: Array | float) -> Array:
         """Return the scale of y, given the log of a factor on the noise.
 
-        Quiet rows are predicted better too, but noisy ones do not magnify a far row's error.
+        A factor below one also shrinks the prediction's error, as less noise makes for less error.
+        One above leaves it alone, since far from the data that error is mostly not noise.
         """
         return np.hypot(self.noise * np.exp(scores), self.errors * np.exp(np.minimum(scores, 0)))
 
@@ -53,17 +54,23 @@ class Noise:
     shape: Shape
     spread: Score | None = None
     odds: tuple[Score, ...] = ()  # atoms without any are all that y holds
-    # Beside atoms: the least, the mean and the greatest value of the smooth part.
-    smooth_values: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    smooth_mean: float = 0.0  # over the training rows
     is_centred: bool = True  # whether the law's mean is to be the prediction
     is_confined: bool = True  # otherwise the smooth part passes the ends, and is recorded there
 
     def read(self, values: Array | None, forecast: Forecast) -> Array:
         """Return the smooth part's location and spread, and then the log odds of each part."""
-        odds = self.log_odds(values, forecast)
+        forecast, odds = self.confined(forecast), self.log_odds(values, forecast)
         locations = self.locations(forecast.means, odds)
         scores = self.spread(values, spread_clues(locations, forecast)) if self.spread else 0.0
         return np.vstack([locations, forecast.spreads(scores), odds])
+
+    def confined(self, forecast: Forecast) -> Forecast:
+        """Hold each error to about the distance from an end, where the law would else pile up."""
+        if not self.is_confined:
+            return forecast
+        rooms = np.abs(forecast.means - np.array(self.support.ends)[:, None]).min(axis=0)
+        return forecast._replace(errors=np.minimum(forecast.errors, rooms / 2 + forecast.noise))
 
     def log_odds(self, values: Array | None, forecast: Forecast) -> Array:
         """Return a row for each atom, and a last for the smooth part."""
@@ -80,10 +87,10 @@ class Noise:
         """
         if len(odds) == 1:
             return means
-        (low, usual, high), chances = self.smooth_values, softmax(odds, axis=0)
+        usual, chances = self.smooth_mean, softmax(odds, axis=0)
         share, surplus = chances[-1], means - np.append(self.support.atoms.values, usual) @ chances
         gain = share / (share**2 + (CHANCE_ERROR * (1 - share)) ** 2)
-        return (usual + gain * surplus).clip(low, high)
+        return (usual + gain * surplus).clip(*self.support.ends)
 
     def law(self, readings: Array, forecast: Forecast) -> PredictedDistribution:
         """Return the law of each row, from what `read` gave."""
@@ -102,9 +109,7 @@ class Noise:
         self, lattice: Lattice, locations: Array, spreads: Array
     ) -> tuple[SmoothPart, Array]:
         """Return the smooth part, and its means as recorded."""
-        edges = np.array([[-np.inf], [np.inf]])
-        if self.is_confined:
-            edges = lattice.cells(lattice.ends, np.arange(len(spreads)))[[0, 1], [0, 1]]
+        edges = lattice.edges() if self.is_confined else np.array([[-np.inf], [np.inf]])
         # A rate's shape follows the expected count.
         positions = locations * lattice.exposures
         smooth = Scaled.of(self.shape, locations.clip(*lattice.ends), spreads, positions, edges)

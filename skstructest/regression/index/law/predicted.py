@@ -71,7 +71,7 @@ class PredictedDistribution(Law):
         return np.exp(self.logpdf(x))
 
     def mean(self) -> Array:
-        """Return the mean. It is the prediction, unless that presses against a floor or ceiling."""
+        """Return the mean: the prediction, except under Huber's loss or hard by an end of y."""
         return self._at(lambda _, rows: self._mean(rows), 0.0)
 
     def std(self) -> Array:

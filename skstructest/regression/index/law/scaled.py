@@ -16,8 +16,6 @@ from skstructest.regression.index.law.tilt import solve_tilts, tilted
 
 # Rows whose tables of quantiles stay in the cache together.
 BATCH_ROWS = 256
-# The margin before an edge, as a share of the spread or, if that is less, of the room there.
-MARGIN = 0.02
 # A location on an edge still has this much room, so that its quantiles rise.
 LEAST_ROOM = 1e-3
 
@@ -42,11 +40,7 @@ class Scaled:
     ) -> Self:
         """Place the shape between each row's two edges, without a tilt."""
         bands = np.interp(positions, shape.knots, np.arange(len(shape.knots)))
-        with np.errstate(over="ignore"):
-            rooms = np.abs(edges - locations) / spreads
-        return cls(
-            shape, locations, spreads, bands, rooms.clip(LEAST_ROOM, 1e100), np.zeros(len(bands))
-        )
+        return cls(shape, locations, spreads, bands, rooms(edges, locations, spreads), 0 * bands)
 
     def centred(self, lattice: Lattice, limit: float) -> tuple[Self, Array]:
         """Tilt each row until its recorded mean is its location. Also return those means."""
@@ -87,13 +81,7 @@ class Scaled:
         table, bands = self.shape.quantiles, self.bands[rows]
         below = bands.astype(np.intp)
         first, second = table[below, places], table[np.minimum(below + 1, len(table) - 1), places]
-        free = first + (bands - below) * (second - first)
-        # What would pass an edge is pressed into a margin before it.
-        rooms = np.where(free < 0, *self.rooms[:, rows])
-        margins = MARGIN * np.minimum(rooms, 1)
-        excess = np.maximum(np.abs(free) - rooms + margins, 0)
-        pressed = np.copysign(rooms - margins**2 / (margins + excess), free)
-        return np.where(excess > 0, pressed, free)
+        return confined(first + (bands - below) * (second - first), self.rooms[:, rows])
 
     def _line(self, piece: Array, rows: Array) -> tuple[Array, Array]:
         """Return the standardised quantile at the start of a piece, and its slope."""
@@ -135,3 +123,21 @@ class Scaled:
         log_masses = np.log(widths) + (widths**2 * (scores**2 - 1) / 12 - scores**2) / 2
         shape = offsets.shape
         return np.broadcast_to(log_masses, shape), np.broadcast_to(scores, shape), offsets
+
+
+def rooms(edges: Array, locations: Array, spreads: Array) -> Array:
+    """Return the standardised distance from each location to its lower edge, and to its upper."""
+    with np.errstate(over="ignore"):
+        return (np.abs(edges - locations) / spreads).clip(LEAST_ROOM, 1e100)
+
+
+def confined(offsets: Array, rooms: Array) -> Array:
+    """Bend offsets so that they never reach an edge: each step covers a share of what is left."""
+    room = np.where(offsets < 0, -rooms[0], rooms[1])
+    return -room * np.expm1(-offsets / room)
+
+
+def released(offsets: Array, rooms: Array) -> Array:
+    """Invert `confined`. Above a floor of zero, this is a change of the logarithm."""
+    room = np.where(offsets < 0, -rooms[0], rooms[1])
+    return -room * np.log1p(-np.minimum(offsets / room, 1 - LEAST_ROOM**2))

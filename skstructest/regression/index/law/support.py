@@ -1,14 +1,15 @@
 """How y was recorded: its lattice, its ends and its atoms."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from skstructest._laws.lattice import Lattice
 from skstructest._saved.records import record
-from skstructest._table.grids import ON_GRID, SAME_STEP
-from skstructest._table.resolution import TIED, Atoms
+from skstructest._table.grids import SAME_STEP
+from skstructest._table.resolution import STOP_ROWS, TIED, Atoms
 from skstructest._typing import Array
 from skstructest.density.univariate.fit import read_tally, stops
 from skstructest.density.univariate.tally import Tally, tally_rows
@@ -18,6 +19,11 @@ from skstructest.regression.index.sample import Sample
 MOST_ATOMS = 2
 # If fewer of its values than this are held by one row alone, y is taken to have shown them all.
 LONE_SHARE = 0.25
+# Shares and percentages have a ceiling that no row need hold.
+WHOLES = (1.0, 100.0)
+
+# The number of rows that noise would take beyond a value, on the side -1 or 1.
+Overshoot = Callable[[float, int], float]
 
 
 @record("support")
@@ -33,10 +39,14 @@ class Support:
     is_rate: bool = False  # the step is then that of a count, which y divides by its exposure
 
     def given_exposures(self, y: Array, exposures: Array) -> Self:
-        """Return the support of a rate, if y is whole counts over their exposures."""
-        if not np.any(y % 1) or not _are_whole(y * exposures):
+        """Return the support of a rate, if y times its exposure has the coarser grid."""
+        reading = read_tally(tally_rows(y * exposures))
+        if reading.step / np.median(exposures) <= self.step or not reading.step:
             return self
-        return replace(self, listed=np.zeros(1), step=1.0, decimals=np.inf, is_rate=True)
+        # Any other heap is a count at one common exposure, and impossible at most others.
+        is_kept = np.isin(self.atoms.values, (0, *self.ends))
+        step = float(f"{reading.step:.9g}")  # without the rounding error of the products
+        return type(self)(self.ends, _some(self.atoms, is_kept), np.zeros(1), step, is_rate=True)
 
     def lattice(self, exposures: Array) -> Lattice:
         """Return the values of the smooth part, which leaves out any end that is an atom."""
@@ -45,34 +55,55 @@ class Support:
         return Lattice.between(self.ends, is_open, self.listed, self.step, self.decimals, exposures)
 
 
-def read_support(sample: Sample, bounds: tuple[float, float]) -> Support:
-    """Read y as a lone column would be read. It ends where it stops, or else at the bounds."""
+def read_support(
+    sample: Sample, bounds: tuple[float, float], expected_beyond: Overshoot
+) -> Support:
+    """Read y as a lone column would be read, but let it end only where its noise would go on."""
     tally = tally_rows(sample.y, sample.weights, sample.counts)
     reading = read_tally(tally)
-    atoms = reading.atoms
-    if len(tally.values) <= MOST_ATOMS and tally.pooled is None:
-        atoms = Atoms(tally.values, tally.masses, np.full(len(tally.values), reading.step or 1))
-    ends = np.where(np.isin(tally.ends, stops(tally, atoms)), tally.ends, bounds)
-    ranks = np.lexsort((-atoms.masses.round(9), ~np.isin(atoms.values, ends)))
-    atoms = Atoms(*(field[np.sort(ranks[:MOST_ATOMS])] for field in atoms))
-    low, high = ends.tolist()
+    atoms, step = reading.atoms, reading.step or 10.0**-tally.decimals
+    if tally.ends[0] == tally.ends[1]:
+        atoms = Atoms(tally.values, tally.masses, np.ones(1))
     if _is_short_list(tally, reading.step):
-        return Support((low, high), atoms, tally.values, float(np.median(np.diff(tally.values))))
-    step = reading.step or 10.0**-tally.decimals
-    return Support((low, high), atoms, np.array([reading.origin]), step, tally.decimals)
+        low, high = np.where(np.isin(tally.ends, stops(tally, atoms)), tally.ends, bounds).tolist()
+        # The smooth part can reach each listed value, so only the ends need chances of their own.
+        atoms, gap = (
+            _some(atoms, np.isin(atoms.values, (low, high))),
+            np.median(np.diff(tally.values)),
+        )
+        return Support((low, high), atoms, tally.values, float(gap))
+    low, high = (_end(tally, atoms, side, step, expected_beyond) for side in (-1, 1))
+    ends = max(low, bounds[0]), min(high, bounds[1])
+    is_end = np.isin(atoms.values, ends)
+    kept = np.sort(np.lexsort((-atoms.masses.round(9), ~is_end))[:MOST_ATOMS])
+    return Support(ends, _some(atoms, kept), np.array([reading.origin]), step, tally.decimals)
+
+
+def _end(tally: Tally, atoms: Atoms, side: int, step: float, expected_beyond: Overshoot) -> float:
+    """Return the floor (side -1) or the ceiling (side 1) of y, which may be infinite.
+
+    A last value may just be where X ends. The prior odds of a limit are the value's share of the
+    rows, and each row that noise should have taken beyond it multiplies them by e.
+    """
+    last, n_rows = tally.ends[side > 0], tally.counts.sum()
+    if last in stops(tally, atoms):
+        end, own = last, tally.counts[tally.values == last].sum()
+    elif side > 0 and tally.ends[0] >= 0 and last <= max(WHOLES):
+        end, own = min(whole for whole in WHOLES if whole >= last), 1
+    else:
+        return side * np.inf
+    is_limit = expected_beyond(end + side * step / 2, side) > np.log(max(n_rows / own, 1))
+    return end if is_limit else side * np.inf
 
 
 def _is_short_list(tally: Tally, step: float) -> bool:
     """Tell whether y repeats a few values that fill no even grid, as doses or price points do."""
-    is_near = np.pad(np.diff(tally.values) < SAME_STEP * step, 1)
-    return bool(
-        tally.pooled is None
-        and len(tally.values) > MOST_ATOMS
-        and np.mean(tally.counts < TIED) < LONE_SHARE
-        and np.mean(is_near[:-1] | is_near[1:]) < 0.5
-    )
+    if tally.pooled is not None or len(tally.values) <= MOST_ATOMS:
+        return False
+    is_near, counts = np.diff(tally.values) < SAME_STEP * step, tally.counts
+    has_hole = np.any(~is_near & (np.minimum(counts[:-1], counts[1:]) > STOP_ROWS))
+    return bool(np.mean(counts < TIED) < LONE_SHARE and (has_hole or is_near.mean() < 0.5))
 
 
-def _are_whole(x: Array) -> bool:
-    """Tell whether all are whole numbers, but for rounding to single precision or some decimals."""
-    return bool(np.allclose(x, x.round(), rtol=1e-6, atol=ON_GRID / 10) and x.round().any())
+def _some(atoms: Atoms, kept: Array) -> Atoms:
+    return Atoms(*(field[kept] for field in atoms))

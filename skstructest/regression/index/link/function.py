@@ -36,6 +36,8 @@ class Continuation:
     line_reach: float = 0.0
     # The standard error of the continuation, as a share of it.
     doubt: float = 1.0
+    # That of levelling off, as a share of what the trend would have added.
+    caution: float = 0.5
 
 
 @record("link")
@@ -82,6 +84,17 @@ class Link:
         # Runs of this length keep the temporaries in the cache.
         runs = np.array_split(points, points.shape[1] // 2**15 + 1, axis=1)
         return np.concatenate([self.evaluate(run, with_slopes=False)[0] for run in runs])
+
+    def guess(self, points: Array) -> Array:
+        """Return the standard error of the continuation, which is zero among the data."""
+        errors, inside = np.zeros(points.shape[1]), self.clip(points)
+        if (outside := np.flatnonzero((inside != points).any(axis=0))).size:
+            excess = points[:, outside] - inside[:, outside]
+            trends, reach = self._continuation(inside[:, outside])
+            added = np.sum(trends * reach * np.tanh(excess / reach), axis=0)
+            withheld = np.sum(trends * excess, axis=0) - added
+            errors[outside] = np.hypot(self.beyond.doubt * added, self.beyond.caution * withheld)
+        return errors
 
     def rises(self, steps: Array) -> Array:
         """Return the slope at each node across a step each way, which no narrow spike upsets."""

@@ -154,7 +154,9 @@ def tapered(fit: Fit, sample: Sample, straight: frozenset[int]) -> Fit:
     """
     part, design, tapers = fit.sample.thin(TAPER_ROWS), fit.sample.design, {}
     bent = {j for term in design.others if not term.is_parametric for j in term.columns}
-    for column in sorted(bent.intersection(design.linear.columns) - straight):
+    # A column whose ends join has no line.
+    lines = design.linear.positions[np.isfinite(design.linear.scale)].tolist()
+    for column in sorted(bent.intersection(lines) - straight):
         own, places = design.reading([column])
         parts = fit.directions[places] * own.matrix(part.values)
         products = np.cov([parts[0], parts.sum(axis=0)], aweights=part.weights, ddof=0)

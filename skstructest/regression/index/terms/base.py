@@ -65,8 +65,11 @@ class Term(ABC):
         """Return the functions summed under each row of ``weights``."""
         return weights @ self.evaluate(reader).T
 
-    def guess(self, reader: Reader, coefficients: Array) -> Array | float:
-        """Return how far off `combine` may be, beyond the error of its coefficients."""
+    def guess(self, reader: Reader, coefficients: Array, beyond: dict[int, Array]) -> Array | float:
+        """Return how far off `combine` may be, apart from the error of its coefficients.
+
+        For each bent column, ``beyond`` holds each row's distance from its range, in ranges.
+        """
         return 0.0
 
     def remoteness(self, reader: Reader) -> Array | float:

@@ -7,7 +7,7 @@ import numpy as np
 from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.regression.index.terms.base import Tabulated
-from skstructest.regression.index.terms.basis import Basis
+from skstructest.regression.index.terms.basis import Basis, Reader
 
 # Curves are cosines of a blend of rank, with this share, and value.
 RANK_SHARE = 0.7
@@ -23,6 +23,11 @@ class Curve(Tabulated):
     """Waves of falling amplitude, so that their one prior variance is the curve's roughness."""
 
     family = "curve"
+
+    def guess(self, reader: Reader, coefficients: Array, beyond: dict[int, Array]) -> Array:
+        """Take a curve to bend as much again in each further range."""
+        heights = np.ptp(coefficients @ self.basis.table[:, :-2], axis=1, keepdims=True)
+        return heights * beyond.get(self.basis.column, 0.0)
 
 
 def waves(values: Array, weights: Array, column: int, count: int, period: float | None) -> Basis:

@@ -37,7 +37,7 @@ class Levels(Indicators):
         basis = Basis(column, None, np.eye(n_levels + 1, n_levels + 2))
         return cls(basis.standardised(values, weights))
 
-    def guess(self, reader: Reader, coefficients: Array) -> Array:
+    def guess(self, reader: Reader, coefficients: Array, beyond: dict[int, Array]) -> Array:
         """Take a level that no training row held to differ as much as the others do."""
         is_new = ~self.basis.table.any(axis=0)
         effects = (coefficients @ self.basis.table)[:, ~is_new]

@@ -1,6 +1,5 @@
 """A straight line in each numeric column."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -51,17 +50,34 @@ class Linear(Term):
         return [((column,), 1) for column in self.columns]
 
     def evaluate(self, reader: Reader) -> Array:  # noqa: D102
-        columns = self._standardised(reader)
-        for place, inside, share in self._tapered(columns):
-            columns[place] = inside + share * (columns[place] - inside)
-        return columns
+        with np.errstate(over="ignore", invalid="ignore"):
+            columns = reader.values[self.positions].astype(float, copy=False)
+            for place, (low, high, share) in self._placed_tapers():
+                inside = columns[place].clip(low, high)
+                columns[place] = inside + share * (columns[place] - inside)
+            columns -= self.centre[:, None]
+            columns /= self.scale[:, None]
+        columns[np.isnan(columns)] = 0
+        return columns.clip(-FAR, FAR, out=columns)
 
-    def guess(self, reader: Reader, coefficients: Array) -> Array | float:
+    def beyond(self, reader: Reader) -> dict[int, Array]:
+        """Return each row's distance from the range of each tapered column, in ranges."""
+        distances = {}
+        for place, (low, high, _) in self._placed_tapers():
+            x = reader.values[column := int(self.positions[place])].astype(float)
+            with np.errstate(over="ignore"):
+                distances[column] = np.nan_to_num(
+                    np.abs(x - x.clip(low, high)) / (high - low)
+                ).clip(0, FAR)
+        return distances
+
+    def guess(self, reader: Reader, coefficients: Array, beyond: dict[int, Array]) -> Array | float:
         """Take the part of a line that is given up beyond the rows for its error."""
         errors: Array | float = 0.0
-        columns = self._standardised(reader) if self.tapers else np.empty(0)
-        for place, inside, share in self._tapered(columns):
-            given_up = (1 - share) * (columns[place] - inside)
+        for place, (low, high, share) in self._placed_tapers():
+            given_up = (
+                (1 - share) * (high - low) / self.scale[place] * beyond[self.positions[place]]
+            )
             errors = np.hypot(errors, coefficients[:, [place]] * given_up)
         return errors
 
@@ -75,23 +91,9 @@ class Linear(Term):
             self.positions[places], self.centre[places], self.scale[places], self.tapers
         )
 
-    def _standardised(self, reader: Reader) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            columns = reader.values[self.positions].astype(float, copy=False)
-            columns -= self.centre[:, None]
-            columns /= self.scale[:, None]
-        columns[np.isnan(columns)] = 0
-        return columns.clip(-FAR, FAR, out=columns)
-
-    def _tapered(self, columns: Array) -> Iterator[tuple[int, Array, float]]:
-        """Yield each tapered column's place, its values held within its range, and its share."""
-        for place in np.flatnonzero(np.isin(self.positions, list(self.tapers))).tolist():
-            *ends, share = self.tapers[self.positions[place]]
-            yield (
-                place,
-                columns[place].clip(*(ends - self.centre[place]) / self.scale[place]),
-                share,
-            )
+    def _placed_tapers(self) -> list[tuple[int, tuple[float, float, float]]]:
+        places = np.flatnonzero(np.isin(self.positions, list(self.tapers))).tolist()
+        return [(place, self.tapers[self.positions[place]]) for place in places]
 
 
 def _moments(columns: Array, weights: Array) -> tuple[Array, Array]:

@@ -18,6 +18,8 @@ from skstructest.regression.index.solver.state import DOF_CHARGE, Fit
 
 # The law is fitted to this many rows at most, evenly spaced in y.
 LAW_ROWS = 8_000
+# The noise at an end of y is at least that of this share of the rows, predicted nearest to it.
+NEAR_SHARE = 0.2
 
 
 def with_law(model: IndexModel, fit: Fit, rows: Sample, is_straight: bool = False) -> IndexModel:
@@ -64,7 +66,9 @@ def with_law(model: IndexModel, fit: Fit, rows: Sample, is_straight: bool = Fals
 def _expected_beyond(rows: Sample, kept: Array, means: Array, end: float, side: int) -> float:
     """Return how many rows normal noise would take past a value. Residuals stop at any limit."""
     errors, counts = rows.y[kept] - means, rows.counts[kept]
-    spread = np.hypot.reduce(np.abs(errors) * np.sqrt(counts / counts.sum())) + 1e-300
+    near = counts * (side * means >= np.quantile(side * means, 1 - NEAR_SHARE))
+    spreads = (np.hypot.reduce(errors * np.sqrt(own / own.sum())) for own in (near, counts))
+    spread = max(*spreads, 1e-300)
     with np.errstate(over="ignore"):
         chances = ndtr(side * (means - end) / spread)
     return float(rows.counts.sum() * np.average(chances, weights=counts))

@@ -14,14 +14,14 @@ from skstructest.regression.index.law.scaled import Scaled
 from skstructest.regression.index.law.score import Score
 from skstructest.regression.index.law.shape import Shape
 from skstructest.regression.index.law.support import Support
-from skstructest.regression.index.law.tilt import solve_tilts, tilted
+from skstructest.regression.index.law.tilt import solve_tilts
 from skstructest.regression.index.means import LARGEST_EXPONENT
 
 # The error that the atoms' chance is taken to have, as a share of it.
 CHANCE_ERROR = 0.1
-# The most that matching the prediction may shift the smooth part, in normal scores, and the atoms'
-# log odds. A prediction at a floor would otherwise make the floor certain.
-SHIFT_LIMIT, ODDS_LIMIT = 1.5, 3.0
+# Matching the prediction may shift the smooth part by this many normal scores, and take an atom's
+# log odds this far past those of any training row. A prediction at a floor would else make it certain.
+SHIFT_LIMIT, ODDS_LIMIT = 1.5, 2.0
 
 
 class Forecast(NamedTuple):
@@ -100,9 +100,12 @@ class Noise:
         # The atoms' chances make up for what the smooth part could not.
         offsets = np.c_[np.tile(atoms.values, (len(means), 1)), means] - forecast.means[:, None]
         offsets /= np.abs(offsets).max(axis=1, keepdims=True) + 1e-300
-        limit = ODDS_LIMIT * self.is_centred if self.odds else LARGEST_EXPONENT
-        tilts = solve_tilts(odds, offsets, offsets, limit if len(atoms.values) else 0)
-        parts = smooth, lattice, atoms.values, tilted(odds, offsets, tilts)
+        is_tilted = len(atoms.values) and (self.is_centred or not self.odds)
+        tilts = solve_tilts(odds, offsets, offsets, LARGEST_EXPONENT if is_tilted else 0)
+        odds = odds + tilts[:, None] * (offsets - offsets[:, -1:])
+        for own, score in zip(odds.T, self.odds, strict=False):
+            own.clip(score.limits[0] - ODDS_LIMIT, score.limits[1] + ODDS_LIMIT, out=own)
+        parts = smooth, lattice, atoms.values, softmax(odds, axis=1)
         return PredictedDistribution(*parts, np.arange(len(means)), means, atoms.widths)
 
     def _smooth_part(

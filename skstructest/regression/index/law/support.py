@@ -64,17 +64,13 @@ def read_support(
     atoms, step = reading.atoms, reading.step or 10.0**-tally.decimals
     if tally.ends[0] == tally.ends[1]:
         atoms = Atoms(tally.values, tally.masses, np.ones(1))
-    if _is_short_list(tally, reading.step):
-        low, high = np.where(np.isin(tally.ends, stops(tally, atoms)), tally.ends, bounds).tolist()
-        # The smooth part can reach each listed value, so only the ends need chances of their own.
-        atoms, gap = (
-            _some(atoms, np.isin(atoms.values, (low, high))),
-            np.median(np.diff(tally.values)),
-        )
-        return Support((low, high), atoms, tally.values, float(gap))
     low, high = (_end(tally, atoms, side, step, expected_beyond) for side in (-1, 1))
     ends = max(low, bounds[0]), min(high, bounds[1])
     is_end = np.isin(atoms.values, ends)
+    if _is_short_list(tally, reading.step):
+        # The smooth part can reach each listed value, so only the ends need chances of their own.
+        gap = float(np.median(np.diff(tally.values)))
+        return Support(ends, _some(atoms, is_end), tally.values, gap)
     kept = np.sort(np.lexsort((-atoms.masses.round(9), ~is_end))[:MOST_ATOMS])
     return Support(ends, _some(atoms, kept), np.array([reading.origin]), step, tally.decimals)
 

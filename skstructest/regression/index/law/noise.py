@@ -20,7 +20,7 @@ from skstructest.regression.index.means import LARGEST_EXPONENT
 # The error that the atoms' chance is taken to have, as a share of it.
 CHANCE_ERROR = 0.1
 # Matching the prediction may shift the smooth part by this many normal scores, and take an atom's
-# log odds this far past those of any training row. A prediction at a floor would else make it certain.
+# log odds this far past those of any training row. Else a prediction at a floor makes it certain.
 SHIFT_LIMIT, ODDS_LIMIT = 1.5, 2.0
 
 

@@ -264,3 +264,13 @@ def test_effects_that_only_work_by_cancelling_are_found(seed):
     X = rows[["country", "opec", "com", "pop", "gdp", "sr"]]
     # Least squares, with a dummy for each country, explains over half.
     assert Single().fit(X, rows.year).score(X, rows.year) > 0.4
+
+
+def test_a_wave_among_ten_columns_is_nearly_always_found():
+    direction, found = np.r_[0.8, 0.6, np.zeros(8)], []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(-1.73, 1.73, (400, 10))
+        y = np.sin(3.4 * X @ direction) + 0.2 * rng.normal(size=400)
+        found.append(abs(Single().fit(X, y).index_ @ direction) > 0.99)
+    assert sum(found) >= 24

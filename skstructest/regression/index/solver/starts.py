@@ -12,7 +12,7 @@ WAVE_WORK, ROWS_PER_START = 300_000, 8
 # ...but few columns need no more than this many times their number squared.
 STARTS_PER_SQUARE = 40
 # Steps from each start, the share of the waves that go on after each, and the fewest.
-WAVE_STEPS, WAVE_SURVIVAL, FEWEST_WAVES = 9, 0.6, 20
+WAVE_STEPS, WAVE_SURVIVAL, FEWEST_WAVES = 9, 0.8, 20
 # A peak's width is 1, so a much longer step is noise.
 LONGEST_STEP = 1.5
 # Noise gives a wave this many times its average power once in exp(CLEAR_POWER) trials.
@@ -80,7 +80,7 @@ def wave_directions(
     n_turns = -(-n_starts // len(central))
     waves = points.T[np.argsort(-np.abs(signal).round(8), kind="stable")[: n_starts // n_turns]]
     shares = (2 * _lengths(waves) + (rng.random() + np.arange(n_turns)[:, None]) / n_turns) % 1
-    frequencies = LOWEST_FREQUENCY + (max(highest, 3) - LOWEST_FREQUENCY) * shares
+    frequencies = LOWEST_FREQUENCY * (max(highest, 3) / LOWEST_FREQUENCY) ** shares
     waves = np.vstack(waves * (frequencies / _lengths(waves))[..., None])
     for _ in range(WAVE_STEPS):
         phases = waves.astype(np.float32) @ points

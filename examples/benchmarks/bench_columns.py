@@ -10,6 +10,7 @@ from scipy.special import ndtr
 from sklearn.mixture import GaussianMixture
 
 from skstructest import BlockSteinDensity
+from skstructest.density.univariate.recorded import recorded_law
 
 # So that one wide table does not outvote the others.
 COLUMNS_PER_TABLE = 8
@@ -88,7 +89,10 @@ def measure(peers):
         for name, train, test, step in columns()
     }
 
-    filtered = [score(fit_filtered(train).cdf, test, step) for _, train, test, step in columns()]
+    filtered = [
+        score(recorded_law(fit_filtered(train)).cdf, test, step)
+        for _, train, test, step in columns()
+    ]
 
     def row(label, theirs):
         leads = np.subtract(list(ours.values()), theirs)

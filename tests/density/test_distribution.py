@@ -218,3 +218,9 @@ def test_any_shape_goes_in_and_a_gap_gives_a_gap(name):
 def test_thirds_come_back_as_they_were_printed():
     x = (default_rng(0).integers(0, 12, 3000) / 3).round(2)
     assert_allclose(fit(x).pmf(np.unique(x)), 1 / 12, atol=0.015)
+
+
+def test_heaps_rule_out_no_value_between_them():
+    ages = default_rng(0).normal(40, 12, 600)
+    x = np.where(np.arange(600) % 3 == 0, ages.round(), 5 * (ages / 5).round())
+    assert fit(x).pmf(np.arange(15, 70)).min() > 1e-5

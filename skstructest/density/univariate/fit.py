@@ -90,7 +90,10 @@ def _spread_layers(
                 # Coarser cells do not reach past the rows that were recorded more finely.
                 spread = spread.within((ends[0] - reading.step / 2, ends[1] + reading.step / 2))
             finer = sum(part.below(spread.highs)[0] - part.below(spread.lows)[0] for part in parts)
-            shares = layer.masses / (layer.masses + finer)
+            # One row of the usual share joins each cell, so that a few rows rule no value out.
+            row = layer.masses.sum() / layer.counts.sum()
+            usual = layer.masses.sum() / np.sum(layer.masses + finer)
+            shares = (layer.masses + row * usual) / (layer.masses + finer + row)
             roundings.append(Rounding(layer.values, spread.lows, spread.highs, shares))
         is_heaps = any(layer is heaps for heaps in reading.heaps)
         spread = spread.within(bounds)

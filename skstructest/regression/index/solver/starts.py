@@ -80,7 +80,7 @@ def wave_directions(
     n_turns = -(-n_starts // len(central))
     waves = points.T[np.argsort(-np.abs(signal).round(8), kind="stable")[: n_starts // n_turns]]
     shares = (2 * _lengths(waves) + (rng.random() + np.arange(n_turns)[:, None]) / n_turns) % 1
-    frequencies = LOWEST_FREQUENCY * (max(highest, 3) / LOWEST_FREQUENCY) ** shares
+    frequencies = LOWEST_FREQUENCY + (max(highest, 3) - LOWEST_FREQUENCY) * shares
     waves = np.vstack(waves * (frequencies / _lengths(waves))[..., None])
     for _ in range(WAVE_STEPS):
         phases = waves.astype(np.float32) @ points

@@ -274,3 +274,17 @@ def test_a_wave_among_ten_columns_is_nearly_always_found():
         y = np.sin(3.4 * X @ direction) + 0.2 * rng.normal(size=400)
         found.append(abs(Single().fit(X, y).index_ @ direction) > 0.99)
     assert sum(found) >= 24
+
+
+@regressors
+@pytest.mark.parametrize("seed", range(3))
+def test_a_category_given_twice_does_not_leak_y(Regressor, seed):
+    rng = np.random.default_rng(seed)
+    places = rng.integers(200, size=1200)
+    X = pd.DataFrame({name: [f"{name}{k}" for k in places] for name in ("name", "code", "iso")})
+    X["x"] = rng.normal(size=1200)
+    y = rng.normal(0, 0.15, 200)[places] + rng.normal(size=1200)
+    model = Regressor().fit(X[:700], y[:700])
+    low, high = model.predict_interval(X[700:], 0.9).T
+    assert model.score(X[700:], y[700:]) > -0.05
+    assert np.mean((low <= y[700:]) & (y[700:] <= high)) > 0.85

@@ -16,7 +16,7 @@ from skstructest.regression.index.sample import Sample, Workers
 from skstructest.regression.index.solver.clustering import group_effect
 from skstructest.regression.index.solver.descent import plain_fit
 from skstructest.regression.index.terms.base import Term
-from skstructest.regression.index.terms.basis import Reader
+from skstructest.regression.index.terms.basis import Basis, Reader
 from skstructest.regression.index.terms.calendar import Cycle, time_blocks, with_cycles
 from skstructest.regression.index.terms.levels import Gap, Levels, level_scores
 from skstructest.regression.index.terms.linear import Linear
@@ -28,6 +28,8 @@ BACKFITS = 3
 # Categories of more than a few levels get dummies, the smallest first, if they have this many rows
 # a level and up to this many in all. Any other enters through one score a level, at a linear cost.
 FEW_LEVELS, ROWS_PER_LEVEL, MOST_DUMMIES = 20, 1.3, 300
+# One category settles another if the second splits its levels into no more than this many each.
+MOST_SPLITS = 1.1
 
 
 def merge_rows(
@@ -134,6 +136,11 @@ def _with_scores(rows: Sample, n_levels: Sequence[int | None], scored: dict[int,
     values, scores = rows.values.copy(), {}
     values[list(scored)] = 0
     sample = _laid_out(replace(rows, values=values), n_levels)
+    # A score leaves out the row's own y. Dummies for the same levels could read y off it.
+    dummies = [rows.values[j] for j, count in enumerate(n_levels) if count and count > FEW_LEVELS]
+    for column in [j for j in scored if any(_determines(x, rows.values[j]) for x in dummies)]:
+        scores[column] = Basis(column, None, np.zeros((1, scored[column] + 2)))
+    scored = {column: count for column, count in scored.items() if column not in scores}
     for _ in range(BACKFITS):
         fit, linear = plain_fit(sample, SquaredError.of(rows.y, rows.weights)), sample.design.linear
         residuals = fit.response - fit.smooth.values
@@ -146,3 +153,10 @@ def _with_scores(rows: Sample, n_levels: Sequence[int | None], scored: dict[int,
             residuals -= values[column]
         sample = _laid_out(sample, n_levels)
     return replace(sample, design=replace(sample.design, level_scores=scores))
+
+
+def _determines(first: Array, second: Array) -> bool:
+    """Tell whether one column of levels nearly settles another, as a code does its name."""
+    first, second = (np.nan_to_num(codes, nan=-1) + 1 for codes in (first, second))
+    n_pairs = len(np.unique(first * (second.max() + 1) + second))
+    return n_pairs <= MOST_SPLITS * len(np.unique(first))

@@ -28,9 +28,13 @@ def with_law(model: IndexModel, fit: Fit, rows: Sample, is_straight: bool = Fals
     Predictions keep to any floor or ceiling of y, unless the user has fixed the link.
     """
     moves = DOF_CHARGE * (held_out_values(fit) - fit.smooth.values)
+
+    def held_out(kept: Array) -> Array:
+        return model.in_units(model.link.value(fit.index[:, kept]) + moves[kept])
+
     kept = spaced_rows(len(rows.y), LAW_ROWS)
-    means = model.in_units(model.link.value(fit.index[:, kept]) + moves[kept])
-    support = read_support(rows, model.bounds, partial(_expected_beyond, rows, kept, means))
+    expected_beyond = partial(_expected_beyond, rows, kept, held_out(kept))
+    support = read_support(rows, model.bounds, expected_beyond)
     if not is_straight:
         low, high = np.clip(model.limits, *support.ends).tolist()
         model = replace(model, bounds=support.ends, limits=(low, high))
@@ -39,13 +43,11 @@ def with_law(model: IndexModel, fit: Fit, rows: Sample, is_straight: bool = Fals
     model = replace(model, link=replace(model.link, noise=noise))
 
     def fitted(kept: Array, sample: Sample, support: Support, exposures: Array) -> Noise:
-        index = fit.index[:, kept]
         # A remainder reads its value and its fading from two last columns. Zeros give its error
         # among the training rows, and the index already holds its value.
         batches = (np.pad(sample.values[:, run], ((0, 2), (0, 0))) for run in sample.batches)
-        forecast = model.forecast(index, batches, exposures)
-        held_out = model.in_units(model.link.value(index) + moves[kept]).clip(*model.limits)
-        noise = fit_noise(sample, forecast, held_out, support)
+        forecast = model.forecast(fit.index[:, kept], batches, exposures)
+        noise = fit_noise(sample, forecast, held_out(kept).clip(*model.limits), support)
         return replace(noise, is_centred=model.loss.estimates_mean)
 
     overall = fitted(kept, fit.sample.take(kept), support, np.ones(len(kept)))

@@ -19,7 +19,7 @@ from skstructest.regression.index.terms.linear import Linear
 
 # Waves in the curve of a column of X, and in that of a clue. Noise shows less detail than a mean.
 COLUMN_WAVES, CLUE_WAVES = 4, 8
-# More rounds of the solver change no held-out score.
+# More rounds of the solver hardly change the held-out scores.
 ROUNDS = 4
 
 

@@ -92,6 +92,8 @@ class Linear(Term):
         )
 
     def _placed_tapers(self) -> list[tuple[int, tuple[float, float, float]]]:
+        if not self.tapers:  # as in every step of the solver
+            return []
         places = np.flatnonzero(np.isin(self.positions, list(self.tapers))).tolist()
         return [(place, self.tapers[self.positions[place]]) for place in places]
 

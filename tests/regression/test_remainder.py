@@ -218,3 +218,14 @@ def test_a_better_link_is_no_reason_to_hold_the_rows():
     weighing = Weighing(np.ones(4), deviance=80.0, uncorrected=81.0, cost=10.0)
     assert weighing.share(readable_deviance=100.0) == 0
     assert weighing._replace(uncorrected=120.0).share(readable_deviance=100.0) == 0.75
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_corrects_amounts_that_are_wrong_by_orders_of_magnitude(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.uniform(-1, 1, (1000, 3))
+    amounts = np.exp(6 * np.tanh(6 * rows.prod(axis=1) - 1) + rng.normal(size=1000))
+    fitted = Regressor(loss="gamma", remainder=True).fit(rows[:500], amounts[:500])
+    ratios = amounts[500:] / fitted.predict(rows[500:])
+    # The true means would score 0.5.
+    assert np.mean(ratios - 1 - np.log(ratios)) < 1.2

@@ -57,6 +57,10 @@ class Loss(ABC):
         mean, slope = self.mean(working), self.mean.derivative(working)
         return (response - mean) / slope, slope**2 / self.variance(mean)
 
+    def distance(self, response: Array, working: Array) -> Array:
+        """Return how far each row's working value lies below that of its response."""
+        return self.linearise(response, working)[0]
+
     def adapted(self, response: Array, working: Array, weights: Array) -> Self:
         """Return the loss for the next step, with any parameter of its own set from this fit."""
         return self
@@ -154,6 +158,10 @@ class Gamma(Loss):
     def deviance(self, response: Array, working: Array) -> Array:  # noqa: D102
         ratio = response / self.mean(working)
         return 2 * (ratio - 1 - np.log(ratio))
+
+    def distance(self, response: Array, working: Array) -> Array:
+        """Return it exactly. A tangent stops at -1, however many times too large a mean is."""
+        return self.mean.inverse(response) - working
 
 
 @record("proportion loss")

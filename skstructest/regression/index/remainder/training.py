@@ -59,7 +59,7 @@ class Training:
         if loss.known_dispersion:
             residuals = responses - loss.mean(np.array([one.smooth.values for one in fits]))
         else:
-            residuals = fit.working.residuals / slopes
+            residuals = loss.distance(fit.response, fit.smooth.values) / slopes
             weights = weights * fit.working.precisions * slopes[0] ** 2
             squares = weights * (residuals - moves)[0] ** 2 / sample.counts
             limit = SURPRISE**2 * np.average(squares, weights=sample.counts) + FLOOR

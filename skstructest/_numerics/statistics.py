@@ -25,6 +25,12 @@ def spaced_rows(n_rows: int, most: int) -> Array:
     return ((np.arange(count) + 0.5) * (n_rows / count)).astype(np.intp)
 
 
+def mirrored(x: Array, low: float, high: float) -> Array:
+    """Reflect values in two ends until they lie between, so that none pile up on an end."""
+    folded = high - np.abs((x - low) % (2 * (high - low)) - (high - low))
+    return np.where((x < low) | (x > high), folded, x)
+
+
 def two_values(x: Array) -> tuple[float, float] | None:
     """Return a column's two values, gaps aside, or None if it has another number of them."""
     if len(np.unique(x[:100])) > 3:

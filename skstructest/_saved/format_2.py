@@ -103,6 +103,7 @@ TUPLES = {
 
 def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     """Turn a tree of format 2 into one of format 3."""
+    state = convert(state, {"gap model": _gap_model, "joint density": _joint, "total": _total})
     state = convert(state, {"schema": _schema, "class model": _class_model, **INDEX_RECORDS})
     if "term_names_" in state:
         state |= {"cycles_": (), "is_multinomial_": False, "remainder_": None}
@@ -115,6 +116,18 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
 
 def _class_model(offsets: Array, **fields: Any) -> Node:
     return node("class model", offsets=offsets, floors=np.zeros(len(offsets)), **fields)
+
+
+def _gap_model(complete: Array, **fields: Any) -> Node:
+    return node("gap model", binned=complete, **fields)
+
+
+def _joint(**fields: Any) -> Node:
+    return node("joint density", calendars={}, selection=node("selection"), **fields)
+
+
+def _total(**fields: Any) -> Node:
+    return node("total", spellings=np.empty(0), **fields)
 
 
 def _schema(levels: tuple[Any, ...], storage: tuple[Node, ...], **fields: Any) -> Node:

@@ -23,11 +23,24 @@ class Rows(NamedTuple):
     counts: Array  # the independent observations that share each weight
     # If the given weights are relative and unequal: each given row's place here, and its weight.
     exposures: tuple[Array, Array] | None = None
+    groups: Array | None = None  # if given, the code of the person whose row each is
 
     @property
     def size(self) -> float:
         """The effective number of observations."""
         return float(self.weights.sum())
+
+    @property
+    def n_independent(self) -> float:
+        """The effective number of groups, or else of observations."""
+        if self.groups is None:
+            return self.size
+        return effective_size(np.bincount(self.groups, self.weights))
+
+    def take(self, rows: Array) -> "Rows":
+        """Keep some rows, without their exposures."""
+        groups = None if self.groups is None else self.groups[rows]
+        return Rows(self.first[rows], self.weights[rows], self.counts[rows], groups=groups)
 
 
 def count_rows(
@@ -35,11 +48,18 @@ def count_rows(
     sample_weight: ArrayLike | None,
     weight_type: str = "auto",
     categories: Collection[int] = (),
+    groups: Array | None = None,
 ) -> Rows:
     """Merge equal rows of a table, given as a sequence of its columns, and weigh them.
 
-    Weights are relative, unless they are the counts of a frequency table.
+    Weights are relative, unless they are the counts of a frequency table. Rows of different groups
+    stay apart.
     """
+    if groups is not None:
+        rows = count_rows(
+            [*columns, groups], sample_weight, weight_type, [*categories, len(columns)]
+        )
+        return rows._replace(groups=groups[rows.first])
     check_option("weight_type", weight_type, WEIGHT_TYPES)
     given = check_weights(sample_weight, len(columns[0]))
     order, starts = sort_rows(columns, None if given is None else np.flatnonzero(given))

@@ -26,6 +26,16 @@ def read_target(y: Any, n_rows: int, name: str = "y") -> Array:
     return values
 
 
+def read_groups(groups: Any, n_rows: int, weights: Array | None) -> Array | None:
+    """Return the code of each row's group, if there are groups."""
+    if groups is None:
+        return None
+    members = read_labels(groups, n_rows, "groups")[1]
+    if np.ptp(members if weights is None else members[weights > 0]) == 0:
+        raise ValueError("groups holds one group. Give two or more, or pass None.")
+    return members
+
+
 def read_labels(y: Any, n_rows: int, name: str = "y") -> tuple[Array, Array]:
     """Return the sorted classes or groups, in their own type, and each row's place among them."""
     column = _one_column(y, n_rows, name, keep_text=True)

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from skstructest._table.columns import label
-from skstructest._table.schema import Schema, Storage
+from skstructest._table.schema import UNSEEN, Schema, Storage
 from skstructest._typing import Array
 
+# The label, by its row, that stands for a level which the model has forgotten.
+MADE_UP = "synthetic-{}"
 DECIMAL = re.compile(r"decimal\d*\((?:precision=)?(\w+), (?:scale=)?(\d+)\)", re.I)
 
 
@@ -27,7 +29,8 @@ def as_objects(schema: Schema, values: Array) -> Array:
     built = [x.astype(f"{x.dtype.kind}8[us]") if "[ns]" in x.dtype.str else x for x in built]
     cells = np.column_stack([x.astype(object) for x in built])
     is_plain = all(_is_float(level) for levels in schema.levels for level in levels or ())
-    return cells.astype(float) if is_plain and not schema.clocks else cells
+    is_plain = is_plain and not schema.clocks and not np.any(values[:, schema.categories] == UNSEEN)
+    return cells.astype(float) if is_plain else cells
 
 
 def as_frame(schema: Schema, values: Array) -> Any:
@@ -59,8 +62,12 @@ def _cells(schema: Schema, column: int, x: Array) -> Array:
         return schema.clocks[column].values(x) if column in schema.clocks else x
     padded = schema.storage[column].padded if schema.storage else ()
     spellings = {label("", cell): cell for cell in padded}
-    spelt = _objects([*(spellings.get(level, level) for level in levels), None])
-    return spelt[np.nan_to_num(x, nan=-1).astype(np.intp)]
+    spelt, made_up = [spellings.get(level, level) for level in levels], np.flatnonzero(x == UNSEEN)
+    # Made-up labels are text, and a column has one type.
+    listed = _objects([*(map(str, spelt) if len(made_up) else spelt), None])
+    cells = listed[np.nan_to_num(x, nan=-1).astype(np.intp)]
+    cells[made_up] = [MADE_UP.format(row) for row in made_up]
+    return cells
 
 
 def _objects(cells: Sequence[Any]) -> Array:

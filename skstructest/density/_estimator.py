@@ -13,8 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from skstructest._saved import Saved
 from skstructest._table import write
 from skstructest._table.calendar import draw_rows, fit_calendars
+from skstructest._table.identifiers import forget_names
 from skstructest._table.read import read_plain, read_queries, read_training
 from skstructest._table.rows import count_rows
+from skstructest._table.targets import read_groups
 from skstructest._typing import Array, Seed
 from skstructest._validation import (
     all_or_nothing,
@@ -127,6 +129,8 @@ class BlockSteinDensity(DistributionMixin, StreamMixin, DensityMixin, Saved):
 
     # Under metadata routing, a search then scores with its weights, as it does without.
     __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
+    # The groups that it splits by also reach the fit.
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
     def __init__(
         self,
@@ -172,7 +176,13 @@ class BlockSteinDensity(DistributionMixin, StreamMixin, DensityMixin, Saved):
         self.verbose = verbose
 
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Estimate the density of the rows of X.
 
         Parameters
@@ -183,6 +193,9 @@ class BlockSteinDensity(DistributionMixin, StreamMixin, DensityMixin, Saved):
             Accepted for pipelines.
         sample_weight : array-like of shape (n_samples,), default=None
             The rows' weights, read as `weight_type` says.
+        groups : array-like of shape (n_samples,), default=None
+            Which rows are one person's. Samples then do not reproduce what only one group holds.
+            A fixed bandwidth and "classic" make no use of it.
 
         Returns
         -------
@@ -190,9 +203,10 @@ class BlockSteinDensity(DistributionMixin, StreamMixin, DensityMixin, Saved):
         """
         forget_fit(self)
         X, weights, bounds = self._check_training(X, sample_weight)
+        members = read_groups(groups, len(X), weights)
         self.calendars_ = fit_calendars(X, weights, self.schema_.clocks)
         if is_automatic(self.bandwidth):
-            return self._fit_rows(X, weights, bounds)
+            return self._fit_rows(X, weights, bounds, members)
         self.density_ = kernel_density(vars(self)).fit(X, sample_weight=weights)
         self.bandwidth_, self.tree_ = self.density_.bandwidth_, self.density_.tree_
         return self
@@ -334,13 +348,17 @@ class BlockSteinDensity(DistributionMixin, StreamMixin, DensityMixin, Saved):
         """Tell whether these parameters take categories and gaps, or only plain numbers."""
         return is_automatic(self.bandwidth) and self.method != "classic"
 
-    def _fit_rows(self, X: Array, weights: Array | None, bounds: Array) -> Self:
+    def _fit_rows(
+        self, X: Array, weights: Array | None, bounds: Array, groups: Array | None = None
+    ) -> Self:
         if (X.shape[1] == 1 and not self.schema_.categories) or self._needs_one_column():
-            return self._fit_column(X, weights, bounds)
-        rows = count_rows(check_width(X).T, weights, self.weight_type, self.schema_.categories)
+            return self._fit_column(X, weights, bounds, groups)
+        categories = self.schema_.categories
+        rows = count_rows(check_width(X).T, weights, self.weight_type, categories, groups)
+        self.schema_, X = forget_names(self.schema_, X, rows)
         workers = {"n_jobs": self.n_jobs, "verbose": self.verbose}
         rng = generator(self.random_state)
-        self.density_ = fit_joint(X, rows, self.schema_.categories, bounds, rng, **workers)
+        self.density_ = fit_joint(X, rows, categories, self.calendars_, bounds, rng, **workers)
         self.bandwidth_, self.part_weights_ = "auto", self.density_.part_weights
         return self
 

@@ -16,6 +16,7 @@ from skstructest._validation import all_or_nothing
 from skstructest.density._availability import no_stream, unless
 from skstructest.density._options import OneColumnError, check_bounds
 from skstructest.density.classic.fit import fit_classic
+from skstructest.density.joint.groups import repeated_weights
 from skstructest.density.univariate.column import Column, wrap
 from skstructest.density.univariate.fit import fit_tally
 from skstructest.density.univariate.tally import Tally, merge, tally_rows
@@ -103,7 +104,9 @@ class StreamMixin:
         """Tell whether the parameters ask for `_fit_column`, whatever the table is."""
         return self.method == "classic" or self.period is not None
 
-    def _fit_column(self, X: Array, weights: Array | None, bounds: Array) -> Self:
+    def _fit_column(
+        self, X: Array, weights: Array | None, bounds: Array, groups: Array | None = None
+    ) -> Self:
         """Fit checked rows by either method, or add them to the rows seen so far."""
         if X.shape[1] != 1 or (hasattr(self, "schema_") and self.schema_.categories):
             raise OneColumnError(
@@ -122,6 +125,9 @@ class StreamMixin:
             if hasattr(self, "tally_") and np.isnan(x).all():
                 return self
             counts = weights if weights is not None and self._are_counts(x, weights) else None
+            if groups is not None:
+                weights = np.ones(len(x)) if weights is None else weights
+                counts = weights / repeated_weights(x, weights, groups).clip(1e-300)
             x = x if self.period is None else wrap(x, self.period)
             return self._absorb(tally_rows(x, weights, counts), bounds)
         present = ~np.isnan(x)

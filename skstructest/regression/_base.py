@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from skstructest._saved import Saved
 from skstructest._table.read import read_queries, read_training
 from skstructest._table.schema import Schema
-from skstructest._table.targets import read_labels, read_target
+from skstructest._table.targets import read_groups, read_target
 from skstructest._typing import Array
 from skstructest._validation import (
     all_or_nothing,
@@ -146,11 +146,8 @@ class IndexEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, m
     def _merge(
         self, table: Array, y: Array, sample_weight: Any, groups: ArrayLike | None
     ) -> Sample:
-        weights, members = check_weights(sample_weight, len(y)), None
-        if groups is not None:
-            members = read_labels(groups, len(y), "groups")[1]
-            if np.ptp(members if weights is None else members[weights > 0]) == 0:
-                raise ValueError("groups holds one group. Give two or more, or pass None.")
+        weights = check_weights(sample_weight, len(y))
+        members = read_groups(groups, len(y), weights)
         workers, categories = Workers(self.n_jobs, self.verbose), self.schema_.categories
         return merge_rows(table, categories, y, weights, members, self.weight_type, workers)
 

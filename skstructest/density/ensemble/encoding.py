@@ -6,12 +6,16 @@ import numpy as np
 
 from skstructest._saved.records import record
 from skstructest._typing import Array
-from skstructest.density.joint.columns import FARTHEST, GAP, Category, holds_numbers, read_category
+from skstructest.density.joint.columns import FARTHEST, GAP, Category, holds_numbers
 
 # The scale ignores how far a value lies beyond the range of all but this share at each end.
 EXTREME_SHARE = 0.005
 # A dummy is common if it is set in this share of the rows, and is among this many most varied.
 RARE_SHARE, COMMON_DUMMIES = 0.01, 48
+# Rarer values than the commonest this many share the last level.
+MAX_LEVELS = 200
+# A category that was never seen counts as this share of one that was seen once.
+UNSEEN_ROWS = 0.5
 # Two levels lie as far apart as two standard deviations do.
 DUMMY = 2**0.5
 
@@ -55,11 +59,11 @@ class Encoding:
 
 def fit_encoding(columns: Array, weights: Array, categories: list[int]) -> Encoding:
     """Measure the columns of observations."""
-    is_number, once = holds_numbers(columns, categories), np.ones(len(weights))
+    is_number = holds_numbers(columns, categories)
     numbers, others = np.flatnonzero(is_number), np.flatnonzero(~is_number).tolist()
     measures = [_measure(x[x == x], weights[x == x]) for x in columns[numbers]]
     centres, scales, reaches = np.reshape(measures, (-1, 3)).T
-    read = {j: read_category(columns[j], weights, once) for j in others}
+    read = {j: _read_category(columns[j], weights) for j in others}
     encoding = Encoding(numbers, centres, scales, reaches, read, np.empty((0, 2)), 0)
     rarities = sorted(
         (round(abs(total / weights.sum() - 0.5), 9), j, level)
@@ -70,6 +74,19 @@ def fit_encoding(columns: Array, weights: Array, categories: list[int]) -> Encod
     levels = np.array([one[1:] for one in rarities], dtype=int).reshape(-1, 2)
     n_common = sum(one[0] < 0.5 - RARE_SHARE for one in rarities[:COMMON_DUMMIES])
     return replace(encoding, dummy_levels=levels, n_common=max(n_common, int(not is_number.any())))
+
+
+def _read_category(x: Array, weights: Array) -> Category:
+    """Give a level to each of the commoner codes that recur, and to both codes of a dummy."""
+    codes, place, ties = np.unique(x[x == x], return_inverse=True, return_counts=True)
+    masses = np.bincount(place, weights[x == x])
+    order = np.argsort(-(masses * (ties > 1)).astype(np.float32), kind="stable")
+    common = ((ties > 1) & (order.argsort() < MAX_LEVELS)) | (len(codes) == 2)
+    unseen = UNSEEN_ROWS * (masses.sum() / ties.sum() if len(codes) else 1)
+    shares = np.append(masses, unseen) / (masses[~common].sum() + unseen)
+    common = np.append(common, False)
+    levels = np.where(common, common.cumsum() - 1, common.sum())
+    return Category(codes, levels, np.where(common, 1, shares))
 
 
 def _measure(x: Array, weights: Array) -> tuple[float, float, float]:

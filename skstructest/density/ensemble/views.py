@@ -19,8 +19,8 @@ from skstructest.density.ensemble.clusters import (
     fit_ellipses,
     fit_kernels,
 )
-from skstructest.density.ensemble.encoding import Encoding
-from skstructest.density.joint.columns import GAP, UNSEEN_ROWS
+from skstructest.density.ensemble.encoding import UNSEEN_ROWS, Encoding
+from skstructest.density.joint.columns import GAP
 from skstructest.density.joint.smooth.maps import fit_present
 from skstructest.density.joint.smooth.mixture import Mixture
 from skstructest.density.joint.smooth.points import Points

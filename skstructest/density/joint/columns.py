@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from skstructest._numerics.statistics import mirrored
 from skstructest._saved.records import record
 from skstructest._table.resolution import TIED
 from skstructest._typing import Array, Random
@@ -17,10 +18,6 @@ from skstructest.density.univariate.column import Column
 from skstructest.density.univariate.fit import fit_column
 
 GAP = -1
-# Rarer values than the commonest this many share the last level.
-MAX_LEVELS = 200
-# A category that was never seen counts as this share of one that was seen once.
-UNSEEN_ROWS = 0.5
 # Values are too coarse to pass for measurements if two rows agree with this chance.
 COARSE = 1 / 8
 # Fewer measurements than this, beside a column's atoms, show no dependence.
@@ -31,6 +28,8 @@ DRAWS_PER_ROW = 20
 MAX_SPELLINGS = 2000
 # Standard values are clipped here, so that their squares stay finite.
 FARTHEST = 1e100
+# Values within this share of an atom's box are that atom, but for arithmetic.
+SAME_VALUE = 0.01
 # Cells move up by this share of their width.
 EDGE_SHIFT = 1e-5
 
@@ -140,14 +139,20 @@ class Number:
         """Return values as the column would record them."""
         x, other = np.append(self.values, np.nan)[levels], levels == len(self.values)
         if self.is_smooth:
-            drawn = self.axis.value(_mirrored(smooth[other], *self.ends))
+            drawn = self.axis.value(mirrored(smooth[other].clip(-FARTHEST, FARTHEST), *self.ends))
         else:
-            drawn = self.law.curve.ppf(rng.random(np.count_nonzero(other)))
+            drawn = self._outside_cells(rng.random(np.count_nonzero(other)))
         recorded, (points, names) = self.law.record(drawn, rng), self.spellings
         known = np.isin(recorded, points)
         recorded[known] = names[points.searchsorted(recorded[known])]
         x[other] = self.heaps.gather(drawn, recorded)
         return x
+
+    def _outside_cells(self, uniforms: Array) -> Array:
+        """Return quantiles of what the curve leaves outside the levels' cells."""
+        curve = self.law.curve
+        levels = Axis(curve.cdf(self.axis.lows), curve.cdf(self.axis.highs), 0, 1)
+        return curve.ppf(levels.value(uniforms * levels.place(np.ones(1))).clip(0, 1))
 
     def spread(self, x: Array, rng: Random) -> Array:
         """Return a random place in each value's cell, so that no spike on tied values can win."""
@@ -164,24 +169,21 @@ def holds_numbers(columns: Array, categories: list[int]) -> Array:
     return np.array([j not in categories and not np.isnan(x).all() for j, x in enumerate(columns)])
 
 
-def read_category(x: Array, weights: Array, counts: Array) -> Category:
-    """Give a level to each of the commoner codes that recur, and to both codes of a dummy."""
-    codes, masses, ties = _tally(x, weights, counts)
-    order = np.argsort(-(masses * (ties > TIED)).astype(np.float32), kind="stable")
-    common = ((ties > TIED) & (order.argsort() < MAX_LEVELS)) | (len(codes) == 2)
-    unseen = UNSEEN_ROWS * (masses.sum() / ties.sum() if len(codes) else 1)
-    shares = np.append(masses, unseen) / (masses[~common].sum() + unseen)
-    common = np.append(common, False)
-    levels = np.where(common, common.cumsum() - 1, common.sum())
-    return Category(codes, levels, np.where(common, 1, shares))
+def read_category(x: Array) -> Category:
+    """Give a level to each code."""
+    codes = np.unique(x[~np.isnan(x)])
+    return Category(codes, np.arange(len(codes) + 1), np.ones(len(codes) + 1))
 
 
-def read_number(x: Array, weights: Array, counts: Array, bounds: Array) -> Number:
-    """Fit a column's law, and divide its values into levels and measurements."""
+def read_number(x: Array, weights: Array, counts: Array, bounds: Array, is_listed: bool) -> Number:
+    """Fit a column's law, and divide its values into levels and measurements.
+
+    All the values that recur are levels if the column is coarse, or ``is_listed``.
+    """
     present = ~np.isnan(x)
     law = fit_column(x[present], weights[present], counts[present], (bounds[0], bounds[1]))
     values, masses, ties = _tally(x, weights, counts)
-    cells = _level_cells(law, values, ties)
+    cells, is_coarse = _level_cells(law, values, ties, is_listed)
     low, centre, high = law.curve.ppf(np.array([0.1, 0.5, 0.9]))
     # The divisor makes the scale of a normal column its standard deviation.
     axis = Axis(cells[1], cells[2], centre, (high - low) / 2.56)
@@ -193,25 +195,26 @@ def read_number(x: Array, weights: Array, counts: Array, bounds: Array) -> Numbe
     ends = ends.clip(*recording.limits) + np.array([-0.5, 0.5]) * recording.step
     loose = _outside(values, cells)
     enough = ties[loose].sum() > min(LEAST_MEASURED, counts.sum()) - 0.5
-    is_smooth = bool(enough and np.count_nonzero(loose) > 1)
+    is_smooth = bool(enough and np.count_nonzero(loose) > 1 and not is_coarse)
     heaps = find_heaps(law, values[loose], masses[loose], ties[loose]) if is_smooth else Heaps()
-    spellings = _spellings(law, values, ties, MAX_SPELLINGS) if recording.step else np.empty((2, 0))
+    spellings = _spellings(law, values, ties) if recording.step else np.empty((2, 0))
     spellings = spellings[:, spellings[0] != spellings[1]]
     return Number(law, cells[0], axis, is_smooth, heaps, spellings, axis.place(ends.clip(*bounds)))
 
 
-def _level_cells(law: Column, values: Array, ties: Array) -> Array:
-    """Return the values that are levels, and the ends of their cells, as three rows."""
-    boxes = np.array([law.atoms.values, *law.boxes()[:2]])
+def _level_cells(law: Column, values: Array, ties: Array, is_listed: bool) -> tuple[Array, bool]:
+    """Return the levels and the ends of their cells, as three rows, and whether that is all."""
+    boxes = _boxes(law, values[ties > TIED])
     # A floor, a ceiling or a heavy atom stands apart. So do all in a column that is mostly atoms.
     at_end = (boxes[1] <= values[0]) | (boxes[2] >= values[-1])
     cells = boxes[:, at_end | (law.atoms.masses > COARSE) | (law.smooth_share < 0.5)]
     rest = ties[_outside(values, cells)]
+    is_coarse = bool(is_listed or rest @ (rest - 1) > COARSE * rest.sum() * (rest.sum() - 1) > 0)
     if len(values) == 1:
         # A constant has no scale. With the cell of a dummy or a count, it adds nothing to a score.
         cells = values + np.maximum(0.5, 1e3 * np.spacing(abs(values))) * np.array([[0], [-1], [1]])
-    elif len(rest) == 1 or rest @ (rest - 1) > COARSE * rest.sum() * (rest.sum() - 1) > 0:
-        points, names = _spellings(law, values, ties, MAX_LEVELS)
+    elif len(rest) == 1 or is_coarse:
+        points, names = _spellings(law, values, ties)
         rounded = np.array([names, *law.cells(points)])
         rounded = rounded[:, _outside(points, boxes) & _outside(names, boxes)]
         cells = np.hstack([boxes, rounded[:, rounded[2] > rounded[1]]])
@@ -221,12 +224,24 @@ def _level_cells(law: Column, values: Array, ties: Array) -> Array:
     # A fresh value often lies right between two cells, where rounding error would choose its side.
     lows, highs = (np.array([lows, highs]) + EDGE_SHIFT * (highs - lows)).clip(*law.bounds)
     lows = np.maximum(np.minimum(lows, own), np.append(-np.inf, highs[:-1]))
-    return np.array([own, lows, highs])[:, highs > lows]
+    return np.array([own, lows, highs])[:, highs > lows], is_coarse
 
 
-def _spellings(law: Column, values: Array, ties: Array, most: int) -> Array:
-    """Return the points of the column's grid that have values, and the commonest at each."""
-    values = values[np.argsort(-ties, kind="stable")[:most]]
+def _boxes(law: Column, recurring: Array) -> Array:
+    """Return the atoms and the ends of their boxes, which stop short of other values that recur."""
+    own, (lows, highs, _) = law.atoms.values, law.boxes()
+    fences, blur = np.r_[-np.inf, recurring, np.inf], (highs - lows) * SAME_VALUE
+    before, after = fences[fences.searchsorted([own - blur, own + blur]) - [[1], [0]]]
+    return np.array(
+        [own, np.maximum(lows, (own + before) / 2), np.minimum(highs, (own + after) / 2)]
+    )
+
+
+def _spellings(law: Column, values: Array, ties: Array) -> Array:
+    """Return the points of the column's grid at which values recur, and the commonest at each."""
+    # What one row holds is not kept, but for the other value of a dummy.
+    order = np.argsort(-ties, kind="stable")[:MAX_SPELLINGS]
+    values = values[order[(ties[order] > TIED) | (len(values) <= 2)]]
     points, first = np.unique(law.recording.on_grid(values), return_index=True)
     return np.array([points, values[first]])
 
@@ -240,9 +255,3 @@ def _tally(x: Array, weights: Array, counts: Array) -> tuple[Array, Array, Array
 
 def _outside(x: Array, cells: Array) -> Array:
     return cells[1].searchsorted(x, "right") == cells[2].searchsorted(x)
-
-
-def _mirrored(x: Array, low: float, high: float) -> Array:
-    """Reflect values in two ends until they lie between, so that none pile up on an end."""
-    folded = high - np.abs((x.clip(-FARTHEST, FARTHEST) - low) % (2 * (high - low)) - (high - low))
-    return np.where((x < low) | (x > high), folded, x)

@@ -5,91 +5,68 @@ from typing import Any
 
 import numpy as np
 
-from skstructest._parallel import map_chunks
+from skstructest._table.calendar import Calendar
 from skstructest._table.rows import Rows
 from skstructest._typing import Array
-from skstructest.density.joint.columns import FARTHEST, Number
+from skstructest.density.joint.columns import GAP, holds_numbers
 from skstructest.density.joint.layout import Layout, fit_layout
+from skstructest.density.joint.levels.bins import count_bins, find_bins, fit_edges
+from skstructest.density.joint.levels.filling import fill_levels, split_rows
 from skstructest.density.joint.levels.gaps import fit_gaps
 from skstructest.density.joint.levels.search import fit_conditionals
 from skstructest.density.joint.model import JointDensity
-from skstructest.density.joint.smooth.covariates import Covariates, fit_covariates
-from skstructest.density.joint.smooth.points import Points
-from skstructest.density.joint.smooth.search import fit_flows
-from skstructest.density.joint.smooth.stack import Flow
-from skstructest.density.joint.smooth.subsample import draw_observations, remoteness
+from skstructest.density.joint.orders import find_orders
+from skstructest.density.joint.selection import Selection, rake
+from skstructest.density.joint.smooth.fit import fit_smooth
 
-# One search for the smooth values takes this many observations. A larger table gets an even number
-# of searches, each on its own draw, and their average.
-SEARCH_ROWS, MAX_SEARCHES = 25_000, 4
+# The margins of a sample are judged by this many draws for each observation, within these limits.
+TRIAL_DRAWS, TRIAL_RANGE = 10, (2000, 10_000)
 
 
 def fit_joint(
     X: Array,
     rows: Rows,
     categories: list[int],
+    calendars: dict[int, Calendar],
     bounds: Array,
     rng: np.random.Generator,
     **workers: Any,
 ) -> JointDensity:
     """Fit the distinct ``rows`` of a coded table, within one pair of ``bounds`` for each column."""
     columns = np.array(X[rows.first].T, dtype=float, order="C")
-    layout = fit_layout(columns, rows, categories, bounds, **workers)
-    table, smooth, _ = layout.split(columns)
-    conditionals = fit_conditionals(table, layout.sizes, rows.weights, rows.counts)
-    covariates, flows = _fit_smooth(layout, columns, table, smooth, rows, rng, workers)
-    gaps = fit_gaps(columns, rows.weights, rows.counts)
-    return JointDensity(layout, bounds, conditionals, covariates, flows, gaps)
+    rows, is_number = (
+        rows._replace(first=np.arange(len(rows.first))),
+        holds_numbers(columns, categories),
+    )
+    # An empty row says where gaps are, and nothing else.
+    used = rows.take(np.flatnonzero(~np.isnan(columns).all(axis=0)))
+    cells = columns[:, used.first]
+    layout = fit_layout(cells, used, is_number, bounds, **workers)
+    edges = fit_edges(cells, used.weights, is_number, used.n_independent)
+    table, filled = _whole_levels(layout, cells, edges, used, rng)
+    conditionals = fit_conditionals(table, layout.sizes, filled)
+    covariates, flows = fit_smooth(layout, columns[:, filled.first], table, filled, rng, workers)
+
+    kinds = np.array([j in calendars and calendars[j].clock.kind for j in range(len(columns))])
+    alike = [np.flatnonzero(is_number & (kinds == kind)) for kind in np.unique(kinds)]
+    selection = Selection(find_orders(cells, used.weights, alike))
+    gaps = fit_gaps(columns, edges, rows)
+    joint = JointDensity(
+        layout, bounds, conditionals, covariates, flows, gaps, calendars, selection
+    )
+    draws, valid = joint.draw(int(np.clip(TRIAL_DRAWS * rows.size + 0.5, *TRIAL_RANGE)), rng)
+    return replace(joint, selection=rake(selection, draws[:, valid], columns, rows, edges))
 
 
-def _fit_smooth(
-    layout: Layout,
-    columns: Array,
-    table: Array,
-    smooth: Array,
-    rows: Rows,
-    rng: np.random.Generator,
-    workers: dict[str, Any],
-) -> tuple[Covariates, tuple[Flow, ...]]:
-    """Draw observations, undo their rounding, and search for their density given their levels."""
-    if not layout.smooth:
-        return Covariates(), ()
-    draws = _draw(smooth, rows, rng)
-    chosen = np.concatenate([drawn for drawn, _ in draws])
-    values = np.ascontiguousarray(smooth[:, chosen])
-    for out, (j, number) in zip(values, layout.smooth.items(), strict=True):
-        present = ~np.isnan(out)
-        out[present] = number.spread(columns[j, chosen[present]], rng)
-    covariates, filled = fit_covariates(table[:, chosen], layout.sizes, values, rng)
-    points, jobs, start = Points(values, covariates.design(filled)), [], 0
-    for (_, weights), seed in zip(draws, rng.spawn(len(draws)), strict=True):
-        jobs.append((points[start : start + len(weights)], weights, seed))
-        start += len(weights)
-    bounds = np.array([_bounds_on_axis(number) for number in layout.smooth.values()])
-    flows = [flow for found in map_chunks(_search, jobs, bounds, **workers) for flow in found]
-    return covariates, tuple(replace(flow, weights=flow.weights / len(jobs)) for flow in flows)
-
-
-def _draw(smooth: Array, rows: Rows, rng: np.random.Generator) -> list[tuple[Array, Array]]:
-    """Return the rows of each search, with their weights. Remote rows are drawn more often."""
-    measured = np.flatnonzero(~np.isnan(smooth).all(axis=0))
-    weights, counts = rows.weights[measured], rows.counts[measured]
-    importance = np.ones(len(measured))
-    if counts.sum() > SEARCH_ROWS:
-        # Past the cap a row is sure to be drawn. Remote rows never take over half of a draw.
-        remote = remoteness(smooth, rows.weights, rng)[measured]
-        remote = np.minimum(remote, 4 * counts.sum() / SEARCH_ROWS)
-        importance += remote / max(np.average(remote, weights=weights), 1)
-    searches = range(int(np.clip(counts.sum() // (2 * SEARCH_ROWS) * 2, 1, MAX_SEARCHES)))
-    draws = (draw_observations(weights, counts, importance, SEARCH_ROWS, rng) for _ in searches)
-    return [(measured[drawn], masses) for drawn, masses in draws]
-
-
-def _bounds_on_axis(number: Number) -> Array:
-    places = number.axis.place(np.array(number.law.bounds))
-    return np.where(np.abs(places) < FARTHEST / 2, places, [-np.inf, np.inf])
-
-
-def _search(job: tuple[Points, Array, np.random.Generator], bounds: Array) -> tuple[Flow, ...]:
-    points, weights, rng = job
-    return fit_flows(points, weights, bounds, rng)
+def _whole_levels(
+    layout: Layout, columns: Array, edges: tuple[Array, ...], rows: Rows, rng: np.random.Generator
+) -> tuple[Array, Rows]:
+    """Return the table of levels without gaps, and its rows. The measurements help to fill it."""
+    table = layout.split(columns)[0]
+    if not (table == GAP).any():
+        return table, rows
+    rows, source = split_rows(rows, (table == GAP).any(axis=0))
+    measured, own_edges = columns[list(layout.smooth)], [edges[j] for j in layout.smooth]
+    bins = np.where(np.isnan(measured), GAP, find_bins(measured, own_edges))
+    sizes = np.append(layout.sizes, count_bins(own_edges))
+    return fill_levels(np.vstack([table, bins])[:, source], sizes, len(table), rows, rng), rows

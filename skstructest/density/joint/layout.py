@@ -7,16 +7,19 @@ import numpy as np
 
 from skstructest._parallel import map_chunks
 from skstructest._saved.records import record
+from skstructest._table.resolution import TIED
 from skstructest._table.rows import Rows
 from skstructest._typing import Array, Random
 from skstructest.density.joint.columns import (
+    MAX_SPELLINGS,
     Number,
     Reading,
-    holds_numbers,
     read_category,
     read_number,
 )
+from skstructest.density.joint.groups import repeated_weights
 from skstructest.density.joint.levels.factors import DUMMY_LEVELS, Factor, find_factors
+from skstructest.density.joint.lists import find_lists
 from skstructest.density.joint.totals import Total, find_totals
 
 
@@ -88,20 +91,37 @@ class Layout:
         return levels
 
 
-def fit_layout(
-    columns: Array, rows: Rows, categories: list[int], bounds: Array, **workers: Any
-) -> Layout:
+def fit_layout(columns: Array, rows: Rows, numeric: Array, bounds: Array, **workers: Any) -> Layout:
     """Read the columns of distinct rows."""
-    numeric = holds_numbers(columns, categories)
-    readings = map_chunks(_read, range(len(columns)), columns, numeric, rows, bounds, **workers)
+    jobs = enumerate(find_lists(columns, numeric))
+    readings = map_chunks(_read, jobs, columns, numeric, rows, bounds, **workers)
     laws = {j: reading.law for j, reading in enumerate(readings) if isinstance(reading, Number)}
-    layout = Layout(tuple(readings), find_totals(columns, rows.weights, laws))
+    totals = find_totals(columns, rows.weights, laws)
+    totals = tuple(replace(one, spellings=_recurring(columns[one.column], rows)) for one in totals)
+    layout = Layout(tuple(readings), totals)
     dummies = [j for j, reading in layout.free.items() if reading.size == DUMMY_LEVELS]
     levels = {j: readings[j].split(columns[j]).levels for j in dummies}
     return replace(layout, factors=find_factors(levels, rows.weights))
 
 
-def _read(column: int, columns: Array, numeric: Array, rows: Rows, bounds: Array) -> Reading:
-    if numeric[column]:
-        return read_number(columns[column], rows.weights, rows.counts, bounds[column])
-    return read_category(columns[column], rows.weights, rows.counts)
+def _read(
+    job: tuple[int, bool], columns: Array, numeric: Array, rows: Rows, bounds: Array
+) -> Reading:
+    column, is_listed = job
+    if not numeric[column]:
+        return read_category(columns[column])
+    x = columns[column]
+    return read_number(x, rows.weights, _observations(x, rows), bounds[column], is_listed)
+
+
+def _observations(x: Array, rows: Rows) -> Array:
+    """Return what each row counts for among those with its value. A group's rows add up to one."""
+    if rows.groups is None:
+        return rows.counts
+    return rows.weights / repeated_weights(x, rows.weights, rows.groups)
+
+
+def _recurring(x: Array, rows: Rows) -> Array:
+    values, place = np.unique(x, return_inverse=True)
+    is_tied = (np.bincount(place, _observations(x, rows)) > TIED) & (values == values)
+    return values[is_tied][:MAX_SPELLINGS]

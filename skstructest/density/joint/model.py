@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skstructest._saved.records import record
+from skstructest._table.calendar import Calendar
 from skstructest._typing import Array, Random
 from skstructest.density.joint.columns import GAP, Number
 from skstructest.density.joint.layout import Layout
@@ -16,16 +17,17 @@ from skstructest.density.joint.levels.sequence import (
     draw_levels,
     total_by_row,
 )
+from skstructest.density.joint.selection import Selection
 from skstructest.density.joint.smooth import stack
 from skstructest.density.joint.smooth.covariates import Covariates
 from skstructest.density.joint.smooth.points import Points
 from skstructest.density.univariate.column import Column
 
 # Rows are scored and drawn in batches, so that temporaries stay small. Rows with gaps in their
-# levels multiply, so their batches are shorter.
-BATCH_ROWS, BRANCHING_ROWS = 16384, 256
-# A row whose totals could not have been recorded is drawn again, at most this many times.
-REDRAWS = 30
+# levels multiply, so a batch of them holds this many rows times levels.
+BATCH_ROWS, BRANCHING_CELLS = 16384, 2**14
+# A row that is passed over is drawn again, at most this many times.
+REDRAWS = 200
 
 
 @record("joint density")
@@ -39,6 +41,8 @@ class JointDensity:
     covariates: Covariates
     flows: tuple[stack.Flow, ...]
     gaps: GapModel
+    calendars: dict[int, Calendar]
+    selection: Selection
 
     @property
     def part_weights(self) -> dict[str, float]:
@@ -58,10 +62,10 @@ class JointDensity:
         for batch in _batches(rows, BATCH_ROWS):
             pending = np.arange(len(batch))
             for _ in range(REDRAWS):
-                batch.T[:, pending], valid = self._draw(len(pending), rng)
-                if not len(pending := pending[~valid]):
+                columns, valid = self.draw(len(pending), rng)
+                batch[pending], chances = columns.T, valid * self.selection.chances(columns)
+                if not len(pending := pending[rng.random(len(pending)) >= chances]):
                     break
-            self.gaps.blank(batch.T, rng)
         return rows
 
     def marginal(self, columns: list[int]) -> "Column | Marginal | None":
@@ -90,7 +94,8 @@ class JointDensity:
         needed = self._needed
         branching = needed @ (table == GAP)
         plain = _batches((~branching).nonzero()[0], BATCH_ROWS)
-        for group in plain + _batches(branching.nonzero()[0], BRANCHING_ROWS):
+        ways = max([MAX_COMPLETIONS, *(len(one.seen) for one in self.conditionals)])
+        for group in plain + _batches(branching.nonzero()[0], BRANCHING_CELLS // ways + 1):
             rows, filled, terms = complete(self.conditionals, table.take(group, 1), needed)
             if self.flows:
                 points = Points(smooth.take(group[rows], 1), self.covariates.design(filled))
@@ -100,14 +105,19 @@ class JointDensity:
         scores[np.isnan(columns).all(axis=0)] = np.nan
         return scores
 
-    def _draw(self, n: int, rng: Random) -> tuple[Array, Array]:
-        table = draw_levels(self.conditionals, np.zeros((len(self.conditionals), n), int), rng)
+    def draw(self, n: int, rng: Random) -> tuple[Array, Array]:
+        """Return columns before any selection, and whether each row's totals could be recorded."""
+        table = draw_levels(self.conditionals, n, rng)
         smooth, numbers = np.empty((0, n)), self.layout.smooth
         if self.flows:
             levels = self.layout.own_levels(table)
             measured = np.all([levels[j] == one.size - 1 for j, one in numbers.items()], axis=0)
             smooth = stack.sample(self.flows, self.covariates.design(table), measured, rng)
-        return self.layout.join(table, smooth, rng)
+        columns, valid = self.layout.join(table, smooth, rng)
+        for j, calendar in self.calendars.items():
+            columns[j] = calendar.on_grid(columns[j])
+        self.gaps.blank(columns, rng)
+        return columns, valid
 
 
 @record("marginal density")

@@ -35,6 +35,7 @@ class Total:
     intercept: float
     tolerance: float
     exceptions: float
+    spellings: Array  # sorted values that recur, whose last digits arithmetic would not give
 
     def log_chance(self, columns: Array) -> Array:
         """Return the log chance that the relation holds. Where it does not, the law takes over."""
@@ -47,6 +48,9 @@ class Total:
         """Return the nearest values that the column could hold, and whether they are exact."""
         x, recording = self._predict(columns), self.law.recording
         rounded = x.round(int(recording.decimals)) + 0.0 if recording.decimals < np.inf else x
+        if len(self.spellings):
+            nearest = self.spellings[self.spellings[:-1].searchsorted(x - self.tolerance)]
+            rounded = np.where(np.abs(nearest - x) <= self.tolerance, nearest, rounded)
         held = np.where(rounded < recording.limits[0], recording.replacements[0], rounded)
         held = np.where(rounded > recording.limits[1], recording.replacements[1], held)
         return held, np.abs(held - x) <= self.tolerance
@@ -104,7 +108,8 @@ def _search(columns: Array, weights: Array, group: Array, laws: dict[int, Column
         # Where its terms are missing, a total depends on nothing. That must be the rarer case.
         if fails < ceil(EXCEPTIONS * n) + 0.5 and 2 * n >= np.count_nonzero(~gaps[own]):
             share = (fails + 0.5) / (n + 1)
-            totals.append(Total(j, laws[j], group[terms], slopes, intercept, tolerance, share))
+            total = j, laws[j], group[terms], slopes, intercept, tolerance, share
+            totals.append(Total(*total, np.empty(0)))
     return totals
 
 
@@ -116,10 +121,11 @@ def _solve(standard: Array, n_values: Array, gaps: Array) -> dict[int, Array]:
     if not len(null):
         return {}
     null[:, varied] = axes.T[-len(null) :]
-    # A column of two values stays a dummy. Among equals, the total is the column with more gaps,
+    # A column of two values stays a dummy. One of few values is coarsely rounded, and arithmetic
+    # would seldom land on them. Among equals, the total is the column with more gaps,
     # from which less can be learnt, and then the later one.
     preference = np.where(n_values > 2, np.linspace(1, 1.001, len(standard)) + gaps, 0.001)
-    solved = qr(null * preference, mode="r", pivoting=True)[1][: len(null)]
+    solved = qr(null * preference * np.sqrt(n_values), mode="r", pivoting=True)[1][: len(null)]
     slopes = -np.linalg.solve(null[:, solved], null)
     slopes[:, solved] = 0
     slopes[np.abs(slopes) < TOLERANCE / 10] = 0

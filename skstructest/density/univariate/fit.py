@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from skstructest._laws.lattice import written
 from skstructest._table.grids import cells
-from skstructest._table.resolution import STOP_ROWS, Atoms, Reading, read_values
+from skstructest._table.resolution import STOP_ROWS, Atoms, Layer, Reading, read_values
 from skstructest._typing import Array
 from skstructest.density.univariate.column import Column
 from skstructest.density.univariate.curve import UNBOUNDED, Bounds
@@ -15,6 +16,8 @@ from skstructest.density.univariate.tally import Tally, tally_rows
 
 # A lesser heap is spread over the range that holds this many times its mass on each side.
 HEAP_REACH = 5
+# A rounding applies this many cells from any value that shows it.
+NEARBY_CELLS = 10
 
 
 def fit_column(
@@ -40,7 +43,7 @@ def fit_tally(
     bounds = float(bounds[0]), float(bounds[1])
     pooled = [] if tally.pooled is None else [tally.pooled]
     reading = read_tally(tally)
-    parts, roundings = _spread_layers(reading, pooled, tally.ends, bounds)
+    parts, roundings = _spread_layers(reading, pooled, tally.ends, bounds, tally.decimals)
     atoms = reading.atoms
     share = sum(part.masses.sum() for part in parts)
     if not parts:
@@ -76,7 +79,7 @@ def stops(tally: Tally, atoms: Atoms) -> Array:
 
 
 def _spread_layers(
-    reading: Reading, pooled: list[Histogram], ends: Bounds, bounds: Bounds
+    reading: Reading, pooled: list[Histogram], ends: Bounds, bounds: Bounds, decimals: float
 ) -> tuple[list[Histogram], tuple[Rounding, ...]]:
     """Spread each layer over its cells, and note what share of the rows there it holds."""
     parts, roundings = [part.within(bounds) for part in pooled], []
@@ -85,20 +88,40 @@ def _spread_layers(
             parts.append(Histogram(layer.values, layer.values, layer.masses, layer.variances))
             continue
         spread = Histogram(*cells(layer.values, layer.steps), layer.masses, layer.variances)
+        is_heaps = any(layer is heaps for heaps in reading.heaps)
         if layer.steps[0] != reading.step:
             if parts and reading.step < layer.steps.min() == layer.steps.max():
                 # Coarser cells do not reach past the rows that were recorded more finely.
                 spread = spread.within((ends[0] - reading.step / 2, ends[1] + reading.step / 2))
-            finer = sum(part.below(spread.highs)[0] - part.below(spread.lows)[0] for part in parts)
-            # One row of the usual share joins each cell, so that a few rows rule no value out.
-            row = layer.masses.sum() / layer.counts.sum()
-            usual = layer.masses.sum() / np.sum(layer.masses + finer)
-            shares = (layer.masses + row * usual) / (layer.masses + finer + row)
-            roundings.append(Rounding(layer.values, spread.lows, spread.highs, shares))
-        is_heaps = any(layer is heaps for heaps in reading.heaps)
+            is_even = not is_heaps and layer.steps.min() == layer.steps.max()
+            roundings.append(_rounding(layer, spread, parts, decimals if is_even else None))
         spread = spread.within(bounds)
         parts.append(_widened(spread, layer.values, parts) if is_heaps else round_off(spread))
     return parts, tuple(roundings)
+
+
+def _rounding(
+    layer: Layer, spread: Histogram, finer: list[Histogram], decimals: float | None
+) -> Rounding:
+    """Return the share of each cell's rows that a layer holds. An even grid has ``decimals``."""
+    values, lows, highs, masses = layer.values, spread.lows, spread.highs, layer.masses
+    row = masses.sum() / layer.counts.sum()
+    if decimals is not None:
+        # A round value that one row holds is no likelier than one beside it that none holds.
+        step, nearby = layer.steps[0], np.arange(-NEARBY_CELLS, NEARBY_CELLS + 1)[:, None]
+        own = ((values - values[0]) / step).round()
+        places = np.setdiff1d((own + nearby).clip(0, own[-1]), own)
+        empty = written(values[0] + step * places, decimals)
+        order = np.argsort(np.append(own, places))
+        values, masses = np.append(values, empty)[order], np.append(masses, 0 * empty)[order]
+        lows, highs = cells(values, np.full(len(values), step))
+        lows, highs = lows.clip(spread.lows[0]), highs.clip(max=spread.highs[-1])
+    others = sum(part.below(highs)[0] - part.below(lows)[0] for part in finer)
+    usual = masses.sum() / np.sum(masses + others)
+    # One row of the usual share joins each cell, so that a few rows rule no value out. On an even
+    # grid it takes the place of the cell's first.
+    masses = masses if decimals is None else np.maximum(masses - row, 0)
+    return Rounding(values, lows, highs, (masses + row * usual) / (masses + others + row))
 
 
 def _widened(heaps: Histogram, values: Array, others: list[Histogram]) -> Histogram:

@@ -7,12 +7,17 @@ sum of the other columns' scores, as in Goodman's association model.
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.special import xlogy
 
 from skstructest._saved.records import record
 from skstructest._typing import Array
+from skstructest.density.joint.columns import GAP
 from skstructest.density.joint.smooth.mixture import normalise
 
 ROUNDS = 6
+# The model costs the rows times the levels. A column with more levels acts by its counts alone.
+SCORED_LEVELS = 256
 # The slopes' prior variance stays in this range, and a step moves them this far at most.
 VARIANCE_RANGE, LONGEST_STEP = (1e-6, 1.0), 2.0
 
@@ -25,27 +30,58 @@ class Association(NamedTuple):
     scores: Array
     effects: dict[int, Array]  # each ends in a zero, for a gap
 
-    def chances(self, table: Array) -> Array:
-        """Return the chance of each level (first axis) in each row."""
-        total = np.zeros(table.shape[1])
-        for column, effects in self.effects.items():
-            total += effects[table[column]]
-        return normalise(self.intercepts[:, None] + self.scores[:, None] * total)[0]
+    def chances(self, table: Array, levels: Array | None = None) -> Array:
+        """Return the chance in each row of one level, or else of every level along a first axis.
+
+        If nothing has an effect, one column of chances stands for all the rows.
+        """
+        total = sum((own[table[j]] for j, own in self.effects.items()), np.zeros(1))
+        chances = normalise(self.intercepts[:, None] + self.scores[:, None] * total)[0]
+        return chances if levels is None else np.take_along_axis(chances, levels[None], 0)[0]
 
 
-def score_levels(pairs: Array, sizes: Array) -> list[Array]:
+def count_pairs(table: Array, sizes: Array, weights: Array) -> sparse.csr_array:
+    """Return the weight of the rows at each pair of levels, of any two columns."""
+    columns, rows = np.nonzero(table != GAP)
+    places = (sizes.cumsum() - sizes)[columns] + table[columns, rows]
+    shape = sizes.sum(), len(weights)
+    dummies = sparse.csr_array((np.sqrt(weights[rows]), (places, rows)), shape)
+    return dummies @ dummies.T
+
+
+def mutual_information(pairs: sparse.csr_array, sizes: Array) -> Array:
+    """Return the nats that each pair of columns tells of each other, less what chance gives."""
+    starts, owners = sizes.cumsum() - sizes, np.arange(len(sizes)).repeat(sizes)
+    members = sparse.csr_array((np.ones(len(owners)), (np.arange(len(owners)), owners)))
+    terms = sparse.csr_array(
+        (xlogy(pairs.data, pairs.data), pairs.indices, pairs.indptr), pairs.shape
+    )
+    margins, cells = (pairs @ members).toarray(), (terms @ members).toarray()
+    totals, sides, cells = (
+        np.add.reduceat(one, starts) for one in (margins, xlogy(margins, margins), cells)
+    )
+    nats = cells + xlogy(totals, totals) - sides - sides.T
+    free = np.add.reduceat(pairs.diagonal() > 0, starts) - 1.0
+    # Dummies are often exactly as strong as each other: rounding error must not rank them.
+    return np.round(nats - np.minimum(np.outer(free, free), nats) / 2, 4)
+
+
+def score_levels(pairs: sparse.csr_array, sizes: Array) -> list[Array]:
     """Score each column's levels along its first axis of correspondence with all the others."""
-    starts, totals, scores = sizes.cumsum() - sizes, pairs.diagonal(), []
+    scores, is_scored = [np.zeros(size + 1) for size in sizes], sizes <= SCORED_LEVELS
+    dense = pairs[is_scored.repeat(sizes)][:, is_scored.repeat(sizes)].toarray()
+    ends, totals = sizes[is_scored].cumsum(), dense.diagonal()
     # A few more rows at each level keep a rare one from taking the axis.
     roots = np.sqrt(totals + 3)
-    for own in map(slice, starts, starts + sizes):
+    for column, end in zip(np.flatnonzero(is_scored), ends, strict=True):
+        own = slice(end - sizes[column], end)
         shares = totals[own] / max(totals[own].sum(), 1e-300)
-        residuals = (pairs[own] - np.outer(shares, pairs[own].sum(axis=0))) / roots
+        residuals = (dense[own] - np.outer(shares, dense[own].sum(axis=0))) / roots
         residuals[:, own] = 0
         residuals /= roots[own, None]
         strengths, axes = np.linalg.eigh(residuals @ residuals.T)
         axis = axes[:, -1] / roots[own] * (strengths[-1] > 1e-9)
-        scores.append(np.append((axis - shares @ axis) * np.linalg.norm(roots[own]), 0))
+        scores[column][:-1] = (axis - shares @ axis) * np.linalg.norm(roots[own])
     return scores
 
 
@@ -54,10 +90,12 @@ def fit_association(
 ) -> tuple[Association, float]:
     """Fit by Newton's method, under a prior set by the evidence. Also count the slopes it uses."""
     own, intercepts = scores[column][:-1], np.log(totals)
-    design = np.reshape([scores[j][table[j]] for j in others], (len(others), len(weights)))
+    if not own.any() or not (others := [j for j in others if scores[j].any()]):
+        return Association(intercepts, own, {}), 0.0
+    design = np.array([scores[j][table[j]] for j in others])
     slopes, variance, used = np.zeros(len(others)), VARIANCE_RANGE[1] / 10, 0.0
     chances = np.tile(totals[:, None] / totals.sum(), len(weights))
-    for _ in range(ROUNDS if design.size else 0):
+    for _ in range(ROUNDS):
         means = own @ chances
         curvature = design * (weights * (own**2 @ chances - means**2)) @ design.T
         covariance = np.linalg.inv(curvature + np.eye(len(others)) / variance)

@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from skstructest._saved.records import record
-from skstructest._typing import Array
+from skstructest._typing import Array, Random
 from skstructest.density.joint.columns import GAP
 from skstructest.density.joint.levels.association import Association
+from skstructest.density.joint.smooth.mixture import draw
+from skstructest.density.univariate.histogram import running_total
 
 # Room for a level beside a context's number, in one integer.
 KEY = 2**24
@@ -60,17 +62,31 @@ class Conditional:
 
     def chances(self, table: Array, levels: Array | None = None) -> Array:
         """Return the chance in each row of one level, or else of every level along a first axis."""
-        chances, place = self.base.chances(table), np.zeros(table.shape[1], dtype=np.int64)
+        chances, place = self.base.chances(table, levels), np.zeros(table.shape[1], dtype=np.int64)
         if levels is None:
             levels = np.arange(len(chances))[:, None]
-        else:
-            chances = chances[levels, np.arange(len(levels))]
+            chances = np.broadcast_to(chances, (len(chances), len(place)))
         for parent, strength, totals, cells in self.contexts:
             place, total = totals.find(pair(place, table[parent]))
             chances = (cells.find(pair(place, levels))[1] + strength * chances) / (total + strength)
         return chances
 
+    def draw(self, table: Array, rng: Random) -> Array:
+        """Draw a level that was seen for each row. Each context may overrule the shorter ones."""
+        n = table.shape[1]
+        levels = draw(self.base.chances(table) * self.seen[:, None], rng.random(n))
+        place = np.zeros(n, dtype=np.int64)
+        for parent, strength, totals, cells in self.contexts:
+            place, total = totals.find(pair(place, table[parent]))
+            depths, before = rng.random(n) * (total + strength), running_total(cells.weights)
+            rows = np.flatnonzero(depths < total)
+            starts = before[cells.keys.searchsorted(pair(place[rows], 0))]
+            levels[rows] = (
+                cells.keys[before[1:-1].searchsorted(starts + depths[rows], "right")] % KEY
+            )
+        return levels
 
-def pair(places: Array, levels: Array) -> Array:
+
+def pair(places: Array, levels: Array | int) -> Array:
     """Return a key for each context and level. One with a gap equals none without."""
     return places * KEY + levels

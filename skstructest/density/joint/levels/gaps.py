@@ -5,50 +5,53 @@ from dataclasses import dataclass
 import numpy as np
 
 from skstructest._saved.records import record
+from skstructest._table.rows import Rows
 from skstructest._typing import Array, Random
+from skstructest.density.joint.levels.bins import count_bins, find_bins
 from skstructest.density.joint.levels.contexts import Conditional
-from skstructest.density.joint.levels.search import fit_conditionals
-from skstructest.density.joint.levels.sequence import draw_levels
-
-# A complete column predicts gaps through this many bins of about equal counts, at most.
-BINS = 16
+from skstructest.density.joint.levels.search import LevelSearch
 
 
 @record("gap model")
 @dataclass(frozen=True, eq=False)
 class GapModel:
-    """Each column's chance of a gap, given the other gaps and the bins of the complete columns."""
+    """Each incomplete column's chance of a gap, given the columns that are recorded before it.
+
+    Its table holds the bins of some columns, and then a mark for each incomplete column's gaps.
+    """
 
     incomplete: Array
-    complete: Array
+    binned: Array
     edges: tuple[Array, ...]
     conditionals: tuple[Conditional, ...]
 
     def blank(self, columns: Array, rng: Random) -> None:
         """Draw gaps, and put them into the columns."""
-        table = _table(columns, self.complete, self.edges, self.incomplete)
-        gaps = draw_levels(self.conditionals, table, rng)[len(self.complete) :]
-        columns[self.incomplete] = np.where(gaps, np.nan, columns[self.incomplete])
+        bins, sizes = find_bins(columns[self.binned], self.edges), count_bins(self.edges)
+        table = np.vstack([bins, np.isnan(columns[self.incomplete])])
+        for conditional in self.conditionals:
+            column = self.incomplete[conditional.column - len(bins)]
+            table[conditional.column] = gaps = conditional.draw(table, rng) > 0
+            columns[column, gaps] = np.nan
+            for place in np.flatnonzero(self.binned == column):
+                table[place, gaps] = sizes[place] - 1
 
 
-def fit_gaps(columns: Array, weights: Array, counts: Array) -> GapModel:
-    """Learn where the gaps are."""
-    has_gaps = np.isnan(columns).any(axis=1)
-    incomplete, complete = np.flatnonzero(has_gaps), np.flatnonzero(~has_gaps & has_gaps.any())
-    edges = tuple(_edges(columns[j]) for j in complete)
-    sizes = np.array([len(cuts) + 1 for cuts in edges] + [2] * len(incomplete), dtype=int)
-    table = _table(columns, complete, edges, incomplete)
-    conditionals = fit_conditionals(table, sizes, weights, counts, given=len(complete))
-    return GapModel(incomplete, complete, edges, conditionals)
-
-
-def _edges(x: Array) -> Array:
-    values = np.unique(x)
-    if len(values) > BINS:
-        values = np.unique(np.quantile(x, np.arange(1, BINS + 1) / BINS, method="lower"))
-    return values[:-1]
-
-
-def _table(columns: Array, complete: Array, edges: tuple[Array, ...], incomplete: Array) -> Array:
-    bins = [cuts.searchsorted(columns[j]) for j, cuts in zip(complete, edges, strict=True)]
-    return np.vstack([*bins, np.isnan(columns[incomplete])], dtype=np.int32)
+def fit_gaps(columns: Array, edges: tuple[Array, ...], rows: Rows) -> GapModel:
+    """Learn where the gaps are. A column whose values explain another's gaps comes before it."""
+    gaps = np.isnan(columns)
+    incomplete, is_done = np.flatnonzero(gaps.any(axis=1)), ~gaps.any(axis=1)
+    if is_done.all():
+        return GapModel(incomplete, incomplete, (), ())
+    marks = len(columns) + np.arange(len(incomplete))
+    table = np.vstack([find_bins(columns, edges), gaps[incomplete]])
+    search = LevelSearch(table, np.append(count_bins(edges), [2] * len(marks)), rows)
+    # What each column's values say of each one's gaps, beyond what its own gaps do.
+    needs = search.information[marks][:, incomplete] - search.information[marks][:, marks]
+    np.fill_diagonal(needs, 0)
+    is_done, conditionals = np.append(is_done, np.zeros(len(marks), dtype=bool)), []
+    for _ in marks:
+        k = np.where(is_done[marks], np.inf, needs.clip(0) @ ~is_done[marks]).round(4).argmin()
+        conditionals.append(search.conditional(int(marks[k]), np.flatnonzero(is_done)))
+        is_done[[marks[k], incomplete[k]]] = True
+    return GapModel(incomplete, np.arange(len(columns)), edges, tuple(conditionals))

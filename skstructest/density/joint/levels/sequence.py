@@ -7,7 +7,6 @@ import numpy as np
 from skstructest._typing import Array, Random
 from skstructest.density.joint.columns import GAP
 from skstructest.density.joint.levels.contexts import Conditional
-from skstructest.density.joint.smooth.mixture import draw
 
 # Past this many ways to fill a row's gaps, an even sample of them stands for all.
 MAX_COMPLETIONS = 64
@@ -42,11 +41,11 @@ def total_by_row(rows: Array, scores: Array) -> Array:
     return np.logaddexp.reduceat(scores, np.flatnonzero(np.diff(rows, prepend=-1)))
 
 
-def draw_levels(conditionals: tuple[Conditional, ...], table: Array, rng: Random) -> Array:
-    """Fill the modelled columns of a table, with levels that were seen."""
+def draw_levels(conditionals: tuple[Conditional, ...], n: int, rng: Random) -> Array:
+    """Draw a table of ``n`` rows."""
+    table = np.zeros((len(conditionals), n), dtype=int)
     for conditional in conditionals:
-        chances = conditional.chances(table) * conditional.seen[:, None]
-        table[conditional.column] = draw(chances, rng.uniform(size=table.shape[1]))
+        table[conditional.column] = conditional.draw(table, rng)
     return table
 
 

@@ -7,8 +7,6 @@ from scipy.special import ndtri
 
 from skstructest._saved.records import record
 from skstructest._typing import Array
-from skstructest.density.joint.columns import GAP
-from skstructest.density.joint.smooth.mixture import draw, normalise
 
 # Each covariate needs this many rows, and costs time with the square of their number.
 ROWS_PER_COVARIATE, MAX_COVARIATES = 12, 24
@@ -32,39 +30,28 @@ class Covariates:
         return design
 
 
-def fit_covariates(
-    table: Array, sizes: Array, smooth: Array, rng: np.random.Generator
-) -> tuple[Covariates, Array]:
-    """Score each column's levels along its canonical directions, and keep those above the noise.
-
-    Also return the table, with each gap filled by a level that suits the row's smooth values.
-    """
+def fit_covariates(table: Array, sizes: Array, smooth: Array) -> Covariates:
+    """Score each column's levels along its canonical directions, and keep those above the noise."""
     if not len(table):
-        return Covariates(), table
-    (d, n), table, responses, found = smooth.shape, table.copy(), _responses(smooth), []
+        return Covariates()
+    (d, n), responses, found = smooth.shape, _responses(smooth), []
     for column, (x, size) in enumerate(zip(table, sizes, strict=True)):
-        gaps = x == GAP
-        rows = np.bincount(x[~gaps], minlength=size)
+        rows = np.bincount(x, minlength=size)
         if (free := np.count_nonzero(rows > 1) - 1) < 1:
             continue
-        axes, strengths, centres = _canonical(x[~gaps], rows, responses[:, ~gaps])
         # The largest squared singular value that noise alone would give.
         noise = (np.sqrt(free) + np.sqrt(len(responses))) ** 2
-        for strength, scores in zip(strengths, centres, strict=True):
+        for strength, scores in zip(*_canonical(x, rows, responses), strict=True):
             if (spread := np.sqrt(scores**2 @ rows / rows.sum())) > 1e-6:
                 found.append((round(strength / noise, 6), column, scores / spread))
-        within = np.maximum(1 - strengths / n, 0.01)[:, None]
-        odds = (centres / within).T @ axes @ responses[:, gaps]
-        odds -= (centres**2 / within).sum(axis=0)[:, None] / 2
-        x[gaps] = draw(normalise(odds)[0] * rows[:, None], rng.random(odds.shape[1]))
     found.sort(key=lambda one: -one[0])
     useful = max(sum(one[0] > 1 for one in found), n // (ROWS_PER_IDLE_SLOPE * d))
     found = found[: min(useful, n // ROWS_PER_COVARIATE, MAX_COVARIATES)]
-    return Covariates(tuple(one[1] for one in found), tuple(one[2] for one in found)), table
+    return Covariates(tuple(one[1] for one in found), tuple(one[2] for one in found))
 
 
-def _canonical(x: Array, rows: Array, responses: Array) -> tuple[Array, Array, Array]:
-    """Return the directions in which levels differ, their sums of squares, and the level means."""
+def _canonical(x: Array, rows: Array, responses: Array) -> tuple[Array, Array]:
+    """Return the sum of squares along each direction in which levels differ, and their means."""
     sums = np.array([np.bincount(x, y, len(rows)) for y in responses])
     # The mean of a single row would only predict that row.
     means = (sums / np.maximum(rows, 1) - sums.sum(axis=1, keepdims=True) / len(x)) * (rows > 1)
@@ -73,7 +60,7 @@ def _canonical(x: Array, rows: Array, responses: Array) -> tuple[Array, Array, A
     axes, strengths = axes.T[:free], sizes[:free] ** 2
     # A rare level's mean is mostly noise, and shrinks as Stein's rule would have it.
     trust = rows / (rows + len(x) / np.maximum(strengths - free, 1)[:, None])
-    return axes, strengths, axes @ means * trust
+    return strengths, axes @ means * trust
 
 
 def _responses(smooth: Array) -> Array:

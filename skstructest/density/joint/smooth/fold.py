@@ -12,7 +12,7 @@ from skstructest.density.joint.smooth.em import NORMAL, STUDENT, fit_mixture, re
 from skstructest.density.joint.smooth.maps import fit_marginals
 from skstructest.density.joint.smooth.mixture import Mixture
 from skstructest.density.joint.smooth.points import Points
-from skstructest.density.joint.smooth.stack import Flow, Map, apply
+from skstructest.density.joint.smooth.stack import Flow, Map, apply, invert
 
 # The parts that blend the columns, and so need complete rows.
 BLENDS: dict[str, Callable[..., Map]] = {"directions": fit_directions, "chain": fit_chain}
@@ -20,6 +20,21 @@ BLENDS: dict[str, Callable[..., Map]] = {"directions": fit_directions, "chain": 
 FOLDS = 5
 # No row counts for more nats than this in a comparison, so that a far one cannot decide it.
 MAX_ROW_GAIN = 5.0
+
+
+class Sample(NamedTuple):
+    """Shuffled observations. A value is missing if it was not recorded, or if it is a level."""
+
+    points: Points
+    weights: Array
+    groups: Array  # numbered from zero, at random. A group's rows are held out together.
+    unrecorded: Array
+    filled: Points  # for the blends, which would otherwise see only the kind of row without gaps
+
+    @property
+    def n_groups(self) -> int:
+        """The number of independent observations."""
+        return int(self.groups.max()) + 1
 
 
 class Candidate(NamedTuple):
@@ -46,9 +61,9 @@ class Mapped(NamedTuple):
 class Fold:
     """One split of the rows, with the candidates fitted to it and their held-out scores."""
 
-    def __init__(self, points: Points, weights: Array, bounds: Array, number: int) -> None:
-        self.points, self.weights, self.bounds = points, weights, bounds
-        self.held = (np.arange(len(points)) % FOLDS == number) & (len(points) > 1)
+    def __init__(self, sample: Sample, bounds: Array, number: int) -> None:
+        self.sample, self.weights, self.bounds = sample, sample.weights, bounds
+        self.held = (sample.groups % FOLDS == number) & (sample.n_groups > 1)
         self.parts: dict[str, Mapped] = {}
         self.mixtures: dict[Candidate, Mixture] = {}
         self.scores: dict[Candidate, Array] = {}
@@ -56,10 +71,11 @@ class Fold:
     def mapped(self, part: str) -> Mapped:
         """Fit a part's maps, if that is not yet done."""
         if part not in self.parts:
-            rows = self.points.complete | (part not in BLENDS)
+            points = self.sample.filled if part in BLENDS else self.sample.points
+            rows = points.complete | (part not in BLENDS)
             seen = rows & ~self.held
-            maps = _fit_maps(part, self.points[seen], self.weights[seen], self.bounds)
-            self.parts[part] = Mapped(maps, rows, *apply(maps, self.points[rows]))
+            maps = _fit_maps(part, points[seen], self.weights[seen], self.bounds)
+            self.parts[part] = Mapped(maps, rows, *apply(maps, points[rows]))
         return self.parts[part]
 
     def fit(self, candidate: Candidate, members: Array) -> None:
@@ -73,7 +89,15 @@ class Fold:
         scores[mapped.rows[self.held]] = (
             mixture.log_pdf(mapped.points[held]) + mapped.log_slopes[held]
         )
+        if candidate.part in BLENDS:
+            scores[~self.sample.points.complete[self.held]] = np.nan
         self.mixtures[candidate], self.scores[candidate] = mixture, scores
+
+    def fill(self, candidate: Candidate, rng: np.random.Generator) -> Points:
+        """Return the rows, with a candidate's draws in the cells that were not recorded."""
+        mapped, points = self.parts[candidate.part], self.sample.points
+        values = invert(mapped.maps, self.mixtures[candidate].fill(mapped.points, rng))
+        return Points(np.where(self.sample.unrecorded, values, points.values), points.design)
 
     def lead(self, one: Candidate, other: Candidate) -> float:
         """Return the nats a held-out row by which one candidate beats another."""

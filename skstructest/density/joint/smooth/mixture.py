@@ -62,6 +62,25 @@ class Mixture:
             values[:, chosen] = self.coefficients[k] @ design[:, chosen] + noise
         return values
 
+    def fill(self, points: Points, rng: Random) -> Array:
+        """Return the rows' values, with their gaps drawn given the rest."""
+        residuals = self.residuals(points)
+        labels = draw(normalise(self.log_terms(points, residuals))[0], rng.random(len(points)))
+        values = np.einsum("nij,jn->in", self.coefficients[labels], points.design)
+        values += residuals.values[labels, :, np.arange(len(points))].T
+        for gaps, covariances in zip(points.gaps, residuals.gap_covariances, strict=True):
+            rows, cells = gaps.rows, gaps.patterns[gaps.pattern_of]
+            noise = rng.standard_normal((*cells.shape, 1))
+            if self.freedom < np.inf:
+                widths = self.freedom + residuals.distances[labels[rows], rows]
+                widths /= rng.chisquare(self.freedom + len(values) - cells.shape[1], len(rows))
+                noise *= np.sqrt(widths)[:, None, None]
+            # Unlike Cholesky's, this root survives collinear columns, and has no arbitrary signs.
+            spectra, axes = np.linalg.eigh(covariances[labels[rows], gaps.pattern_of])
+            roots = axes * np.sqrt(spectra.clip(0))[:, None] @ axes.mT
+            values[cells, rows[:, None]] += (roots @ noise)[..., 0]
+        return values
+
     def log_shares(self, design: Array) -> Array:
         """Return the log of each component's share, in one column if it cannot vary."""
         if len(design) == 1:
@@ -121,4 +140,6 @@ def normalise(log_terms: Array) -> tuple[Array, Array]:
 def draw(chances: Array, uniforms: Array | float) -> Array:
     """Pick a place along the first axis for each uniform number, in proportion to the chances."""
     totals = chances.cumsum(axis=0)
+    if totals.shape[1] == 1:
+        return totals[:-1, 0].searchsorted(uniforms * totals[-1], "right")
     return (totals[:-1] <= uniforms * totals[-1]).sum(axis=0)

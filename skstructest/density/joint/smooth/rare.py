@@ -4,10 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from skstructest._typing import Array
 from skstructest.density.joint.smooth.em import fit_mixture
-from skstructest.density.joint.smooth.fold import Mapped
-from skstructest.density.joint.smooth.points import Points
+from skstructest.density.joint.smooth.fold import Mapped, Sample
 from skstructest.density.joint.smooth.stack import Flow, log_pdf
 from skstructest.density.joint.smooth.starts import partition
 
@@ -16,9 +14,10 @@ UNLIKELY_SHARE, GROUPS, LEAST_ROWS = 0.01, 6, 8
 
 
 def add_rare_clusters(
-    flows: tuple[Flow, ...], points: Points, weights: Array, first: Mapped, rng: np.random.Generator
+    flows: tuple[Flow, ...], sample: Sample, first: Mapped, rng: np.random.Generator
 ) -> tuple[Flow, ...]:
     """Add a component to the first part for each group that it would explain far better."""
+    points, weights = sample.points, sample.weights
     if (count := int(UNLIKELY_SHARE * len(points))) < LEAST_ROWS:
         return flows
     scores = log_pdf(flows, points)
@@ -26,7 +25,7 @@ def add_rare_clusters(
     mixtures, shares = [], []
     for members in partition(first.points[unlikely], GROUPS, slice(None), rng) > 0:
         rows = unlikely[members]
-        if len(rows) < LEAST_ROWS:
+        if len(np.unique(sample.groups[rows])) < LEAST_ROWS:
             continue
         group, share = first.points[rows], weights[rows].sum() / weights.sum()
         # A stray neighbour may stand for many rows, so here each row counts once.

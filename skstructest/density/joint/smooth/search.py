@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from skstructest._typing import Array
 from skstructest.density.joint.smooth.em import NORMAL, fit_mixture
-from skstructest.density.joint.smooth.fold import BLENDS, FOLDS, Candidate, Fold
+from skstructest.density.joint.smooth.fold import BLENDS, FOLDS, Candidate, Fold, Sample
 from skstructest.density.joint.smooth.points import Points
 from skstructest.density.joint.smooth.ranks import entropies, ranks
 from skstructest.density.joint.smooth.rare import add_rare_clusters
@@ -36,13 +36,11 @@ LAG = 0.05
 BACKGROUND = 0.002
 
 
-def fit_flows(
-    points: Points, weights: Array, bounds: Array, rng: np.random.Generator
-) -> tuple[Flow, ...]:
+def fit_flows(sample: Sample, bounds: Array, rng: np.random.Generator) -> tuple[Flow, ...]:
     """Fit shuffled rows of about unit scale. The first fold searches, and the others confirm."""
-    n_folds = min(FITTED_FOLDS, ceil(ENOUGH_HELD * FOLDS / len(points)), len(points))
-    folds = [Fold(points, weights, bounds, number) for number in range(n_folds)]
-    starts = _search(folds[0], rng)
+    n_folds = min(FITTED_FOLDS, ceil(ENOUGH_HELD * FOLDS / sample.n_groups), sample.n_groups)
+    starts = _search(first := Fold(sample, bounds, 0), rng)
+    folds = [first] + [Fold(first.sample, bounds, number) for number in range(1, n_folds)]
     shares = _weigh(folds[:1], list(starts), prune=n_folds == 1)
     for done, fold in enumerate(folds[1:], 2):
         for candidate in shares:
@@ -51,18 +49,21 @@ def fit_flows(
     shares = {one: share / n_folds for one, share in shares.items()}
     parts = dict.fromkeys(one.part for one in shares)
     flows = tuple(fold.flow(part, shares) for fold in folds for part in parts)
-    return add_rare_clusters(flows, points, weights, folds[0].parts[flows[0].part], rng)
+    return add_rare_clusters(flows, sample, first.parts[flows[0].part], rng)
 
 
 def _search(fold: Fold, rng: np.random.Generator) -> dict[Candidate, Array]:
     """Grow the first part, then each other that shows promise. Return the candidates' starts."""
-    (d, n), complete = fold.points.values.shape, np.count_nonzero(fold.points.complete)
+    points = fold.sample.points
+    (d, n), complete = points.values.shape, np.count_nonzero(points.complete)
     # Only a Stein map keeps the mass within bounds.
     first, *others = ["marginals"] if np.isfinite(fold.bounds).any() else ["mixture", "marginals"]
     if 1 < d <= BLEND_MAX_COLUMNS and complete > max(BLEND_ROWS_PER_COLUMN * d, MAP_ROWS, n / 4):
         others += BLENDS
     starts, best = _grow(fold, first, None, rng)
     for part in others if n > MAP_ROWS else ():
+        if part in BLENDS and fold.sample.filled is points and fold.sample.unrecorded.any():
+            fold.sample = fold.sample._replace(filled=fold.fill(best, rng))
         if complete <= MAP_ROWS or _shows_promise(fold, part, best, rng):
             more, grown = _grow(fold, part, best, rng)
             starts |= more
@@ -75,7 +76,7 @@ def _grow(
 ) -> tuple[dict[Candidate, Array], Candidate]:
     """Fit ever larger mixtures while that pays. Return their starts, and the best of them."""
     mapped, best, starts = fold.mapped(part), Candidate(part, 1), {}
-    d, n = mapped.points.values.shape
+    d, n = len(mapped.points.values), len(np.unique(fold.sample.groups[mapped.rows]))
     for size in (size for size in SIZES if size == 1 or size * max(LEAST_ROWS, d) < n):
         candidate = Candidate(part, size)
         starts[candidate] = partition(mapped.points, size, ~fold.held[mapped.rows], rng)
@@ -92,8 +93,8 @@ def _grow(
 
 def _shows_promise(fold: Fold, part: str, rival: Candidate, rng: np.random.Generator) -> bool:
     """Try a part roughly on a few rows, held-out ones first, and compare it with a rival."""
-    rows = np.flatnonzero(fold.points.complete)
-    points = fold.points[rows[np.argsort(~fold.held[rows], kind="stable")[:TRIAL_ROWS]]]
+    rows = np.flatnonzero(fold.sample.points.complete)
+    points = fold.sample.points[rows[np.argsort(~fold.held[rows], kind="stable")[:TRIAL_ROWS]]]
     d, n = points.values.shape
     if part in BLENDS:
         blended, log_slopes = apply(

@@ -51,10 +51,7 @@ def sample(flows: tuple[Flow, ...], design: Array, complete: Array, rng: Random)
     values = np.empty((sources[0][1].whiteners.shape[1], len(labels)))
     for label in np.unique(labels):
         maps, mixture = sources[label]
-        drawn = mixture.sample(design[:, labels == label], rng)
-        for step in reversed(maps):
-            drawn = step.inverse(drawn)
-        values[:, labels == label] = drawn
+        values[:, labels == label] = invert(maps, mixture.sample(design[:, labels == label], rng))
     return values
 
 
@@ -65,6 +62,13 @@ def apply(maps: tuple[Map, ...], points: Points) -> tuple[Points, Array]:
         values, log_slopes = step.forward(values)
         total += log_slopes
     return Points(values, points.design) if maps else points, total
+
+
+def invert(maps: tuple[Map, ...], values: Array) -> Array:
+    """Send values back through maps."""
+    for step in reversed(maps):
+        values = step.inverse(values)
+    return values
 
 
 def _sum_flows(flows: tuple[Flow, ...], kind: int, points: Points) -> Array:

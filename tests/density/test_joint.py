@@ -321,7 +321,7 @@ def test_too_many_columns_are_refused():
 
 
 def test_a_rare_far_cluster_survives_the_subsample(monkeypatch):
-    monkeypatch.setattr("skstructest.density.joint.fit.SEARCH_ROWS", 2000)
+    monkeypatch.setattr("skstructest.density.joint.smooth.fit.SEARCH_ROWS", 2000)
     X = normal(100_000, 2)
     X[:20] = 12 + X[:20] / 2
     truth = np.log(2e-4 / (np.pi / 2))
@@ -329,14 +329,14 @@ def test_a_rare_far_cluster_survives_the_subsample(monkeypatch):
 
 
 def test_many_remote_rows_do_not_push_the_others_out_of_the_subsample(monkeypatch):
-    monkeypatch.setattr("skstructest.density.joint.fit.SEARCH_ROWS", 1000)
+    monkeypatch.setattr("skstructest.density.joint.smooth.fit.SEARCH_ROWS", 1000)
     X, fresh = normal(30_000, 2), normal(2000, 2, seed=1)
     X[:900] *= 1000
     assert np.mean(stats.norm.logpdf(fresh).sum(axis=1) - fit(X).score_samples(fresh)) < 0.06
 
 
 def test_workers_change_nothing_and_report_progress(monkeypatch, capsys):
-    monkeypatch.setattr("skstructest.density.joint.fit.SEARCH_ROWS", 100)
+    monkeypatch.setattr("skstructest.density.joint.smooth.fit.SEARCH_ROWS", 100)
     X = normal(200, 2)
     with parallel_config(backend="threading"):
         shared = fit(X, n_jobs=2, verbose=10)

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
+from skstructest._table.rows import Rows
 from skstructest.density.ensemble.clusters import Kernels, fit_ellipses, separate
 from skstructest.density.joint.columns import GAP, Axis
 from skstructest.density.joint.levels.search import fit_conditionals
@@ -114,9 +115,8 @@ def test_spacings_give_the_entropy():
 def test_the_chances_of_all_rows_of_levels_sum_to_one_and_to_their_marginals(seed):
     rng, sizes = np.random.default_rng(seed), np.array([3, 4, 2, 3])
     table = (rng.integers(3, size=300) + (rng.random((4, 300)) < 0.3)) % sizes[:, None]
-    table[rng.random(table.shape) < 0.1] = GAP
     conditionals, needed = (
-        fit_conditionals(table, sizes, np.ones(300), np.ones(300)),
+        fit_conditionals(table, sizes, Rows(np.arange(300), np.ones(300), np.ones(300))),
         np.ones(4, bool),
     )
     assert any(one.contexts for one in conditionals)

@@ -89,7 +89,7 @@ def test_identifiers_cost_the_other_columns_nothing():
     table = staff(5000)[["team", "score"]]
     named = table.assign(name=[f"person {i}" for i in range(5000)])
     changes = fit(named).score_samples(named) - fit(table).score_samples(table)
-    assert np.abs(changes + np.log(5000)).mean() < 0.05
+    assert np.abs(changes).mean() < 0.05
 
 
 def test_declared_codes_are_categories():

@@ -63,7 +63,7 @@ class Category:
         log_within = np.where(gaps, 0, np.log(self.shares[place]))
         return Cells(np.where(gaps, GAP, self.levels[place]), np.full(len(x), np.nan), log_within)
 
-    def join(self, levels: Array, smooth: Array, rng: Random) -> Array:
+    def join(self, levels: Array, measurements: Array, rng: Random) -> Array:
         """Draw a code at each level."""
         if not len(self.codes):
             return np.full(len(levels), np.nan)
@@ -135,11 +135,16 @@ class Number:
             log_within[other] = curve.log_pdf(x[other]) - np.log(outside)
         return Cells(levels, np.full(len(x), np.nan), log_within)
 
-    def join(self, levels: Array, smooth: Array, rng: Random) -> Array:
+    def measurements(self, levels: Array, smooth: Array) -> Array:
+        """Return smooth values in the column's units, and NaN where it is at another level."""
+        values = self.axis.value(mirrored(smooth.clip(-FARTHEST, FARTHEST), *self.ends))
+        return np.where(levels == len(self.values), values, np.nan)
+
+    def join(self, levels: Array, measurements: Array, rng: Random) -> Array:
         """Return values as the column would record them."""
         x, other = np.append(self.values, np.nan)[levels], levels == len(self.values)
         if self.is_smooth:
-            drawn = self.axis.value(mirrored(smooth[other].clip(-FARTHEST, FARTHEST), *self.ends))
+            drawn = measurements[other].clip(*self.axis.value(self.ends))
         else:
             drawn = self._outside_cells(rng.random(np.count_nonzero(other)))
         recorded, (points, names) = self.law.record(drawn, rng), self.spellings

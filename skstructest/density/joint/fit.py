@@ -16,7 +16,7 @@ from skstructest.density.joint.levels.gaps import fit_gaps
 from skstructest.density.joint.levels.search import fit_conditionals
 from skstructest.density.joint.model import JointDensity
 from skstructest.density.joint.orders import find_orders
-from skstructest.density.joint.selection import Selection, rake
+from skstructest.density.joint.selection.calibration import Selection, calibrate
 from skstructest.density.joint.smooth.fit import fit_smooth
 
 # The margins of a sample are judged by this many draws for each observation, within these limits.
@@ -55,7 +55,12 @@ def fit_joint(
         layout, bounds, conditionals, covariates, flows, gaps, calendars, selection
     )
     draws, valid = joint.draw(int(np.clip(TRIAL_DRAWS * rows.size + 0.5, *TRIAL_RANGE)), rng)
-    return replace(joint, selection=rake(selection, draws[:, valid], columns, rows, edges))
+    return replace(
+        joint,
+        selection=calibrate(
+            selection, draws[:, valid], columns, rows, edges, np.flatnonzero(is_number)
+        ),
+    )
 
 
 def _whole_levels(

@@ -20,6 +20,7 @@ from skstructest.density.joint.columns import (
 from skstructest.density.joint.groups import repeated_weights
 from skstructest.density.joint.levels.factors import DUMMY_LEVELS, Factor, find_factors
 from skstructest.density.joint.lists import find_lists
+from skstructest.density.joint.orders import Order, reflect
 from skstructest.density.joint.totals import Total, find_totals
 
 
@@ -70,10 +71,17 @@ class Layout:
         listed = self.levelled + [factor.columns[0] for factor in self.factors]
         return levels.take(listed, axis=0), smooth.take(list(self.smooth), axis=0), scores
 
-    def join(self, table: Array, smooth: Array, rng: Random) -> tuple[Array, Array]:
+    def join(
+        self, table: Array, smooth: Array, orders: tuple[Order, ...], rng: Random
+    ) -> tuple[Array, Array]:
         """Return columns as they would be recorded, and whether each row's totals could be."""
-        levels, columns = self.own_levels(table), np.empty((len(self.readings), table.shape[1]))
-        columns[list(self.smooth)] = smooth
+        levels, columns = (
+            self.own_levels(table),
+            np.full((len(self.readings), table.shape[1]), np.nan),
+        )
+        for (j, number), values in zip(self.smooth.items(), smooth, strict=True):
+            columns[j] = number.measurements(levels[j], values)
+        reflect(columns, orders)
         for j, reading in self.free.items():
             columns[j] = reading.join(levels[j], columns[j], rng)
         valid = np.ones(table.shape[1], dtype=bool)

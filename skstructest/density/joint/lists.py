@@ -1,13 +1,12 @@
 """Numbers that a category looks up in a list, as a route gives its distance. They are levels."""
 
-import os
 import numpy as np
 
 from skstructest._typing import Array
 from skstructest.density.joint.columns import COARSE
 
 # Two rows of one level must agree on the number with this chance.
-AGREEMENT = float(os.environ.get("AG", 0.25))
+AGREEMENT = 0.25
 # That chance is measured on at most this many rows, and needs this many pairs of them.
 SEARCH_ROWS, LEAST_PAIRS = 5000, 30
 

@@ -17,7 +17,7 @@ from skstructest.density.joint.levels.sequence import (
     draw_levels,
     total_by_row,
 )
-from skstructest.density.joint.selection import Selection
+from skstructest.density.joint.selection.calibration import Selection
 from skstructest.density.joint.smooth import stack
 from skstructest.density.joint.smooth.covariates import Covariates
 from skstructest.density.joint.smooth.points import Points
@@ -26,8 +26,8 @@ from skstructest.density.univariate.column import Column
 # Rows are scored and drawn in batches, so that temporaries stay small. Rows with gaps in their
 # levels multiply, so a batch of them holds this many rows times levels.
 BATCH_ROWS, BRANCHING_CELLS = 16384, 2**14
-# A row that is passed over is drawn again, at most this many times.
-REDRAWS = 200
+# Past this many draws for each row that is kept, all are kept, so that sampling ends.
+MOST_DRAWS = 200
 
 
 @record("joint density")
@@ -58,14 +58,16 @@ class JointDensity:
 
     def sample(self, n: int, rng: Random) -> Array:
         """Draw ``n`` rows as they would be recorded."""
-        rows = np.empty((n, len(self.bounds)))
-        for batch in _batches(rows, BATCH_ROWS):
-            pending = np.arange(len(batch))
-            for _ in range(REDRAWS):
-                columns, valid = self.draw(len(pending), rng)
-                batch[pending], chances = columns.T, valid * self.selection.chances(columns)
-                if not len(pending := pending[rng.random(len(pending)) >= chances]):
-                    break
+        rows, n_kept, n_drawn = np.empty((n, len(self.bounds))), 0, 0
+        while n_kept < n:
+            # The share that was kept so far says how many more to draw.
+            size = min((n - n_kept) * (n_drawn + 1) // (n_kept + 1), BATCH_ROWS)
+            columns, valid = self.draw(size, rng)
+            if (n_drawn := n_drawn + size) < MOST_DRAWS * (n_kept + MOST_DRAWS):
+                columns = columns[:, rng.random(size) < valid * self.selection.chances(columns)]
+            kept = columns.T[: n - n_kept]
+            rows[n_kept : n_kept + len(kept)] = kept
+            n_kept += len(kept)
         return rows
 
     def marginal(self, columns: list[int]) -> "Column | Marginal | None":
@@ -113,7 +115,7 @@ class JointDensity:
             levels = self.layout.own_levels(table)
             measured = np.all([levels[j] == one.size - 1 for j, one in numbers.items()], axis=0)
             smooth = stack.sample(self.flows, self.covariates.design(table), measured, rng)
-        columns, valid = self.layout.join(table, smooth, rng)
+        columns, valid = self.layout.join(table, smooth, self.selection.orders, rng)
         for j, calendar in self.calendars.items():
             columns[j] = calendar.on_grid(columns[j])
         self.gaps.blank(columns, rng)

@@ -30,6 +30,18 @@ class Order(NamedTuple):
         return low >= high if self.is_strict else low > high
 
 
+def reflect(columns: Array, orders: tuple[Order, ...]) -> None:
+    """Exchange measurements that are out of order. That returns the mass which smoothing spilt."""
+    for _ in columns if orders else ():
+        is_sorted = True
+        for lower, upper, _ in orders:
+            rows = np.flatnonzero(columns[lower] > columns[upper])
+            columns[[[lower], [upper]], rows] = columns[[[upper], [lower]], rows]
+            is_sorted &= not len(rows)
+        if is_sorted:
+            return
+
+
 def find_orders(columns: Array, weights: Array, alike: list[Array]) -> tuple[Order, ...]:
     """Find the orders within each set of columns that can be compared."""
     probe, orders = spaced_rows(len(weights), SEARCH_ROWS), []

@@ -1,4 +1,4 @@
-"""Kernel estimators that know the truth, exact risks, and fair ways to compare estimators."""
+"""Kernel estimators that know the truth, exact risks, and fair ways to compare fits."""
 
 from skstructest.oracles._kernel_density import CrossValidatedKernelDensity, KernelOracleDensity
 from skstructest.oracles._kernel_regression import (
@@ -24,13 +24,16 @@ from skstructest.oracles._risks import (
 )
 from skstructest.oracles._scorers import mean_log_density, neg_integrated_squared_error
 from skstructest.oracles._simulation import compare_with_oracle
+from skstructest.oracles._tables import TableComparison, compare_tables
 
 __all__ = [
     "CrossValidatedKernelDensity",
     "CrossValidatedKernelRegressor",
     "KernelOracleDensity",
     "KernelOracleRegressor",
+    "TableComparison",
     "block_oracle_risk",
+    "compare_tables",
     "compare_with_oracle",
     "index_rate",
     "kernel_oracle_bandwidth",

@@ -2,6 +2,7 @@
 
 from skstructest.plotting._additive import AdditiveDisplay
 from skstructest.plotting._coefficients import CoefficientDisplay
+from skstructest.plotting._comparison import ComparisonDisplay
 from skstructest.plotting._density import DensityDisplay
 from skstructest.plotting._directions import DirectionDisplay
 from skstructest.plotting._distribution import DistributionDisplay
@@ -13,6 +14,7 @@ from skstructest.plotting._surface import SurfaceDisplay
 __all__ = [
     "AdditiveDisplay",
     "CoefficientDisplay",
+    "ComparisonDisplay",
     "DensityDisplay",
     "DirectionDisplay",
     "DistributionDisplay",

@@ -44,10 +44,12 @@ def masses_on_grid(model, edges):
 
 
 def assert_normalised_and_sampled(model, edges, tolerance):
-    """Compare the mass in every lower-left box of the grid with the share of samples in it."""
+    """Compare the mass in every lower-left box of the grid with the share of draws in it."""
     masses = masses_on_grid(model, edges)
     assert masses.sum() == pytest.approx(1, abs=tolerance)
-    gaps = np.histogramdd(model.sample(30_000, 0), edges)[0] / 30_000 - masses
+    # A sample goes on to select among the draws, towards the training rows.
+    draws = model.density_.draw(30_000, np.random.RandomState(0))[0]
+    gaps = np.histogramdd(draws.T, edges)[0] / 30_000 - masses
     for axis in range(len(edges)):
         gaps = gaps.cumsum(axis)
     assert np.abs(gaps).max() < 0.012 + tolerance
@@ -111,11 +113,15 @@ def test_bounds_hold_all_the_mass():
 
 
 def test_dependent_columns_keep_their_height_at_a_bound():
-    rng = np.random.default_rng(1)
-    x = rng.exponential(size=300)
-    model = fit(np.c_[x, x + rng.normal(size=300) / 2], bounds=[(0, None), (None, None)])
-    scores = model.score_samples(np.outer([0, 1e-12, 1e-6, 1e-3, 0.03], [1, 1]))
-    assert_allclose(scores, stats.norm.logpdf(0, scale=0.5), atol=0.4)
+    errors = []
+    for rng in map(np.random.default_rng, range(9)):
+        x = rng.exponential(size=300)
+        model = fit(np.c_[x, x + rng.normal(size=300) / 2], bounds=[(0, None), (None, None)])
+        scores = model.score_samples(np.outer([0, 1e-12, 1e-6, 1e-3, 0.03], [1, 1]))
+        errors.append(scores - stats.norm.logpdf(0, scale=0.5))
+    assert np.median(np.abs(errors), axis=0).max() < 0.4
+    # A component that closed in on the rows at the bound would tower over it.
+    assert np.max(errors) < 0.7
 
 
 def test_bounds_at_the_end_of_the_floats_change_nothing():

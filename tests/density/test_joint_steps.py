@@ -138,7 +138,6 @@ def test_stacking_finds_the_shares_of_a_mixture():
     x = rng.normal(3 * (rng.random(3000) < 0.3))
     scores = stats.norm.logpdf(x, [[0], [3], [-9], [0]])
     assert_allclose(stacking_weights(scores, np.ones(3000)), [0.35, 0.3, 0, 0.35], atol=0.02)
-    assert stacking_weights(scores[[0, 3, 2]], np.ones(3000), prune=True).tolist() == [1, 0, 0]
 
 
 @seeds

@@ -10,6 +10,7 @@ from sklearn.utils import gen_batches
 
 from skstructest._saved.records import record
 from skstructest._typing import Array
+from skstructest.density.joint.smooth.em import NORMAL, fit_mixture
 from skstructest.density.joint.smooth.mixture import BATCH_CELLS, LEAST_BATCH, Mixture, normalise
 from skstructest.density.joint.smooth.points import Points
 from skstructest.density.joint.smooth.starts import assign
@@ -20,8 +21,8 @@ FREEDOM = 20.0
 MOST_CLUSTERS, CLUSTER_ROWS = 16, 12
 # Their covariances hold at most about this many numbers.
 MOST_CELLS = 2**18
-# Gaps are filled in this many rounds, under a covariance with this much added to each variance.
-FILL_ROUNDS, FILL_BLUR = 2, 0.05
+# Gaps are filled after this many rounds of EM.
+FILL_ROUNDS = 2
 # A variance below this is rounding error.
 ROUNDING = 1e-12
 # Separation stops here at the latest: held-out rows make up for what it lacks in scale.
@@ -131,12 +132,10 @@ def fill_gaps(values: Array, weights: Array) -> Array:
     points, whole = Points.plain(values), np.ones((1, len(weights)))
     if not points.gaps:
         return values
-    means = points.filled @ weights / np.maximum(~points.missing @ weights, 1e-300)
-    values = np.where(points.missing, means[:, None], values)
-    for _ in range(FILL_ROUNDS):
-        ellipse = fit_ellipses(values, weights, whole, FILL_BLUR)
-        values = ellipse.residuals(points).values[0] + ellipse.coefficients[0]
-    return values
+    ellipse = fit_mixture(points, weights, whole, NORMAL, FILL_ROUNDS)
+    return np.where(
+        points.missing, ellipse.residuals(points).values[0] + ellipse.coefficients[0], values
+    )
 
 
 def _centre(values: Array, weights: Array, members: Array) -> tuple[Array, Array, Array]:

@@ -15,8 +15,8 @@ STUDENT = (3.0, 4.0, 6.0, 9.0, 14.0, 24.0, 50.0, 1000.0)
 NORMAL = (np.inf,)
 # Factors by which the fitted variances may grow to suit rows that they have not seen.
 INFLATIONS = np.geomspace(1, 4, 11)
-# This many rows settle the tails and the inflation: after these rounds, and at the end.
-TAIL_ROWS, TAIL_ROUNDS = 1000, (1, 4)
+# This many rows settle the tails and the inflation.
+TAIL_ROWS = 1000
 # A component's slopes lean towards the pooled ones as if it had this many more rows.
 POOLED_ROWS = 40.0
 # EM stops when a round gains fewer nats than this: for each value's worth of work, or in all.
@@ -25,7 +25,11 @@ MAX_ROUNDS = 30
 
 
 def fit_mixture(
-    points: Points, weights: Array, members: Array, freedoms: tuple[float, ...]
+    points: Points,
+    weights: Array,
+    members: Array,
+    freedoms: tuple[float, ...],
+    rounds: int = MAX_ROUNDS,
 ) -> Mixture:
     """Fit a component for each row of ``members``, to shuffled rows of about unit scale."""
     members = members[members.any(axis=1)]
@@ -35,7 +39,7 @@ def fit_mixture(
     coefficients[..., 0] = totals / np.maximum(members @ ~points.missing.T, 1)
     whiteners, freedom = np.broadcast_to(np.eye(d), (size, d, d)), freedoms[len(freedoms) // 3]
     start = Mixture(np.zeros((size, p)), coefficients, whiteners, np.zeros(size), freedom)
-    return refit_mixture(start, points, weights, freedoms, members=members)
+    return refit_mixture(start, points, weights, freedoms, members, rounds)
 
 
 def refit_mixture(
@@ -44,21 +48,20 @@ def refit_mixture(
     weights: Array,
     freedoms: tuple[float, ...],
     members: Array | None = None,
+    rounds: int = MAX_ROUNDS,
 ) -> Mixture:
     """Resume EM, then set the tails to suit rows that the fit has not seen."""
     tolerance = max(VALUE_TOLERANCE * points.effort, TOTAL_TOLERANCE / len(weights))
     residuals, reached = mixture.residuals(points), -np.inf
     if members is None:
         members = normalise(mixture.log_terms(points, residuals))[0]
-    for turn in range(MAX_ROUNDS):
+    for _ in range(rounds):
         mixture, leverages = _maximise(mixture, points, weights, members, residuals)
         residuals = mixture.residuals(points)
         members, scores = normalise(mixture.log_terms(points, residuals))
         previous, reached = reached, scores @ weights / weights.sum()
         if abs(reached - previous) < tolerance:
             break
-        if turn in TAIL_ROUNDS and len(freedoms) > 1:
-            mixture = _set_tails(mixture, points, weights, members, residuals.distances, freedoms)
     # Sherman and Morrison's formula removes a row's own scatter from its component.
     left_out = residuals.distances / np.maximum(1 - leverages * residuals.distances, 0.1)
     mixture = _set_tails(mixture, points, weights, members, left_out, freedoms)

@@ -9,7 +9,7 @@ from skstructest._typing import Array
 from skstructest.density.joint.smooth.chain import fit_chain
 from skstructest.density.joint.smooth.directions import fit_directions
 from skstructest.density.joint.smooth.em import NORMAL, STUDENT, fit_mixture, refit_mixture
-from skstructest.density.joint.smooth.maps import fit_marginals
+from skstructest.density.joint.smooth.maps import Marginals, fit_marginals
 from skstructest.density.joint.smooth.mixture import Mixture
 from skstructest.density.joint.smooth.points import Points
 from skstructest.density.joint.smooth.stack import Flow, Map, apply, invert
@@ -112,7 +112,10 @@ class Fold:
             refit_mixture(self.mixtures[one], mapped.points, weights, mapped.freedoms)
             for one in own
         )
-        return Flow(part, mapped.maps, tuple(mixtures), np.array([shares[one] for one in own]))
+        maps = (
+            one.levelled(len(weights)) if isinstance(one, Marginals) else one for one in mapped.maps
+        )
+        return Flow(part, tuple(maps), tuple(mixtures), np.array([shares[one] for one in own]))
 
 
 def _fit_maps(part: str, points: Points, weights: Array, bounds: Array) -> tuple[Map, ...]:

@@ -41,6 +41,11 @@ class Marginals:
         """Return the values that have these normal scores."""
         return np.array([c.from_normal(z) for c, z in zip(self.curves, values, strict=True)])
 
+    def levelled(self, n_rows: int) -> "Marginals":
+        """Level off the scores near each bound. A mixture fitted to such ties would collapse."""
+        edge, bounds = ndtri(EDGE_RANK / np.sqrt(n_rows)), [curve.bounds for curve in self.curves]
+        return Marginals(self.curves, np.where(np.isfinite(bounds), [edge, -edge], self.limits))
+
 
 def fit_marginals(values: Array, weights: Array, bounds: Array | None = None) -> Marginals:
     """Fit the Stein estimate to the values that each column has."""
@@ -49,8 +54,7 @@ def fit_marginals(values: Array, weights: Array, bounds: Array | None = None) ->
     curves = tuple(
         fit_present(x, weights, tuple(ends)) for x, ends in zip(values, bounds, strict=True)
     )
-    edge = ndtri(EDGE_RANK / np.sqrt(len(weights)))
-    return Marginals(curves, np.where(np.isfinite(bounds), [edge, -edge], open_ends))
+    return Marginals(curves, open_ends)
 
 
 def fit_present(x: Array, weights: Array, bounds: Bounds = UNBOUNDED) -> Curve:

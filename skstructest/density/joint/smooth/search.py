@@ -40,12 +40,12 @@ def fit_flows(sample: Sample, bounds: Array, rng: np.random.Generator) -> tuple[
     """Fit shuffled rows of about unit scale. The first fold searches, and the others confirm."""
     n_folds = min(FITTED_FOLDS, ceil(ENOUGH_HELD * FOLDS / sample.n_groups), sample.n_groups)
     starts = _search(first := Fold(sample, bounds, 0), rng)
-    folds = [first] + [Fold(first.sample, bounds, number) for number in range(1, n_folds)]
-    shares = _weigh(folds[:1], list(starts), prune=n_folds == 1)
-    for done, fold in enumerate(folds[1:], 2):
+    folds, shares = [first], _weigh([first], list(starts))
+    for number in range(1, n_folds):
+        folds.append(Fold(first.sample, bounds, number))
         for candidate in shares:
-            fold.fit(candidate, starts[candidate])
-        shares = _weigh(folds[:done], list(shares), prune=done == n_folds)
+            folds[-1].fit(candidate, starts[candidate])
+        shares = _weigh(folds, list(shares))
     shares = {one: share / n_folds for one, share in shares.items()}
     parts = dict.fromkeys(one.part for one in shares)
     flows = tuple(fold.flow(part, shares) for fold in folds for part in parts)
@@ -92,21 +92,19 @@ def _grow(
 
 
 def _shows_promise(fold: Fold, part: str, rival: Candidate, rng: np.random.Generator) -> bool:
-    """Try a part roughly on a few rows, held-out ones first, and compare it with a rival."""
+    """Try a part roughly on a few rows, held-out ones first.
+
+    A blend must beat the unblended columns, and those must come near their rival.
+    """
     rows = np.flatnonzero(fold.sample.points.complete)
     points = fold.sample.points[rows[np.argsort(~fold.held[rows], kind="stable")[:TRIAL_ROWS]]]
     d, n = points.values.shape
+    rival = Candidate(rival.part, min(rival.size, TRIAL_SIZE))
+    score = _rough_score(points, rival.size, rng)
     if part in BLENDS:
-        blended, log_slopes = apply(
-            (BLENDS[part](points.values, np.ones(n), TRIAL_ROUNDS),), points
-        )
-        score = _rough_score(blended, 1, rng) + log_slopes.mean()
-        # A blend must gain more than its parameters would by chance.
-        if score < _rough_score(points, 1, rng) + d * (d + 4) / n:
-            return False
-    else:
-        rival = Candidate(rival.part, min(rival.size, TRIAL_SIZE))
-        score = _rough_score(points, rival.size, rng)
+        blend = BLENDS[part](points.values, np.ones(n), TRIAL_ROUNDS)
+        blended, log_slopes = apply((blend,), points)
+        return _rough_score(blended, 1, rng) + log_slopes.mean() > score
     mapped, log_slopes = apply(fold.parts[rival.part].maps, points)
     return score > np.mean(fold.mixtures[rival].log_pdf(mapped) + log_slopes) - LAG * d
 
@@ -120,17 +118,15 @@ def _rough_score(points: Points, size: int, rng: np.random.Generator) -> float:
     return copula.mean() - entropies(points.values).sum()
 
 
-def _weigh(
-    folds: list[Fold], candidates: list[Candidate], *, prune: bool
-) -> dict[Candidate, Array]:
+def _weigh(folds: list[Fold], candidates: list[Candidate]) -> dict[Candidate, Array]:
     """Return the weights, for complete rows and for others, of the candidates that have any."""
     scores = np.hstack([[fold.scores[one] for one in candidates] for fold in folds])
     weights = np.concatenate([fold.weights[fold.held] for fold in folds])
     plain, shares = [one.part not in BLENDS for one in candidates], np.zeros((len(candidates), 2))
-    shares[plain] = stacking_weights(scores[plain], weights, prune=prune)[:, None]
+    shares[plain] = stacking_weights(scores[plain], weights)[:, None]
     if not all(plain):
         complete = ~np.isnan(scores).any(axis=0)
-        shares[:, 0] = stacking_weights(scores[:, complete], weights[complete], prune=prune)
+        shares[:, 0] = stacking_weights(scores[:, complete], weights[complete])
     shares[0] += BACKGROUND
     shares /= shares.sum(axis=0)
     return {one: share for one, share in zip(candidates, shares, strict=True) if share.any()}

@@ -19,7 +19,8 @@ def forget_names(schema: Schema, X: Array, rows: Rows) -> tuple[Schema, Array]:
     levels, storage, named = list(schema.levels), list(schema.storage), list[str]()
     for j in schema.categories:
         known, x = levels[j] or (), X[rows.first, j]
-        is_kept = ~_names_someone(x[x == x].astype(int), rows.take(x == x), len(known))
+        listed = np.bincount(X[X[:, j] >= 0, j].astype(int), minlength=len(known))
+        is_kept = ~_names_someone(x[x == x].astype(int), rows.take(x == x), listed)
         if is_kept.all():
             continue
         X = X if named else X.copy()
@@ -33,9 +34,11 @@ def forget_names(schema: Schema, X: Array, rows: Rows) -> tuple[Schema, Array]:
     return replace(schema, levels=tuple(levels), storage=tuple(storage), identifiers=identifiers), X
 
 
-def _names_someone(codes: Array, rows: Rows, n_levels: int) -> Array:
+def _names_someone(codes: Array, rows: Rows, listed: Array) -> Array:
     """Mark the levels that only one group holds, and the rare ones in a column of identifiers."""
-    observations = holders = np.bincount(codes, rows.counts, n_levels)
+    n_levels, counts = len(listed), np.bincount(codes, rows.counts, len(listed))
+    # A level recurs if its rows do, even if they are copies, or if its count says so.
+    observations = holders = np.maximum(counts, listed) * (counts > 0)
     if rows.groups is not None:
         held = np.unique(rows.groups * n_levels + codes) % max(n_levels, 1)
         holders = np.bincount(held, minlength=n_levels)

@@ -79,7 +79,9 @@ def count_rows(
             exposures = (places, given[np.lexsort((given, places))]) if np.ptp(given) else None
     first = order[starts]
     if weight_type != "frequency" and counts.max() > 1:
-        counts = independent_counts([column[first] for column in columns], counts)
+        # Levels often go together, so that their agreeing is no sign of a copy.
+        measured = [x[first] for j, x in enumerate(columns) if j not in categories]
+        counts = independent_counts(measured, counts)
     weights = weights * (effective_size(weights, counts) / weights.sum())
     return Rows(first, weights, counts, exposures)
 

@@ -259,7 +259,8 @@ class BlockSteinDensity(DistributionMixin, StreamMixin, DensityMixin, Saved):
     ) -> Any:
         """Draw rows that could have been recorded: known levels, whole counts, exact zeros, gaps.
 
-        The rows are new, but that is no guarantee of privacy.
+        They keep the table's margins, covariances and orders. Identifiers get made-up labels, but
+        that is no guarantee of privacy.
 
         Parameters
         ----------

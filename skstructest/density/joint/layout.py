@@ -101,7 +101,7 @@ class Layout:
 
 def fit_layout(columns: Array, rows: Rows, numeric: Array, bounds: Array, **workers: Any) -> Layout:
     """Read the columns of distinct rows."""
-    jobs = enumerate(find_lists(columns, numeric))
+    jobs = enumerate(find_lists(columns, numeric, rows))
     readings = map_chunks(_read, jobs, columns, numeric, rows, bounds, **workers)
     laws = {j: reading.law for j, reading in enumerate(readings) if isinstance(reading, Number)}
     totals = find_totals(columns, rows.weights, laws)

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from skstructest._table.rows import Rows
 from skstructest._typing import Array
 from skstructest.density.joint.columns import COARSE
+from skstructest.density.joint.smooth.subsample import draw_observations
 
 # Two rows of one level must agree on the number with this chance.
 AGREEMENT = 0.25
@@ -11,13 +13,18 @@ AGREEMENT = 0.25
 SEARCH_ROWS, LEAST_PAIRS = 5000, 30
 
 
-def find_lists(columns: Array, is_number: Array) -> Array:
+def find_lists(columns: Array, is_number: Array, rows: Rows) -> Array:
     """Mark the columns of numbers whose values nearly all recur, and recur within levels."""
     is_listed = np.zeros(len(columns), dtype=bool)
     if is_number.all():
         return is_listed
-    # The rows come sorted, and neighbours would agree for that reason alone.
-    columns = columns[:, np.random.default_rng(0).permutation(columns.shape[1])[:SEARCH_ROWS]]
+    # The rows come sorted, and neighbours would agree for that reason alone. A draw is shuffled.
+    drawn = draw_observations(rows.weights, rows.counts, 1, SEARCH_ROWS, np.random.default_rng(0))[
+        0
+    ]
+    if rows.groups is not None:
+        drawn = drawn[np.sort(np.unique(rows.groups[drawn], return_index=True)[1])]
+    columns = columns[:, drawn]
     tied = [j for j in np.flatnonzero(is_number) if _recurs(columns[j])]
     for levels in columns[~is_number] if tied else ():
         order = np.argsort(levels, kind="stable")

@@ -147,8 +147,9 @@ def through(values: Array, step: float, origin: float) -> tuple[float, float]:
     misses = (values - origin) / step - places
     if len(values) < 3 or np.abs(misses).max() < ISOLATION:
         return step, origin
-    slope, shift = np.polyfit(places, misses, 1)
-    return float(step * (1 + slope)), float(origin + step * shift)
+    reach = np.abs(places).max() + 1  # whose square could overflow
+    slope, shift = np.polyfit(places / reach, misses, 1)
+    return float(step * (1 + slope / reach)), float(origin + step * shift)
 
 
 def local_steps(values: Array) -> tuple[Array, Array]:

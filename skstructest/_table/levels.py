@@ -14,6 +14,9 @@ from skstructest._table.schema import UNSEEN
 from skstructest._table.times import is_temporal
 from skstructest._typing import Array
 
+# Fewer single levels than this, beside one that is common, are rare kinds and not names.
+MANY_NAMES = 20
+
 
 def tally(name: str, column: Column) -> Counter[Any]:
     """Count the rows at each level."""
@@ -22,6 +25,14 @@ def tally(name: str, column: Column) -> Counter[Any]:
         levels[label(name, cell)] += rows
     del levels[None]
     return levels
+
+
+def are_identifiers(holders: Array) -> bool:
+    """Tell whether most of a column's holders have a level of their own, given those at each."""
+    singles = np.count_nonzero(holders.round() == 1)
+    # The commonest level may only stand in for a missing name.
+    placeholders = holders.max() if singles >= MANY_NAMES else 0
+    return bool(2 * singles > round(holders.sum() - placeholders))
 
 
 def sort_levels(levels: Iterable[Any]) -> tuple[Any, ...]:

@@ -108,7 +108,7 @@ def describe(table: Any, categorical_features: Any = None) -> Schema:
             refuse_misread(name, tally, blanks=_blanks(column))
         known[j] = own = levels.sort_levels(tally)
         warn_of_case(name, own)
-        if 2 * list(tally.values()).count(1) > tally.total():
+        if levels.are_identifiers(np.fromiter(tally.values(), float)):
             identifiers.append(name)
     return replace(
         schema,

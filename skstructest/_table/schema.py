@@ -9,6 +9,8 @@ from skstructest._table.times import Clock
 
 # The code of a level that `fit` did not see. A gap is NaN, in any kind of column.
 UNSEEN = -1
+# The code of a training cell whose level a model may not learn. It is no gap, and is never drawn.
+WITHHELD = -2
 
 
 @record("storage")

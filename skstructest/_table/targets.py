@@ -30,6 +30,8 @@ def read_groups(groups: Any, n_rows: int, weights: Array | None) -> Array | None
     """Return the code of each row's group, if there are groups."""
     if groups is None:
         return None
+    if isinstance(groups, str):
+        raise TypeError(f"groups needs a label for each row, as in groups=X[{groups!r}].")
     members = read_labels(groups, n_rows, "groups")[1]
     if np.ptp(members if weights is None else members[weights > 0]) == 0:
         raise ValueError("groups holds one group. Give two or more, or pass None.")

@@ -16,7 +16,7 @@ from skstructest._validation import all_or_nothing
 from skstructest.density._availability import no_stream, unless
 from skstructest.density._options import OneColumnError, check_bounds
 from skstructest.density.classic.fit import fit_classic
-from skstructest.density.joint.groups import repeated_weights
+from skstructest.density.joint.groups import repeated_weights, without_lone_value
 from skstructest.density.univariate.column import Column, wrap
 from skstructest.density.univariate.fit import fit_tally
 from skstructest.density.univariate.tally import Tally, merge, tally_rows
@@ -126,6 +126,7 @@ class StreamMixin:
                 return self
             counts = weights if weights is not None and self._are_counts(x, weights) else None
             if groups is not None:
+                x = without_lone_value(x, groups)
                 weights = np.ones(len(x)) if weights is None else weights
                 counts = weights / repeated_weights(x, weights, groups).clip(1e-300)
             x = x if self.period is None else wrap(x, self.period)

@@ -9,6 +9,8 @@ from sklearn.utils import gen_batches
 from skstructest._table.rows import sort_rows
 from skstructest._typing import Array
 
+# Ranks are interpolated between these quantiles.
+RANK_KNOTS = np.linspace(0, 1, 11)
 # For pairs, a column is cut at these ranks, or into as many of its commonest levels and the rest.
 PAIR_RANKS = np.array([0.2, 0.4, 0.6, 0.8])
 # The classifier sees at most this many rows of each table, and this many levels of a category.
@@ -20,30 +22,34 @@ BATCH_CELLS = 2**22
 
 def ranked(X: Array, real: Array, is_level: Array) -> Array:
     """Replace numbers by their ranks among the real ones, and levels by their order of size."""
-    ranks = np.empty(X.shape)
+    ranks = np.zeros(X.shape)
     for out, x, own, by_level in zip(ranks.T, X.T, real.T, is_level, strict=True):
         own = np.sort(own[own == own])
         if by_level:
             # An unseen level has the code -1, and so takes the last place.
             counts = np.append(np.bincount(own.astype(int)), 0)
             out[:] = np.argsort(-counts, kind="stable").argsort()[np.nan_to_num(x).astype(int)]
-        else:
-            out[:] = (own.searchsorted(x) + own.searchsorted(x, "right")) / max(2 * len(own), 1)
+        elif len(own):
+            # Exact ranks would space the real rows evenly, and no fresh rows are spaced so.
+            knots = np.unique(np.quantile(own, RANK_KNOTS, method="lower"))
+            places = own.searchsorted(knots) + own.searchsorted(knots, "right")
+            out[:] = np.interp(x, knots, places / (2 * len(own)))
     return np.where(np.isnan(X), np.nan, ranks)
 
 
 def margin_distances(one: Array, other: Array, is_level: Array) -> Array:
     """Return each column's total variation over levels, or Kolmogorov's distance over numbers.
 
-    A gap is one more level, or a number beyond all others.
+    If the shares of gaps differ by more, that counts instead.
     """
-    distances = np.empty(len(is_level))
-    for j, by_level in enumerate(is_level):
-        places = np.unique(np.append(one[:, j], other[:, j]), return_inverse=True)[1]
-        gaps = np.bincount(
-            places, np.repeat([1 / len(one), -1 / len(other)], [len(one), len(other)])
-        )
-        distances[j] = np.abs(gaps).sum() / 2 if by_level else np.abs(gaps.cumsum()).max()
+    distances = np.abs(np.isnan(one).mean(axis=0) - np.isnan(other).mean(axis=0))
+    for j, (x, y) in enumerate(zip(one.T, other.T, strict=True)):
+        x, y = x[x == x], y[y == y]
+        if len(x) and len(y):
+            places = np.unique(np.append(x, y), return_inverse=True)[1]
+            errors = np.bincount(places, np.repeat([1 / len(x), -1 / len(y)], [len(x), len(y)]))
+            own = np.abs(errors).sum() / 2 if is_level[j] else np.abs(errors.cumsum()).max()
+            distances[j] = max(distances[j], own)
     return distances
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from skstructest._table.identifiers import MANY_HOLDERS
 from skstructest._table.read import describe, encode, open_table
 from skstructest._table.schema import UNSEEN, Schema
 from skstructest._typing import Array
@@ -31,7 +32,7 @@ class TableComparison:
     ----------
     margins : dict
         A pair of distances for each column, the worst first. It is the total variation over levels,
-        or the largest difference in the share up to a number. Gaps count.
+        or the largest difference in the share up to a number, or else in the share of gaps.
     pairs : dict
         The same for the dependence between each two columns, with each cut into five bins.
     detection : float
@@ -43,7 +44,7 @@ class TableComparison:
     nearest : (ndarray, ndarray)
         Gower's distance from some rows to the nearest real row, with numbers as ranks.
     identifiers : dict
-        For each column of identifiers, the share of synthetic rows with a label that is real.
+        For each column of identifiers, the share of synthetic rows with a rare real label.
         These columns enter no other figure.
     """
 
@@ -111,8 +112,10 @@ def compare_tables(
     given = {"real": real, "synthetic": synthetic} | (
         {} if holdout is None else {"holdout": holdout}
     )
-    tables = [_read(table, name, schema) for name, table in given.items()]
-    identifiers = _identifiers(schema, tables[1], describe(open_table(synthetic)))
+    opened = [_opened(table, name, schema) for name, table in given.items()]
+    tables = [_shuffled_codes(table, schema) for table in opened]
+    own = describe(opened[1], schema.categories or None)
+    identifiers = _identifiers(schema, own, tables[0], tables[1])
     if not (used := [j for j in range(len(schema.names)) if j not in identifiers]):
         raise ValueError("The tables hold only identifiers, so there is nothing to compare.")
     names, is_level = [schema.names[j] for j in used], np.isin(used, schema.categories)
@@ -138,8 +141,8 @@ def compare_tables(
     )
 
 
-def _read(rows: Any, name: str, schema: Schema) -> Array:
-    """Return a table coded as the real one is, and shuffled."""
+def _opened(rows: Any, name: str, schema: Schema) -> Any:
+    """Return a table with the real one's columns, in their order."""
     table = open_table(rows)
     labels = tuple(getattr(table, "columns", schema.names))
     is_named = bool(schema.library) and all(isinstance(label, str) for label in labels)
@@ -147,22 +150,24 @@ def _read(rows: Any, name: str, schema: Schema) -> Array:
         raise ValueError(f"{name} must have the columns of real, {list(schema.names)}.")
     if len(table) < LEAST_ROWS:
         raise ValueError(f"{name} has {len(table)} rows, and a comparison needs {LEAST_ROWS}.")
-    if is_named and labels != schema.names:
-        table = table[list(schema.names)]
+    return table[list(schema.names)] if is_named and labels != schema.names else table
+
+
+def _shuffled_codes(table: Any, schema: Schema) -> Array:
     # New levels are reported here, and need no warning.
     values = encode(table, replace(schema, identifiers=schema.names))
     return np.random.default_rng(len(values)).permutation(values.astype(float))
 
 
-def _identifiers(schema: Schema, synthetic: Array, own: Schema) -> dict[int, float]:
-    """Find the columns of identifiers, real or made up, and the share of real labels in each."""
-    shares = {j: float(np.mean(synthetic[:, j] > UNSEEN)) for j in schema.categories}
-    return {
-        j: share
-        for j, share in shares.items()
-        if schema.names[j] in schema.identifiers
-        or (schema.names[j] in own.identifiers and share < 0.5)
-    }
+def _identifiers(schema: Schema, own: Schema, real: Array, synthetic: Array) -> dict[int, float]:
+    """Find the identifiers, real or made up, and the share of rare real labels among each."""
+    shares = {}
+    for j in schema.categories:
+        is_made_up = own.names[j] in own.identifiers and np.mean(synthetic[:, j] == UNSEEN) > 0.5
+        if is_made_up or schema.names[j] in schema.identifiers:
+            codes, counts = np.unique(real[:, j], return_counts=True)
+            shares[j] = float(np.isin(synthetic[:, j], codes[counts < MANY_HOLDERS]).mean())
+    return shares
 
 
 def _beside_fresh(distance: Any, real: Array, synthetic: Array, is_level: Array) -> Array:

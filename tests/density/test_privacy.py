@@ -121,10 +121,48 @@ def test_a_level_or_a_combination_that_is_one_groups_is_not_reproduced():
     illness = np.append("Rare disease", rng.choice(["flu", "cold"], 299))
     people = pd.DataFrame({"job": job, "town": town}).astype(str).add("x").assign(illness=illness)
     drawn = BlockSteinDensity().fit(people.iloc[person], groups=person).sample(30_000, 0)
-    assert set(drawn.illness.str[:9]) == {"flu", "cold", "synthetic"}
+    assert set(drawn.illness) == {"flu", "cold"}
     assert np.mean(drawn.job == drawn.town) > 0.95
     # The row's own share would give 100.
     assert np.sum((drawn.job == people.job[0]) & (drawn.town == people.town[0])) < 15
+
+
+def test_names_beside_a_placeholder_are_names():
+    model = BlockSteinDensity().fit(pd.DataFrame({"name": NAMES[:40] + ["unknown"] * 160}))
+    assert b"Passenger" not in pickle.dumps(model)
+
+
+def test_a_table_of_shares_keeps_its_levels():
+    towns, shares = pd.DataFrame({"town": list("abc")}), [0.6, 0.3, 0.1]
+    model = BlockSteinDensity().fit(towns, sample_weight=shares)
+    assert_allclose(model.pdf(towns), shares, rtol=0.1)
+
+
+def test_withholding_one_groups_level_keeps_the_columns_type():
+    table = visits(32).assign(ill=lambda rows: rows.id == "Patient 3")
+    table["ward"] = pd.Categorical(np.where(table.ill, "Isolation", table.sex), ordered=True)
+    model = BlockSteinDensity().fit(table, groups=table.id)
+    drawn = model.sample(2000, 0)
+    assert b"Isolation" not in pickle.dumps(model)
+    assert drawn.ill.dtype == bool
+    assert not drawn.ill.any()
+    assert drawn.ward.cat.ordered
+    assert set(drawn.ward) == {"f", "m"}
+
+
+@pytest.mark.parametrize("n_columns", [1, 2])
+def test_the_only_debt_is_not_given_away(n_columns):
+    person = np.arange(40).repeat(20)
+    table = np.c_[(person == 3) * 73412.57, np.random.default_rng(0).normal(size=800)]
+    drawn = BlockSteinDensity().fit(table[:, :n_columns], groups=person).sample(5000, 0)
+    assert not np.isclose(drawn[:, 0], 73412.57, rtol=1e-9).any()
+
+
+def test_draws_below_zero_do_not_become_the_lowest_salary():
+    salaries = np.array([[6137.47], [27147.32], [61110.25]])
+    drawn = BlockSteinDensity().fit(salaries).sample(5000, 0)
+    assert drawn.min() >= 0
+    assert not np.isin(drawn, salaries).any()
 
 
 def test_one_group_is_refused():

@@ -65,11 +65,14 @@ def test_gaps_follow_a_column_with_gaps_of_its_own(step, blank):
     assert np.mean(drawn.litres.isna() != drawn.fuel.isin(fuel[is_electric])) < 0.003
 
 
-def test_gaps_begin_at_the_same_value():
+@pytest.mark.parametrize("last", [64, 99])
+def test_gaps_begin_at_the_same_values(last):
     age = np.random.default_rng(0).integers(90, size=2000)
-    wage = pd.Series(stats.lognorm.rvs(0.5, size=2000, random_state=0)).where(age >= 16)
+    wage = pd.Series(stats.lognorm.rvs(0.5, size=2000, random_state=0)).where(
+        (age >= 16) & (age <= last)
+    )
     drawn = synthetic(pd.DataFrame({"age": age, "wage": wage}))
-    assert np.mean(drawn.wage.isna() != (drawn.age < 16)) < 0.003
+    assert np.mean(drawn.wage.isna() == drawn.age.between(16, last)) < 0.003
 
 
 def test_a_level_that_is_blank_for_the_old_keeps_their_ages_in_the_density():

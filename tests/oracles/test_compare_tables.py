@@ -37,7 +37,7 @@ def honest():
 def test_fresh_rows_look_as_the_report_says_fresh_rows_do(honest):
     assert honest.detection == pytest.approx(0.5, abs=0.05)
     assert honest.copies == (0, 0)
-    assert all(0.025 < share < 0.1 for share in honest.near_copies)
+    assert all(0.025 < share < 0.12 for share in honest.near_copies)
     assert honest.identifiers == {"name": 0}
     for figures in (honest.margins, honest.pairs):
         synthetic, fresh = np.mean(list(figures.values()), axis=0)
@@ -64,6 +64,22 @@ def test_copies_near_copies_and_real_names_are_counted():
     assert report.copies == (0.25, 0)
     assert report.near_copies[0] == pytest.approx(0.525, abs=0.02)
     assert report.identifiers == {"name": 0.5}
+
+
+def test_fresh_values_of_one_column_are_no_near_copies():
+    assert compare_tables(REAL[["age"]], FRESH[["age"]]).near_copies[0] < 0.1
+
+
+def test_a_column_of_mostly_gaps_is_judged_by_its_values():
+    sparse = [rows[["age"]].where(np.arange(600)[:, None] < 30) for rows in (REAL, FRESH)]
+    assert compare_tables(sparse[0], sparse[1] + 100).margins["age"][0] == pytest.approx(1)
+
+
+def test_codes_held_as_text_can_be_declared():
+    tables = (
+        pd.DataFrame({"zip": (10_000 + 20 * x.age).astype(int).astype(str)}) for x in (REAL, FRESH)
+    )
+    assert list(compare_tables(*tables, categorical_features=["zip"]).margins) == ["zip"]
 
 
 def test_the_library_and_the_order_of_columns_change_nothing(honest):

@@ -7,8 +7,10 @@ import numpy as np
 
 from skstructest._table.calendar import Calendar
 from skstructest._table.rows import Rows
+from skstructest._table.schema import WITHHELD
 from skstructest._typing import Array
 from skstructest.density.joint.columns import GAP, holds_numbers
+from skstructest.density.joint.groups import without_lone_value
 from skstructest.density.joint.layout import Layout, fit_layout
 from skstructest.density.joint.levels.bins import count_bins, find_bins, fit_edges
 from skstructest.density.joint.levels.filling import fill_levels, split_rows
@@ -38,14 +40,17 @@ def fit_joint(
         rows._replace(first=np.arange(len(rows.first))),
         holds_numbers(columns, categories),
     )
+    known = np.where((columns == WITHHELD) & ~is_number[:, None], np.nan, columns)
+    if rows.groups is not None:
+        known = np.array([without_lone_value(x, rows.groups) for x in known])
     # An empty row says where gaps are, and nothing else.
-    used = rows.take(np.flatnonzero(~np.isnan(columns).all(axis=0)))
-    cells = columns[:, used.first]
+    used = rows.take(np.flatnonzero(~np.isnan(known).all(axis=0)))
+    cells = known[:, used.first]
     layout = fit_layout(cells, used, is_number, bounds, **workers)
     edges = fit_edges(cells, used.weights, is_number, used.n_independent)
     table, filled = _whole_levels(layout, cells, edges, used, rng)
     conditionals = fit_conditionals(table, layout.sizes, filled)
-    covariates, flows = fit_smooth(layout, columns[:, filled.first], table, filled, rng, workers)
+    covariates, flows = fit_smooth(layout, known[:, filled.first], table, filled, rng, workers)
 
     kinds = np.array([j in calendars and calendars[j].clock.kind for j in range(len(columns))])
     alike = [np.flatnonzero(is_number & (kinds == kind)) for kind in np.unique(kinds)]
@@ -55,11 +60,12 @@ def fit_joint(
         layout, bounds, conditionals, covariates, flows, gaps, calendars, selection
     )
     draws, valid = joint.draw(int(np.clip(TRIAL_DRAWS * rows.size + 0.5, *TRIAL_RANGE)), rng)
+    # The draws cannot have what is withheld, so its rows say nothing of the shares.
+    whole = rows.take(np.flatnonzero((np.isnan(known) == np.isnan(columns)).all(axis=0)))
+    whole = whole if len(whole.first) else rows
+    real, numbers = known[:, whole.first], np.flatnonzero(is_number)
     return replace(
-        joint,
-        selection=calibrate(
-            selection, draws[:, valid], columns, rows, edges, np.flatnonzero(is_number)
-        ),
+        joint, selection=calibrate(selection, draws[:, valid], real, whole, edges, numbers)
     )
 
 

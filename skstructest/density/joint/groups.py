@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skstructest._numerics.statistics import mirrored
+from skstructest._numerics.statistics import mirrored, two_values
 from skstructest._typing import Array
 from skstructest.density.joint.heaps import REACH
 
@@ -12,6 +12,13 @@ def repeated_weights(x: Array, weights: Array, groups: Array) -> Array:
     values = np.unique(x, return_inverse=True)[1]
     places = np.unique(values * (groups.max() + 1) + groups, return_inverse=True)[1]
     return np.bincount(places, weights)[places]
+
+
+def without_lone_value(x: Array, groups: Array) -> Array:
+    """Blank one of just two values if only one group holds it. No smoothing could hide it."""
+    values = two_values(x) or ()
+    lone = [value for value in values if np.ptp(groups[x == value]) == 0]
+    return np.where(x == lone[0], np.nan, x) if len(lone) == 1 else x
 
 
 def scatter_repeats(x: Array, weights: Array, groups: Array, rng: np.random.Generator) -> Array:

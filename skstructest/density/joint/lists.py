@@ -26,7 +26,9 @@ def find_lists(columns: Array, is_number: Array, rows: Rows) -> Array:
         drawn = drawn[np.sort(np.unique(rows.groups[drawn], return_index=True)[1])]
     columns = columns[:, drawn]
     tied = [j for j in np.flatnonzero(is_number) if _recurs(columns[j])]
-    for levels in columns[~is_number] if tied else ():
+    if not tied:
+        return is_listed
+    for levels in columns[~is_number]:
         order = np.argsort(levels, kind="stable")
         pairs = np.flatnonzero(np.diff(levels[order]) == 0)
         steps = np.diff(columns[tied][:, order])[:, pairs]

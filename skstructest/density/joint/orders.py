@@ -32,11 +32,12 @@ class Order(NamedTuple):
 
 def reflect(columns: Array, orders: tuple[Order, ...]) -> None:
     """Exchange measurements that are out of order. That returns the mass which smoothing spilt."""
-    for _ in columns if orders else ():
+    for _ in range(len(columns)):
         is_sorted = True
-        for lower, upper, _ in orders:
-            rows = np.flatnonzero(columns[lower] > columns[upper])
-            columns[[[lower], [upper]], rows] = columns[[[upper], [lower]], rows]
+        for order in orders:
+            pair = np.array([[order.lower], [order.upper]])
+            rows = np.flatnonzero(columns[order.lower] > columns[order.upper])
+            columns[pair, rows] = columns[pair[::-1], rows]
             is_sorted &= not len(rows)
         if is_sorted:
             return

@@ -1,5 +1,6 @@
 """The fitted law of one column: a smooth curve, atoms, and the way values are recorded."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -104,8 +105,25 @@ class Column:
             scores[far] = self.curve.to_normal(x[far])[0]
         return scores
 
+    def spills(self) -> Iterator[tuple[Array, Array]]:
+        """Yield each stretch past a limit that no row is at, and the stretch that takes its draws.
+
+        That runs up to the last value, which may be one row's own and so must not take them all.
+        """
+        recording = self.recording
+        reach = (recording.step or 10.0**-recording.decimals) / 2
+        for side, limit, end in zip((-1, 1), recording.limits, recording.replacements, strict=True):
+            if np.isfinite(limit) and np.ptp(self.curve.cdf(within := np.sort([limit, end]))) > 0:
+                yield np.sort([limit + side * reach, side * np.inf]), within
+
     def record(self, x: Array, rng: Random) -> Array:
         """Round draws as the column's rows were rounded. Atoms stay as they are."""
+        for (low, high), within in self.spills():
+            if len(past := np.flatnonzero((low < x) & (x < high))):
+                x = x.copy()
+                x[past] = self.curve.ppf(
+                    np.interp(rng.random(len(past)), [0, 1], self.curve.cdf(within))
+                )
         recorded = self.recording.record(x, rng)
         if len(self.atoms.values):
             exact = self.atoms.values[np.searchsorted(self.atoms.values[:-1], x)] == x

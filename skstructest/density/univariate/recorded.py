@@ -14,7 +14,7 @@ from skstructest.density.univariate.histogram import running_total
 
 @dataclass(frozen=True, eq=False)
 class Thinned:
-    """A curve that keeps only a share of its mass between each two of some edges."""
+    """A curve whose mass between each two of some edges is multiplied by a share."""
 
     curve: Curve
     edges: Array
@@ -63,8 +63,12 @@ def recorded_law(column: Column) -> Law:
         )
     ]
     takers = [*recording.roundings[::-1], *takers]
-    edges = np.unique(np.concatenate([ends for _, *cells, _ in takers for ends in cells]))
+    spills, cell_ends = list(column.spills()), [ends for _, *cells, _ in takers for ends in cells]
+    edges = np.unique(np.concatenate([*cell_ends, np.ravel(spills)]))
     masses, shares = np.diff(column.curve.cdf(edges)), np.ones(len(edges) - 1)
+    for spill in spills:
+        past, within = ((start <= edges[:-1]) & (edges[1:] <= end) for start, end in spill)
+        shares += within * (masses @ past) / (masses @ within) - past
     values, chances = [column.atoms.values], [column.atoms.masses]
     for targets, lows, highs, own in takers:
         cells = np.minimum(highs.searchsorted(edges[:-1], "right"), len(highs) - 1)

@@ -52,6 +52,14 @@ def find_bins(columns: Array, edges: Sequence[Array]) -> Array:
 def _cuts(x: Array, gaps: Array) -> Array:
     """Return the last values before the clear changes in other columns' shares of gaps."""
     order = np.argsort(x)[: np.count_nonzero(x == x)]
+    cuts = _clearest_cuts(x, gaps, order)
+    # A band, such as the years of work, has a second end.
+    pieces = np.split(order, x[order].searchsorted(cuts, "right")) if len(cuts) else []
+    return np.concatenate([cuts, *(_clearest_cuts(x, gaps, piece) for piece in pieces)])
+
+
+def _clearest_cuts(x: Array, gaps: Array, order: Array) -> Array:
+    """Return at most one cut for each column of gaps, among some rows in the order of x."""
     ends, n = np.flatnonzero(np.diff(x[order]) > 0), len(order)
     if not len(ends):
         return np.empty(0)

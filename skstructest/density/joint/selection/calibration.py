@@ -39,7 +39,7 @@ class Selection:
     edges: tuple[Array, ...] = ()
     bin_odds: Array = field(default_factory=lambda: np.empty(0))
     spreads: Spreads = field(default_factory=Spreads)
-    variances: Array = field(default_factory=lambda: np.empty(0))  # that are wanted
+    moments: Array = field(default_factory=lambda: np.empty(0))  # the wanted means and variances
     spread_odds: Array = field(default_factory=lambda: np.empty(0))
 
     def chances(self, columns: Array) -> Array:
@@ -52,8 +52,8 @@ class Selection:
         return expit(odds)
 
     def excess(self, columns: Array) -> Array:
-        """Return each row's square along each direction, less the variance. A gap gives zero."""
-        return np.nan_to_num(self.spreads.positions(columns) ** 2 - self.variances[:, None])
+        """Return each row's moments, less the wanted ones. A gap gives zero."""
+        return np.nan_to_num(self.spreads.moments(columns) - self.moments[:, None])
 
 
 def calibrate(
@@ -77,12 +77,12 @@ def calibrate(
     noise = OWN_NOISE / rows.n_independent
     shares = _wanted_shares(own, real / rows.size, sizes, noise + 1 / n)
     spreads = find_spreads(columns, rows.weights, numbers, draws)
-    drawn_squares, real_squares = (spreads.positions(x) ** 2 for x in (draws, columns))
-    variances, is_wrong = _wanted_variances(drawn_squares, real_squares, rows.weights, noise)
+    drawn_moments, real_moments = spreads.moments(draws), spreads.moments(columns)
+    moments, is_wrong = _wanted_moments(drawn_moments, real_moments, rows.weights, noise)
     if not is_wrong and np.array_equal(shares, own):
         return selection
 
-    selection = replace(selection, edges=edges, spreads=spreads, variances=variances)
+    selection = replace(selection, edges=edges, spreads=spreads, moments=moments)
     marks = np.ones(places.size), places.T.ravel(), np.arange(n + 1) * len(edges)
     bins, excess = sparse.csr_array(marks, (n, len(own))), selection.excess(draws)
     for ridge in SPREAD_RIDGES:
@@ -108,18 +108,20 @@ def _wanted_shares(own: Array, real: Array, sizes: Array, noise: float) -> Array
     return own + trust.repeat(sizes) * (real - own)
 
 
-def _wanted_variances(own: Array, real: Array, weights: Array, noise: float) -> tuple[Array, bool]:
-    """Do the same for the mean squares along each direction, and tell whether any moved."""
+def _wanted_moments(own: Array, real: Array, weights: Array, noise: float) -> tuple[Array, bool]:
+    """Do the same for each direction's mean and mean square, and tell whether any moved."""
     known = ~np.isnan(real).any(axis=0)
     own, real, weights = own[:, ~np.isnan(own).any(axis=0)], real[:, known], weights[known]
-    variances = own.mean(axis=1).clip(1e-12)
+    means, variances = np.split(own.mean(axis=1), 2)
     # The directions were chosen for the draws' errors, which makes those larger.
-    noise = noise + len(own) / own.shape[1]
-    trust = _stein(np.log(variances) ** 2, noise * np.average((real - 1) ** 2, 1, weights))
-    return variances ** (1 - trust), bool(trust.any())
+    noise, variances = noise + len(means) / own.shape[1], variances.clip(1e-12)
+    spread_noise = noise * np.average((real[len(means) :] - 1) ** 2, 1, weights)
+    of_means, of_variances = _stein(means**2, noise), _stein(np.log(variances) ** 2, spread_noise)
+    wanted = np.append(means * (1 - of_means), variances ** (1 - of_variances))
+    return wanted, bool(of_means.any() or of_variances.any())
 
 
-def _stein(errors: Array, noise: Array) -> Array:
+def _stein(errors: Array, noise: Array | float) -> Array:
     return 1 - noise / np.maximum(errors, noise + 1e-300)
 
 

@@ -10,7 +10,7 @@ from skstructest._typing import Array
 # A column counts if this share of the rows have it, and needs this many complete rows.
 LEAST_PRESENT, ROWS_PER_COLUMN = 0.8, 5
 # Standard values are clipped here, and a direction with less variance than this is an exact total.
-FARTHEST, LEAST_VARIANCE = 1e6, 1e-8
+FARTHEST, LEAST_VARIANCE = 1e6, 1e-11
 MOST_DIRECTIONS = 32
 
 
@@ -23,6 +23,11 @@ class Spreads(NamedTuple):
     scales: Array = np.empty(0)
     directions: Array = np.empty((0, 0))
     reach: float = np.inf  # of the farthest real row, along any of them
+
+    def moments(self, columns: Array) -> Array:
+        """Return each row's positions, and then their squares."""
+        positions = self.positions(columns)
+        return np.vstack([positions, positions**2])
 
     def positions(self, columns: Array) -> Array:
         """Return where each row lies along each direction, or NaN if it has a gap."""

@@ -51,7 +51,8 @@ def fit_smooth(
     covariates = fit_covariates(table[:, chosen[firsts]], layout.sizes, values[:, firsts])
     points, jobs, start = Points(values, covariates.design(table[:, chosen])), [], 0
     for (drawn, _), seed in zip(draws, rng.spawn(len(draws)), strict=True):
-        own = slice(start, start := start + len(drawn))
+        own = slice(start, start + len(drawn))
+        start = own.stop
         some, gaps = points[own], np.isnan(recorded[:, own])
         jobs.append((Sample(some, weights[own], _as_they_come(groups[own]), gaps, some), seed))
     bounds = np.array([_bounds_on_axis(number) for number in layout.smooth.values()])

@@ -92,19 +92,21 @@ def _grow(
 
 
 def _shows_promise(fold: Fold, part: str, rival: Candidate, rng: np.random.Generator) -> bool:
-    """Try a part roughly on a few rows, held-out ones first.
-
-    A blend must beat the unblended columns, and those must come near their rival.
-    """
+    """Try a part roughly on a few rows, held-out ones first, and compare it with a rival."""
     rows = np.flatnonzero(fold.sample.points.complete)
     points = fold.sample.points[rows[np.argsort(~fold.held[rows], kind="stable")[:TRIAL_ROWS]]]
     d, n = points.values.shape
-    rival = Candidate(rival.part, min(rival.size, TRIAL_SIZE))
-    score = _rough_score(points, rival.size, rng)
     if part in BLENDS:
-        blend = BLENDS[part](points.values, np.ones(n), TRIAL_ROUNDS)
-        blended, log_slopes = apply((blend,), points)
-        return _rough_score(blended, 1, rng) + log_slopes.mean() > score
+        blended, log_slopes = apply(
+            (BLENDS[part](points.values, np.ones(n), TRIAL_ROUNDS),), points
+        )
+        score = _rough_score(blended, 1, rng) + log_slopes.mean()
+        # A blend must gain more than its parameters would by chance.
+        if score < _rough_score(points, 1, rng) + d * (d + 4) / n:
+            return False
+    else:
+        rival = Candidate(rival.part, min(rival.size, TRIAL_SIZE))
+        score = _rough_score(points, rival.size, rng)
     mapped, log_slopes = apply(fold.parts[rival.part].maps, points)
     return score > np.mean(fold.mixtures[rival].log_pdf(mapped) + log_slopes) - LAG * d
 

@@ -71,6 +71,14 @@ def test_a_round_price_that_one_house_has_returns_no_more_often_than_another(n_c
     assert rates[0] < 1.4 * rates[1]
 
 
+def test_a_price_that_is_nearly_round_is_not_returned():
+    rng = np.random.default_rng(0)
+    steps = rng.choice([5, 500], 1500, p=[0.2, 0.8])
+    prices = (rng.lognormal(12, 0.4, 1500) / steps).round() * steps
+    prices[:3] = nearly = [419_005, 376_495, 441_505]
+    assert np.isin(BlockSteinDensity().fit(prices[:, None]).sample(100_000, 0), nearly).sum() < 5
+
+
 def visits(n_patients, n_visits=16):
     rng = np.random.default_rng(0)
     height = rng.normal(170, 9, n_patients)

@@ -4,7 +4,7 @@ import numpy as np
 
 from skstructest._laws.lattice import written
 from skstructest._table.grids import cells
-from skstructest._table.resolution import STOP_ROWS, Atoms, Layer, Reading, read_values
+from skstructest._table.resolution import STOP_ROWS, TIED, Atoms, Layer, Reading, read_values
 from skstructest._typing import Array
 from skstructest.density.univariate.column import Column
 from skstructest.density.univariate.curve import UNBOUNDED, Bounds
@@ -17,7 +17,7 @@ from skstructest.density.univariate.tally import Tally, tally_rows
 # A lesser heap is spread over the range that holds this many times its mass on each side.
 HEAP_REACH = 5
 # A rounding applies this many cells from any value that shows it.
-NEARBY_CELLS = 10
+NEARBY_CELLS = 50
 
 
 def fit_column(
@@ -43,7 +43,7 @@ def fit_tally(
     bounds = float(bounds[0]), float(bounds[1])
     pooled = [] if tally.pooled is None else [tally.pooled]
     reading = read_tally(tally)
-    parts, roundings = _spread_layers(reading, pooled, tally.ends, bounds, tally.decimals)
+    parts, roundings = _spread_layers(reading, pooled, tally, bounds)
     atoms = reading.atoms
     share = sum(part.masses.sum() for part in parts)
     if not parts:
@@ -79,10 +79,11 @@ def stops(tally: Tally, atoms: Atoms) -> Array:
 
 
 def _spread_layers(
-    reading: Reading, pooled: list[Histogram], ends: Bounds, bounds: Bounds, decimals: float
+    reading: Reading, pooled: list[Histogram], tally: Tally, bounds: Bounds
 ) -> tuple[list[Histogram], tuple[Rounding, ...]]:
     """Spread each layer over its cells, and note what share of the rows there it holds."""
     parts, roundings = [part.within(bounds) for part in pooled], []
+    ends, limits = tally.ends, _limits(tally, reading.atoms, bounds)[0]
     for layer in reading.layers + reading.heaps:
         if not layer.steps.any():
             parts.append(Histogram(layer.values, layer.values, layer.masses, layer.variances))
@@ -93,34 +94,38 @@ def _spread_layers(
             if parts and reading.step < layer.steps.min() == layer.steps.max():
                 # Coarser cells do not reach past the rows that were recorded more finely.
                 spread = spread.within((ends[0] - reading.step / 2, ends[1] + reading.step / 2))
-            is_even = not is_heaps and layer.steps.min() == layer.steps.max()
-            roundings.append(_rounding(layer, spread, parts, decimals if is_even else None))
+            table = np.array([layer.values, spread.lows, spread.highs, layer.masses])
+            if is_even := not is_heaps and layer.steps.min() == layer.steps.max():
+                table = _whole_grid(table, layer, limits, tally.decimals)
+            roundings.append(_rounding(table, layer, parts, is_even))
         spread = spread.within(bounds)
         parts.append(_widened(spread, layer.values, parts) if is_heaps else round_off(spread))
     return parts, tuple(roundings)
 
 
-def _rounding(
-    layer: Layer, spread: Histogram, finer: list[Histogram], decimals: float | None
-) -> Rounding:
-    """Return the share of each cell's rows that a layer holds. An even grid has ``decimals``."""
-    values, lows, highs, masses = layer.values, spread.lows, spread.highs, layer.masses
-    row = masses.sum() / layer.counts.sum()
-    if decimals is not None:
-        # A round value that one row holds is no likelier than one beside it that none holds.
-        step, nearby = layer.steps[0], np.arange(-NEARBY_CELLS, NEARBY_CELLS + 1)[:, None]
-        own = ((values - values[0]) / step).round()
-        places = np.setdiff1d((own + nearby).clip(0, own[-1]), own)
-        empty = written(values[0] + step * places, decimals)
-        order = np.argsort(np.append(own, places))
-        values, masses = np.append(values, empty)[order], np.append(masses, 0 * empty)[order]
-        lows, highs = cells(values, np.full(len(values), step))
-        lows, highs = lows.clip(spread.lows[0]), highs.clip(max=spread.highs[-1])
+def _whole_grid(table: Array, layer: Layer, limits: Bounds, decimals: float) -> Array:
+    """Add the empty cells near those of an even layer: each a value, two ends and a mass."""
+    step, origin = layer.steps[0], layer.values[layer.counts.argmax()]
+    own = ((layer.values - origin) / step).round()
+    places = np.setdiff1d(own + np.arange(-NEARBY_CELLS, NEARBY_CELLS + 1)[:, None], own)
+    points, empty = (written(origin + step * one, decimals) for one in (own, places))
+    empty = empty[(limits[0] < empty) & (empty < limits[1])]
+    # A value may only lie near the grid, and if it is one row's, it must not be written.
+    table[0] = np.where(layer.counts > TIED, layer.values, points.clip(*limits))
+    table = np.hstack([table, [empty, empty - step / 2, empty + step / 2, 0 * empty]])
+    table = table[:, table[0].argsort()]
+    table[1, 1:] = np.maximum(table[1, 1:], table[2, :-1])
+    return table
+
+
+def _rounding(table: Array, layer: Layer, finer: list[Histogram], is_even: bool) -> Rounding:
+    """Return the share of each cell's rows that a layer holds."""
+    values, lows, highs, masses = table
     others = sum(part.below(highs)[0] - part.below(lows)[0] for part in finer)
-    usual = masses.sum() / np.sum(masses + others)
+    row, usual = masses.sum() / layer.counts.sum(), masses.sum() / np.sum(masses + others)
     # One row of the usual share joins each cell, so that a few rows rule no value out. On an even
-    # grid it takes the place of the cell's first.
-    masses = masses if decimals is None else np.maximum(masses - row, 0)
+    # grid it replaces the cell's first, so that one row's value is no likelier than none.
+    masses = np.maximum(masses - row, 0) if is_even else masses
     return Rounding(values, lows, highs, (masses + row * usual) / (masses + others + row))
 
 

@@ -187,6 +187,15 @@ def test_a_value_beside_an_atom_is_drawn():
     assert np.mean(drawn.sample(3000, 0)[:, 0] == 0) > 0.04
 
 
+def test_a_column_with_a_floor_and_a_ceiling_is_no_dummy():
+    rng = np.random.default_rng(0)
+    months = rng.normal(9, 8, 800).clip(0, 12)
+    drawn = synthetic(
+        pd.DataFrame({"months": months, "ill": (months < 12) & (rng.random(800) < 0.5)})
+    )
+    assert stats.kstest(drawn.months, months).statistic < 0.05
+
+
 def test_a_total_is_written_as_the_table_writes_it():
     rng = np.random.default_rng(0)
     year, month = rng.integers(2000, 2016, 800), rng.integers(1, 13, 800)

@@ -36,10 +36,8 @@ def fit_joint(
 ) -> JointDensity:
     """Fit the distinct ``rows`` of a coded table, within one pair of ``bounds`` for each column."""
     columns = np.array(X[rows.first].T, dtype=float, order="C")
-    rows, is_number = (
-        rows._replace(first=np.arange(len(rows.first))),
-        holds_numbers(columns, categories),
-    )
+    rows = rows._replace(first=np.arange(len(rows.first)))
+    is_number = holds_numbers(columns, categories)
     known = np.where((columns == WITHHELD) & ~is_number[:, None], np.nan, columns)
     if rows.groups is not None:
         known = np.array([without_lone_value(x, rows.groups) for x in known])
@@ -52,9 +50,7 @@ def fit_joint(
     conditionals = fit_conditionals(table, layout.sizes, filled)
     covariates, flows = fit_smooth(layout, known[:, filled.first], table, filled, rng, workers)
 
-    kinds = np.array([j in calendars and calendars[j].clock.kind for j in range(len(columns))])
-    alike = [np.flatnonzero(is_number & (kinds == kind)) for kind in np.unique(kinds)]
-    selection = Selection(find_orders(cells, used.weights, alike))
+    selection = Selection(find_orders(cells, used.weights, _comparable(is_number, calendars)))
     gaps = fit_gaps(columns, edges, rows)
     joint = JointDensity(
         layout, bounds, conditionals, covariates, flows, gaps, calendars, selection
@@ -67,6 +63,14 @@ def fit_joint(
     return replace(
         joint, selection=calibrate(selection, draws[:, valid], real, whole, edges, numbers)
     )
+
+
+def _comparable(is_number: Array, calendars: dict[int, Calendar]) -> list[Array]:
+    """Return the columns of plain numbers, and those of each kind of time."""
+    kinds = np.array(
+        [calendars[j].clock.kind if j in calendars else "" for j in range(len(is_number))]
+    )
+    return [np.flatnonzero(is_number & (kinds == kind)) for kind in np.unique(kinds)]
 
 
 def _whole_levels(

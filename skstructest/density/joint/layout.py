@@ -109,6 +109,8 @@ def fit_layout(columns: Array, rows: Rows, numeric: Array, bounds: Array, **work
     layout = Layout(tuple(readings), totals)
     dummies = [j for j, reading in layout.free.items() if reading.size == DUMMY_LEVELS]
     levels = {j: readings[j].split(columns[j]).levels for j in dummies}
+    # Two atoms and a smooth part are three levels too.
+    levels = {j: own for j, own in levels.items() if own.max() < DUMMY_LEVELS - 1}
     return replace(layout, factors=find_factors(levels, rows.weights))
 
 

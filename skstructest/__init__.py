@@ -2,7 +2,12 @@
 
 from skstructest._saved import format_2_counts  # noqa: F401  (it registers a saved record)
 from skstructest._saved.old_classes import answer_for_old_classes
-from skstructest.density import BlockSteinClassifier, BlockSteinDensity, BlockSteinOutlierDetector
+from skstructest.density import (
+    BlockSteinClassifier,
+    BlockSteinDensity,
+    BlockSteinImputer,
+    BlockSteinOutlierDetector,
+)
 from skstructest.regression import (
     AdditiveIndexLepskiClassifier,
     AdditiveIndexLepskiRegressor,
@@ -16,6 +21,7 @@ __all__ = [
     "AdditiveIndexLepskiRegressor",
     "BlockSteinClassifier",
     "BlockSteinDensity",
+    "BlockSteinImputer",
     "BlockSteinOutlierDetector",
     "MultiIndexLepskiRegressor",
     "SingleIndexLepskiClassifier",

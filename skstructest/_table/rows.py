@@ -37,6 +37,11 @@ class Rows(NamedTuple):
             return self.size
         return effective_size(np.bincount(self.groups, self.weights))
 
+    def bootstrapped(self, rng: np.random.Generator) -> "Rows":
+        """Reweigh the observations at random, by Rubin's Bayesian bootstrap."""
+        weights = self.weights * rng.gamma(self.counts) / self.counts
+        return self._replace(weights=weights * (self.size / weights.sum()))
+
     def take(self, rows: Array) -> "Rows":
         """Keep some rows, without their exposures."""
         groups = None if self.groups is None else self.groups[rows]

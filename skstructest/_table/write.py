@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from importlib import import_module
 from typing import Any
@@ -22,7 +23,7 @@ def as_objects(schema: Schema, values: Array) -> Array:
     """Return coded rows as an array: of numbers or of time if all columns are, else of objects."""
     if not schema.categories and not schema.clocks:
         return values
-    built = [_cells(schema, j, x) for j, x in enumerate(values.T)]
+    built = [as_cells(schema, j, x) for j, x in enumerate(values.T)]
     if len({x.dtype for x in built}) == 1 and built[0].dtype != object:
         return np.column_stack(built)
     # In nanoseconds, numpy would turn time into integers.
@@ -40,9 +41,18 @@ def as_frame(schema: Schema, values: Array) -> Any:
     for j, stored in enumerate(storage):
         x = values[:, j]
         if schema.levels[j] is None and j not in schema.clocks:
-            x = _within_type(x, stored.dtype)
-        built[stored.label] = as_column(library, _cells(schema, j, x), stored)
+            x = within_type(x, stored.dtype)
+        built[stored.label] = as_column(library, as_cells(schema, j, x), stored)
     return join_columns(library, built)
+
+
+def widened(schema: Schema, values: Array) -> Schema:
+    """Return the schema without the integer types that cannot hold these values."""
+    storage = list(schema.storage)
+    for j, (stored, x) in enumerate(zip(storage, values.T, strict=False)):
+        if schema.levels[j] is None and np.any(np.abs(within_type(x, stored.dtype) - x) > 0):
+            storage[j] = Storage(stored.label, "")
+    return replace(schema, storage=tuple(storage))
 
 
 def as_column(library: str, cells: Array, stored: Storage) -> Any:
@@ -57,7 +67,8 @@ def join_columns(library: str, columns: dict[Any, Any]) -> Any:
     return module.table(columns) if library == "pyarrow" else module.DataFrame(columns)
 
 
-def _cells(schema: Schema, column: int, x: Array) -> Array:
+def as_cells(schema: Schema, column: int, x: Array) -> Array:
+    """Return a coded column as its numbers, its time or its labels."""
     if (levels := schema.levels[column]) is None:
         return schema.clocks[column].values(x) if column in schema.clocks else x
     padded = schema.storage[column].padded if schema.storage else ()
@@ -78,11 +89,11 @@ def _is_float(level: Any) -> bool:
     return isinstance(level, int | float) and float(level) == level
 
 
-def _within_type(values: Array, dtype: str) -> Array:
-    """Clip numbers to the range of an integer type, which would otherwise wrap them round."""
+def within_type(values: Array, dtype: str) -> Array:
+    """Return the nearest numbers that an integer type holds. A cast would wrap them round."""
     if named := re.match(r"u?int(8|16|32|64)", dtype.lower()):
         limits = np.iinfo(named[0])
-        return values.clip(limits.min, np.nextafter(limits.max + 1.0, 0) // 1)
+        return values.round().clip(limits.min, np.nextafter(limits.max + 1.0, 0) // 1)
     return values
 
 

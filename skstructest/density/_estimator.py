@@ -1,11 +1,10 @@
 """The density estimator: it validates, calls and stores."""
 
-from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import DensityMixin, clone
+from sklearn.base import DensityMixin
 from sklearn.neighbors import KernelDensity
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -35,15 +34,13 @@ from skstructest.density._options import (
     kernel_density,
     refuse_gaps,
 )
+from skstructest.density._parts import PartsMixin
 from skstructest.density._stream import StreamMixin
 from skstructest.density.joint.fit import fit_joint
 from skstructest.density.univariate.column import Column
 
-# A marginal that cannot be read off the joint density is fitted to this many of its draws.
-MARGINAL_DRAWS = 25_000
 
-
-class BlockSteinDensity(DistributionMixin, StreamMixin, DensityMixin, Saved):
+class BlockSteinDensity(DistributionMixin, PartsMixin, StreamMixin, DensityMixin, Saved):
     """Density estimation with nothing to tune, by Stein's blockwise rule.
 
     It takes every argument of :class:`sklearn.neighbors.KernelDensity`. Time and memory grow
@@ -255,7 +252,12 @@ class BlockSteinDensity(DistributionMixin, StreamMixin, DensityMixin, Saved):
         return float(np.nansum(scores))
 
     def sample(
-        self, n_samples: int = 1, random_state: Seed = None, as_frame: bool | str = "auto"
+        self,
+        n_samples: int = 1,
+        random_state: Seed = None,
+        as_frame: bool | str = "auto",
+        *,
+        given: Any = None,
     ) -> Any:
         """Draw rows that could have been recorded: known levels, whole counts, exact zeros, gaps.
 
@@ -271,6 +273,9 @@ class BlockSteinDensity(DistributionMixin, StreamMixin, DensityMixin, Saved):
         as_frame : bool or "auto", default="auto"
             Whether to return a data frame, with the library, names and types that `fit` saw.
             "auto" does so if `fit` saw a frame with a column of categories or of time.
+        given : dict or data frame, default=None
+            Values that the rows must hold. A dict applies to all rows. A frame gets one row for
+            each of its own, in order, and a gap in it sets no condition.
 
         Returns
         -------
@@ -287,48 +292,12 @@ class BlockSteinDensity(DistributionMixin, StreamMixin, DensityMixin, Saved):
 
         if as_frame == "auto":
             as_frame = bool(schema.library and (schema.categories or schema.clocks))
-        rows = draw_rows(draw, n_samples, self.calendars_, rng)
+        if given is None:
+            rows = draw_rows(draw, n_samples, self.calendars_, rng)
+        else:
+            rows = self._draw_given(given, n_samples, rng)
+            schema = write.widened(schema, rows)
         return (write.as_frame if as_frame else write.as_objects)(schema, rows)
-
-    def marginal(self, columns: Any) -> "BlockSteinDensity":
-        """Return the fitted density of some of the columns.
-
-        Parameters
-        ----------
-        columns : str, int or a list of them
-            Names or positions, in the order that the new model takes them.
-
-        Returns
-        -------
-        BlockSteinDensity
-            A fitted model. For one column of numbers it has `cdf`, `ppf` and the rest.
-        """
-        check_is_fitted(self)
-        if isinstance(self.density_, KernelDensity):
-            raise ValueError("marginal needs bandwidth='auto'. Fit those columns alone.")
-        listed = np.array(columns, dtype=object).ravel()
-        chosen = [self.schema_.position(column, "columns") for column in listed]
-        if not chosen or len(set(chosen)) < len(chosen):
-            raise ValueError(f"columns must name one or more columns, each once; got {columns!r}.")
-        if isinstance(self.density_, Column):
-            return deepcopy(self)
-        schema = self.schema_.select(chosen)
-        bounds = check_bounds(self.bounds, self.schema_)[chosen]
-        model = clone(self).set_params(
-            bounds=None if self.bounds is None else bounds.tolist(),
-            categorical_features=schema.categories or None,
-        )
-        model.schema_, model.n_features_in_, model.bandwidth_ = schema, len(chosen), "auto"
-        model.calendars_ = {
-            place: self.calendars_[j] for place, j in enumerate(chosen) if j in self.calendars_
-        }
-        if hasattr(self, "feature_names_in_"):
-            model.feature_names_in_ = self.feature_names_in_[chosen]
-        if (density := self.density_.marginal(chosen)) is not None:
-            model.density_ = density
-            return model
-        rows = self.density_.sample(MARGINAL_DRAWS, np.random.RandomState(0))
-        return model.set_params(weight_type="frequency")._fit_rows(rows[:, chosen], None, bounds)
 
     def pdf(self, X: ArrayLike) -> Array:
         """Return the density at each row of X, the exponential of `score_samples`.

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.neighbors import KernelDensity
 from sklearn.utils import check_random_state
 
@@ -12,7 +13,7 @@ from skstructest._table.rows import WEIGHT_TYPES
 from skstructest._table.schema import Schema
 from skstructest._table.times import Clock, clock_of, is_temporal
 from skstructest._typing import Array
-from skstructest._validation import check_option, check_positive, check_workers
+from skstructest._validation import check_option, check_positive, check_weights, check_workers
 
 EUCLIDEAN = ("euclidean", "l2", "minkowski", "p")
 KERNELS = ("gaussian", "tophat", "epanechnikov", "exponential", "linear", "cosine")
@@ -129,6 +130,17 @@ def check_width(X: Array) -> Array:
             "Reduce them first, for example with PCA."
         )
     return X
+
+
+def weights_of_rows_with_cells(table: Array, sample_weight: ArrayLike | None) -> Array | None:
+    """Give no weight to rows without any cell, which say nothing of any column."""
+    weights, has_cells = check_weights(sample_weight, len(table)), ~np.isnan(table).all(axis=1)
+    if has_cells.all():
+        return weights
+    weights = np.where(has_cells, 1.0 if weights is None else weights, 0)
+    if not weights.any():
+        raise ValueError("X holds no value that has weight, only gaps (NaN). Pass some rows.")
+    return weights
 
 
 def refuse_gaps(X: Array, schema: Schema) -> None:

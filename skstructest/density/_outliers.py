@@ -16,12 +16,11 @@ from skstructest._typing import Array, Seed
 from skstructest._validation import (
     all_or_nothing,
     check_positive,
-    check_weights,
     check_workers,
     forget_fit,
     generator,
 )
-from skstructest.density._options import check_width
+from skstructest.density._options import check_width, weights_of_rows_with_cells
 from skstructest.density.ensemble.outliers import fit_outliers
 
 
@@ -108,7 +107,7 @@ class BlockSteinOutlierDetector(OutlierMixin, Saved):
             raise ValueError(f"false_alarm_rate must be a share in (0, 0.5]; got {rate!r}.")
         check_workers(self.n_jobs, self.verbose)
         table = check_width(read_training(self, X, self.categorical_features))
-        weights = _without_empty_rows(table, sample_weight)
+        weights = weights_of_rows_with_cells(table, sample_weight)
         rows = count_rows(table.T, weights, self.weight_type, self.schema_.categories)
         found, needed = round(rows.counts.sum()), max(ceil(1 / rate) - 1, 2)
         if found < needed:
@@ -171,14 +170,3 @@ class BlockSteinOutlierDetector(OutlierMixin, Saved):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def _without_empty_rows(table: Array, sample_weight: ArrayLike | None) -> Array | None:
-    """Give no weight to rows without any cell, which say nothing of what is ordinary."""
-    weights, has_cells = check_weights(sample_weight, len(table)), ~np.isnan(table).all(axis=1)
-    if has_cells.all():
-        return weights
-    weights = np.where(has_cells, 1.0 if weights is None else weights, 0)
-    if not weights.any():
-        raise ValueError("X holds no value that has weight, only gaps (NaN). Pass some rows.")
-    return weights

@@ -220,8 +220,10 @@ def test_a_gap_is_filled_from_its_conditional_law(freedom):
     scale = np.array([[1, 0.8], [0.8, 2]])
     whitener = np.linalg.inv(np.linalg.cholesky(scale))[None]
     mixture = Mixture(np.zeros((1, 1)), np.ones((1, 2, 1)), whitener, np.zeros(1), freedom)
-    points = Points.plain(np.tile([[3], [np.nan]], 5000))
-    given, filled = mixture.fill(points, np.random.default_rng(0))
+    points, uniforms = (
+        Points.plain(np.array([[3], [np.nan]])),
+        np.random.default_rng(0).random((4, 5000)),
+    )
+    filled = mixture.fill(points, np.zeros(5000, dtype=int), uniforms)[1]
     width = np.sqrt((2 - 0.64) * (1 + 4 / freedom) / (1 + 1 / freedom))
-    assert_allclose(given, 3)
     assert stats.kstest(filled, stats.t(freedom + 1, 2.6, width).cdf).pvalue > 0.01

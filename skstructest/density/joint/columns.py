@@ -65,12 +65,16 @@ class Category:
 
     def join(self, levels: Array, measurements: Array, rng: Random) -> Array:
         """Draw a code at each level."""
+        return self.decode(levels, measurements, rng.random(len(levels)))
+
+    def decode(self, levels: Array, smooth: Array, uniforms: Array) -> Array:
+        """Return the code that a uniform number picks at each level."""
         if not len(self.codes):
             return np.full(len(levels), np.nan)
         order = np.argsort(self.levels[:-1], kind="stable")
         totals, ordered = np.append(0, self.shares[order].cumsum()), self.levels[order]
         low, high = (totals[ordered.searchsorted(levels + past)] for past in (0, 1))
-        return self.codes[order[totals[1:-1].searchsorted(rng.uniform(low, high), "right")]]
+        return self.codes[order[totals[1:-1].searchsorted(low + (high - low) * uniforms, "right")]]
 
 
 @record("axis")
@@ -147,11 +151,34 @@ class Number:
             drawn = measurements[other].clip(*self.axis.value(self.ends))
         else:
             drawn = self._outside_cells(rng.random(np.count_nonzero(other)))
-        recorded, (points, names) = self.law.record(drawn, rng), self.spellings
+        x[other] = self.record(drawn, rng)
+        return x
+
+    def decode(self, levels: Array, smooth: Array, uniforms: Array) -> Array:
+        """Return values before any rounding. If they are not smooth, uniform numbers pick them."""
+        x, other = np.append(self.values, np.nan)[levels], levels == len(self.values)
+        if self.is_smooth:
+            x[other] = self.axis.value(smooth[other].clip(-FARTHEST, FARTHEST))
+        elif other.any():
+            x[other] = self._outside_cells(uniforms[other])
+        return x
+
+    def record(self, drawn: Array, rng: Random) -> Array:
+        """Round draws as the column's rows were rounded, and heap them as those are heaped."""
+        return self.heaps.gather(drawn, self._spelt(self.law.record(drawn, rng)))
+
+    def nearest(self, x: Array) -> Array:
+        """Return the nearest values that the column could hold."""
+        if len(self.values) and not self.is_smooth:
+            return self.values[(self.values[:-1] / 2 + self.values[1:] / 2).searchsorted(x)]
+        recording = self.law.recording
+        return self._spelt(recording.limited(recording.rounded(x)))
+
+    def _spelt(self, recorded: Array) -> Array:
+        points, names = self.spellings
         known = np.isin(recorded, points)
         recorded[known] = names[points.searchsorted(recorded[known])]
-        x[other] = self.heaps.gather(drawn, recorded)
-        return x
+        return recorded
 
     def _outside_cells(self, uniforms: Array) -> Array:
         """Return quantiles of what the curve leaves outside the levels' cells."""
@@ -187,7 +214,7 @@ def read_number(x: Array, weights: Array, counts: Array, bounds: Array, is_liste
     """
     present = ~np.isnan(x)
     law = fit_column(x[present], weights[present], counts[present], (bounds[0], bounds[1]))
-    values, masses, ties = _tally(x, weights, counts)
+    values, masses, ties = tally_values(x, weights, counts)
     cells, is_coarse = _level_cells(law, values, ties, is_listed)
     low, centre, high = law.curve.ppf(np.array([0.1, 0.5, 0.9]))
     # The divisor makes the scale of a normal column its standard deviation.
@@ -251,7 +278,7 @@ def _spellings(law: Column, values: Array, ties: Array) -> Array:
     return np.array([points, values[first]])
 
 
-def _tally(x: Array, weights: Array, counts: Array) -> tuple[Array, Array, Array]:
+def tally_values(x: Array, weights: Array, counts: Array) -> tuple[Array, Array, Array]:
     """Return the distinct values, with the weight and the observations at each."""
     present = ~np.isnan(x)
     values, place = np.unique(x[present], return_inverse=True)

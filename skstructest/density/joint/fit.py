@@ -32,9 +32,14 @@ def fit_joint(
     calendars: dict[int, Calendar],
     bounds: Array,
     rng: np.random.Generator,
+    *,
+    calibrated: bool = True,
     **workers: Any,
 ) -> JointDensity:
-    """Fit the distinct ``rows`` of a coded table, within one pair of ``bounds`` for each column."""
+    """Fit the distinct ``rows`` of a coded table, within one pair of ``bounds`` for each column.
+
+    Only samples of whole rows need it ``calibrated``.
+    """
     columns = np.array(X[rows.first].T, dtype=float, order="C")
     rows = rows._replace(first=np.arange(len(rows.first)))
     is_number = holds_numbers(columns, categories)
@@ -55,6 +60,8 @@ def fit_joint(
     joint = JointDensity(
         layout, bounds, conditionals, covariates, flows, gaps, calendars, selection
     )
+    if not calibrated:
+        return joint
     draws, valid = joint.draw(int(np.clip(TRIAL_DRAWS * rows.size + 0.5, *TRIAL_RANGE)), rng)
     # The draws cannot have what is withheld, so its rows say nothing of the shares.
     whole = rows.take(np.flatnonzero((np.isnan(known) == np.isnan(columns)).all(axis=0)))

@@ -12,10 +12,12 @@ from skstructest._table.rows import Rows
 from skstructest._typing import Array, Random
 from skstructest.density.joint.columns import (
     MAX_SPELLINGS,
+    Cells,
     Number,
     Reading,
     read_category,
     read_number,
+    tally_values,
 )
 from skstructest.density.joint.groups import repeated_weights
 from skstructest.density.joint.levels.factors import DUMMY_LEVELS, Factor, find_factors
@@ -40,6 +42,11 @@ class Layout:
         return {j: reading for j, reading in enumerate(self.readings) if j not in derived}
 
     @property
+    def numbers(self) -> dict[int, Number]:
+        """The columns of numbers, totals included."""
+        return {j: one for j, one in enumerate(self.readings) if isinstance(one, Number)}
+
+    @property
     def smooth(self) -> dict[int, Number]:
         """The columns that have smooth values."""
         return {j: one for j, one in self.free.items() if isinstance(one, Number) and one.is_smooth}
@@ -56,13 +63,18 @@ class Layout:
         own = [self.readings[j].size for j in self.levelled]
         return np.array(own + [factor.size for factor in self.factors], dtype=int)
 
-    def split(self, columns: Array) -> tuple[Array, Array, Array]:
-        """Return the levels, the smooth values, and the log density of all that they leave out."""
+    def read(self, columns: Array) -> Cells:
+        """Take each free column apart, and add up their log densities within the levels."""
         levels, smooth = np.zeros(columns.shape, dtype=np.int32), np.empty(columns.shape)
         scores = np.zeros(columns.shape[1])
         for j, reading in self.free.items():
             levels[j], smooth[j], log_within = reading.split(columns[j])
             scores += log_within
+        return Cells(levels, smooth, scores)
+
+    def split(self, columns: Array) -> tuple[Array, Array, Array]:
+        """Return the levels, the smooth values, and the log density of all that they leave out."""
+        levels, smooth, scores = self.read(columns)
         for factor in self.factors:
             levels[factor.columns[0]], log_within = factor.merge(levels)
             scores += log_within
@@ -75,10 +87,8 @@ class Layout:
         self, table: Array, smooth: Array, orders: tuple[Order, ...], rng: Random
     ) -> tuple[Array, Array]:
         """Return columns as they would be recorded, and whether each row's totals could be."""
-        levels, columns = (
-            self.own_levels(table),
-            np.full((len(self.readings), table.shape[1]), np.nan),
-        )
+        levels = self.own_levels(table)
+        columns = np.full(levels.shape, np.nan)
         for (j, number), values in zip(self.smooth.items(), smooth, strict=True):
             columns[j] = number.measurements(levels[j], values)
         reflect(columns, orders)
@@ -132,6 +142,5 @@ def _observations(x: Array, rows: Rows) -> Array:
 
 
 def _recurring(x: Array, rows: Rows) -> Array:
-    values, place = np.unique(x, return_inverse=True)
-    is_tied = (np.bincount(place, _observations(x, rows)) > TIED) & (values == values)
-    return values[is_tied][:MAX_SPELLINGS]
+    values, _, ties = tally_values(x, rows.weights, _observations(x, rows))
+    return values[ties > TIED][:MAX_SPELLINGS]

@@ -118,7 +118,8 @@ class JointDensity:
         columns, valid = self.layout.join(table, smooth, self.selection.orders, rng)
         for j, calendar in self.calendars.items():
             columns[j] = calendar.on_grid(columns[j])
-        self.gaps.blank(columns, rng)
+        uniforms = rng.random((len(self.gaps.conditionals), n))
+        columns[self.gaps.draw(columns, np.zeros(columns.shape, dtype=bool), uniforms)[0]] = np.nan
         return columns, valid
 
 

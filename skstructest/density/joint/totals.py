@@ -40,7 +40,7 @@ class Total:
     def log_chance(self, columns: Array) -> Array:
         """Return the log chance that the relation holds. Where it does not, the law takes over."""
         x = columns[self.column]
-        errors, alone = np.abs(self._predict(columns) - x), np.where(x == x, self.law.log_pdf(x), 0)
+        errors, alone = np.abs(self.shortfall(columns)), np.where(x == x, self.law.log_pdf(x), 0)
         alone[errors > self.tolerance] += np.log(self.exceptions)
         return np.where(errors <= self.tolerance, np.log1p(-self.exceptions), alone)
 
@@ -51,9 +51,12 @@ class Total:
         if len(self.spellings):
             nearest = self.spellings[self.spellings[:-1].searchsorted(x - self.tolerance)]
             rounded = np.where(np.abs(nearest - x) <= self.tolerance, nearest, rounded)
-        held = np.where(rounded < recording.limits[0], recording.replacements[0], rounded)
-        held = np.where(rounded > recording.limits[1], recording.replacements[1], held)
+        held = recording.limited(rounded)
         return held, np.abs(held - x) <= self.tolerance
+
+    def shortfall(self, columns: Array) -> Array:
+        """Return how far the total exceeds what its terms give."""
+        return columns[self.column] - self._predict(columns)
 
     def _predict(self, columns: Array) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):

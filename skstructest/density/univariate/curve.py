@@ -107,7 +107,7 @@ class Curve:
 
     def from_normal(self, z: Array) -> Array:
         """Invert `to_normal`."""
-        x, log_mass = np.empty(z.shape), log_ndtr(-np.abs(z))
+        x, log_mass = np.full(z.shape, np.nan), log_ndtr(-np.abs(z))
         x[z <= 0] = self._log_quantile(log_mass[z <= 0])
         x[z > 0] = -self.mirror()._log_quantile(log_mass[z > 0])
         return x

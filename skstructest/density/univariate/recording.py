@@ -54,12 +54,19 @@ class Recording:
 
     def record(self, x: Array, rng: Random) -> Array:
         """Round draws as the column's rows were rounded."""
-        recorded = self.on_grid(x) if self.step else written(x.copy(), self.decimals)
+        recorded = self.rounded(x)
         for rounding in self.roundings:
             cell = np.searchsorted(rounding.highs[:-1], x)
             inside = (rounding.lows[cell] <= x) & (x <= rounding.highs[cell])
             taken = inside & (rng.random(len(x)) < rounding.shares[cell])
             recorded[taken] = rounding.values[cell[taken]]
-        recorded[recorded < self.limits[0]] = self.replacements[0]
-        recorded[recorded > self.limits[1]] = self.replacements[1]
-        return recorded
+        return self.limited(recorded)
+
+    def rounded(self, x: Array) -> Array:
+        """Return the nearest points of the even grid, or else of the column's decimals."""
+        return self.on_grid(x) if self.step else written(x.copy(), self.decimals)
+
+    def limited(self, x: Array) -> Array:
+        """Replace the values past the limits."""
+        x = np.where(x < self.limits[0], self.replacements[0], x)
+        return np.where(x > self.limits[1], self.replacements[1], x)

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.special import softmax
 
 from skstructest._saved.records import record
 from skstructest._typing import Array, Random
@@ -70,6 +72,16 @@ class Conditional:
             place, total = totals.find(pair(place, table[parent]))
             chances = (cells.find(pair(place, levels))[1] + strength * chances) / (total + strength)
         return chances
+
+    def back_to_parent(self, likelihoods: Array, size: int) -> Array:
+        """Turn likelihoods of the levels (rows) into those of the first parent's ``size`` levels."""
+        _, strength, totals, cells = self.contexts[0]
+        places, levels = np.divmod(cells.keys, KEY)
+        counts = sparse.csr_array(
+            (cells.weights, (totals.keys[places], levels)), (size, len(likelihoods))
+        )
+        usual = softmax(self.base.intercepts) @ likelihoods
+        return (counts @ likelihoods + strength * usual) / (counts.sum(axis=1)[:, None] + strength)
 
     def draw(self, table: Array, rng: Random) -> Array:
         """Draw a level that was seen for each row. Each context may overrule the shorter ones."""

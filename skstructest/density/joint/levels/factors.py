@@ -45,6 +45,12 @@ class Factor:
         undecided = np.log(np.maximum(1 - self.shares @ is_unset, self.shares.min()))
         return levels, np.select([invalid, levels == GAP], [independent, undecided], 0)
 
+    def open_levels(self, table: Array) -> Array:
+        """Tell which levels (rows) the dummies that are known to be unset leave possible."""
+        is_open = np.ones((self.size, table.shape[1]), dtype=bool)
+        is_open[: len(self.columns)] = table[self.columns] != 0
+        return is_open
+
     def expand(self, levels: Array) -> Array:
         """Return the dummies at valid levels."""
         return np.arange(len(self.columns))[:, None] == levels

@@ -6,7 +6,7 @@ import numpy as np
 
 from skstructest._saved.records import record
 from skstructest._table.rows import Rows
-from skstructest._typing import Array, Random
+from skstructest._typing import Array
 from skstructest.density.joint.levels.bins import count_bins, find_bins
 from skstructest.density.joint.levels.contexts import Conditional
 from skstructest.density.joint.levels.search import LevelSearch
@@ -25,16 +25,19 @@ class GapModel:
     edges: tuple[Array, ...]
     conditionals: tuple[Conditional, ...]
 
-    def blank(self, columns: Array, rng: Random) -> None:
-        """Draw gaps, and put them into the columns."""
+    def draw(self, columns: Array, recorded: Array, uniforms: Array) -> tuple[Array, Array]:
+        """Draw gaps outside the ``recorded`` cells. Also return the log chance that those are so."""
         bins, sizes = find_bins(columns[self.binned], self.edges), count_bins(self.edges)
         table = np.vstack([bins, np.isnan(columns[self.incomplete])])
-        for conditional in self.conditionals:
+        gaps, scores = np.zeros(columns.shape, dtype=bool), np.zeros(columns.shape[1])
+        for conditional, own in zip(self.conditionals, uniforms, strict=True):
             column = self.incomplete[conditional.column - len(bins)]
-            table[conditional.column] = gaps = conditional.draw(table, rng) > 0
-            columns[column, gaps] = np.nan
+            chances = conditional.chances(table, np.zeros(len(own), dtype=int))
+            scores += np.log(chances) * recorded[column]
+            table[conditional.column] = gaps[column] = (own > chances) & ~recorded[column]
             for place in np.flatnonzero(self.binned == column):
-                table[place, gaps] = sizes[place] - 1
+                table[place, gaps[column]] = sizes[place] - 1
+        return gaps, scores
 
 
 def fit_gaps(columns: Array, edges: tuple[Array, ...], rows: Rows) -> GapModel:

@@ -23,10 +23,10 @@ class Covariates:
     scores: tuple[Array, ...] = ()
 
     def design(self, table: Array) -> Array:
-        """Return a constant and the covariates, for rows without gaps in those columns."""
+        """Return a constant and the covariates. A gap gets zero, which is about their mean."""
         design = np.ones((1 + len(self.columns), table.shape[1]))
         for out, column, scores in zip(design[1:], self.columns, self.scores, strict=True):
-            out[:] = scores[table[column]]
+            out[:] = np.append(scores, 0)[table[column]]
         return design
 
 

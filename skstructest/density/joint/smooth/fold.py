@@ -96,7 +96,9 @@ class Fold:
     def fill(self, candidate: Candidate, rng: np.random.Generator) -> Points:
         """Return the rows, with a candidate's draws in the cells that were not recorded."""
         mapped, points = self.parts[candidate.part], self.sample.points
-        values = invert(mapped.maps, self.mixtures[candidate].fill(mapped.points, rng))
+        uniforms = rng.random((2 + len(points.values), len(points)))
+        drawn = self.mixtures[candidate].fill(mapped.points, np.arange(len(points)), uniforms)
+        values = invert(mapped.maps, drawn)
         return Points(np.where(self.sample.unrecorded, values, points.values), points.design)
 
     def lead(self, one: Candidate, other: Candidate) -> float:

@@ -38,7 +38,7 @@ class Marginals:
         return scores, heights + np.nansum(scores**2 + np.log(2 * np.pi), axis=0) / 2
 
     def inverse(self, values: Array) -> Array:
-        """Return the values that have these normal scores."""
+        """Return the values that have these normal scores. A gap stays a gap."""
         return np.array([c.from_normal(z) for c, z in zip(self.curves, values, strict=True)])
 
     def levelled(self, n_rows: int) -> "Marginals":

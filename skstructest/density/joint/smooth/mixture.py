@@ -5,7 +5,7 @@ from math import lgamma, log
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import chdtri, gammaln, ndtri
 
 from skstructest._saved.records import record
 from skstructest._typing import Array, Random
@@ -62,23 +62,29 @@ class Mixture:
             values[:, chosen] = self.coefficients[k] @ design[:, chosen] + noise
         return values
 
-    def fill(self, points: Points, rng: Random) -> Array:
-        """Return the rows' values, with their gaps drawn given the rest."""
-        residuals = self.residuals(points)
-        labels = draw(normalise(self.log_terms(points, residuals))[0], rng.random(len(points)))
-        values = np.einsum("nij,jn->in", self.coefficients[labels], points.design)
-        values += residuals.values[labels, :, np.arange(len(points))].T
+    def fill(self, points: Points, source: Array, uniforms: Array) -> Array:
+        """Draw the gaps of the rows at ``source``, given the rest. Other cells come back as NaN.
+
+        Each draw takes a uniform number for each value, for its component and for its radius.
+        """
+        residuals, values = self.residuals(points), np.full(uniforms[2:].shape, np.nan)
+        labels = draw(normalise(self.log_terms(points, residuals))[0][:, source], uniforms[0])
+        means = self.coefficients @ points.design + residuals.values
         for gaps, covariances in zip(points.gaps, residuals.gap_covariances, strict=True):
-            rows, cells = gaps.rows, gaps.patterns[gaps.pattern_of]
-            noise = rng.standard_normal((*cells.shape, 1))
+            draws = np.flatnonzero(np.isin(source, gaps.rows))
+            rows, own = source[draws], labels[draws]
+            pattern_of = gaps.pattern_of[gaps.rows.searchsorted(rows)]
+            cells = gaps.patterns[pattern_of]
+            noise = ndtri(uniforms[2 + cells, draws[:, None]])
             if self.freedom < np.inf:
-                widths = self.freedom + residuals.distances[labels[rows], rows]
-                widths /= rng.chisquare(self.freedom + len(values) - cells.shape[1], len(rows))
-                noise *= np.sqrt(widths)[:, None, None]
-            # Unlike Cholesky's, this root survives collinear columns, and has no arbitrary signs.
-            spectra, axes = np.linalg.eigh(covariances[labels[rows], gaps.pattern_of])
-            roots = axes * np.sqrt(spectra.clip(0))[:, None] @ axes.mT
-            values[cells, rows[:, None]] += (roots @ noise)[..., 0]
+                chi_square = chdtri(self.freedom + len(values) - cells.shape[1], uniforms[1, draws])
+                widths = (self.freedom + residuals.distances[own, rows]) / chi_square
+                noise *= np.sqrt(widths)[:, None]
+            used, place = np.unique(own * len(gaps.patterns) + pattern_of, return_inverse=True)
+            roots = _square_roots(covariances.reshape(-1, *covariances.shape[2:])[used])
+            values[cells, draws[:, None]] = means[own[:, None], cells, rows[:, None]] + np.einsum(
+                "nij,nj->ni", roots[place], noise
+            )
         return values
 
     def log_shares(self, design: Array) -> Array:
@@ -114,6 +120,12 @@ class Mixture:
         terms = log_student(residuals.distances, points.dimensions, self.freedom)
         terms += self.log_shares(points.design) + residuals.log_determinants
         return terms
+
+
+def _square_roots(covariances: Array) -> Array:
+    """Unlike Cholesky's, these roots survive collinear columns, and have no arbitrary signs."""
+    spectra, axes = np.linalg.eigh(covariances)
+    return axes * np.sqrt(spectra.clip(0))[:, None] @ axes.mT
 
 
 def log_student(distances: Array, dimensions: Array | int, freedom: float) -> Array:

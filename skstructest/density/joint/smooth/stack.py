@@ -1,8 +1,9 @@
 """The density of the smooth values: flows over mixtures, weighted by cross-validation."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import log
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from skstructest.density.joint.smooth.points import Points
 
 Map: TypeAlias = Marginals | Unmixing | Chain
 PARTS = ("mixture", "marginals", "directions", "chain")
+# The kinds of row, each with its own weights.
+COMPLETE, INCOMPLETE = 0, 1
 
 
 @record("flow")
@@ -32,26 +35,58 @@ class Flow:
     weights: Array
 
 
+class Term(NamedTuple):
+    """A mixture, the points as its maps leave them, and its log share of their density."""
+
+    maps: tuple[Map, ...]
+    mixture: Mixture
+    mapped: Points
+    scores: Array
+
+
 def log_pdf(flows: tuple[Flow, ...], points: Points) -> Array:
     """Return the log density of the values that each row has."""
     if not points.missing.any():
-        return _sum_flows(flows, 0, points)
+        return log_pdf_as(COMPLETE, flows, points)
     scores = np.empty(len(points))
-    for kind, rows in enumerate([points.complete, ~points.complete]):
+    for kind, rows in ((COMPLETE, points.complete), (INCOMPLETE, ~points.complete)):
         if rows.any():
-            scores[rows] = _sum_flows(flows, kind, points[rows])
+            scores[rows] = log_pdf_as(kind, flows, points[rows])
     return scores
+
+
+def log_pdf_as(kind: int, flows: tuple[Flow, ...], points: Points) -> Array:
+    """Return the log density under the weights for one kind of row."""
+    return normalise(np.array([term.scores for term in _terms(kind, flows, points)]))[1]
 
 
 def sample(flows: tuple[Flow, ...], design: Array, complete: Array, rng: Random) -> Array:
     """Draw values for each column of covariates, of which some will be left with gaps."""
     sources = [(flow.maps, mixture) for flow in flows for mixture in flow.mixtures]
-    chances = np.vstack([flow.weights for flow in flows])[:, np.where(complete, 0, 1)]
+    chances = np.vstack([flow.weights for flow in flows])[
+        :, np.where(complete, COMPLETE, INCOMPLETE)
+    ]
     labels = draw(chances, rng.random(len(complete)))
     values = np.empty((sources[0][1].whiteners.shape[1], len(labels)))
     for label in np.unique(labels):
         maps, mixture = sources[label]
         values[:, labels == label] = invert(maps, mixture.sample(design[:, labels == label], rng))
+    return values
+
+
+def fill(flows: tuple[Flow, ...], points: Points, source: Array, uniforms: Array) -> Array:
+    """Draw the gaps of the rows at ``source``, from the flows that can integrate over gaps.
+
+    Each draw takes three uniform numbers, and one for each value.
+    """
+    terms, values = list(_terms(INCOMPLETE, flows, points)), points.values[:, source]
+    chances = normalise(np.array([term.scores for term in terms]))[0]
+    labels = draw(chances[:, source], uniforms[0])
+    for label in np.unique(labels):
+        (maps, mixture, mapped, _), own = terms[label], np.flatnonzero(labels == label)
+        rows, places = np.unique(source[own], return_inverse=True)
+        drawn = invert(maps, mixture.fill(mapped[rows], places, uniforms[1:, own]))
+        values[:, own] = np.where(np.isnan(drawn), values[:, own], drawn)
     return values
 
 
@@ -71,13 +106,12 @@ def invert(maps: tuple[Map, ...], values: Array) -> Array:
     return values
 
 
-def _sum_flows(flows: tuple[Flow, ...], kind: int, points: Points) -> Array:
-    terms = []
+def _terms(kind: int, flows: tuple[Flow, ...], points: Points) -> Iterator[Term]:
     for flow in flows:
         weights = flow.weights[:, kind].tolist()
         if any(weights):
             mapped, log_slopes = apply(flow.maps, points)
             for mixture, weight in zip(flow.mixtures, weights, strict=True):
                 if weight:
-                    terms.append(mixture.log_pdf(mapped) + (log_slopes + log(weight)))
-    return normalise(np.array(terms))[1]
+                    scores = mixture.log_pdf(mapped) + (log_slopes + log(weight))
+                    yield Term(flow.maps, mixture, mapped, scores)

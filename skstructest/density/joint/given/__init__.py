@@ -1,0 +1,1 @@
+"""The joint density of some cells of a row, given the others."""

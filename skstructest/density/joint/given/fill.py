@@ -1,0 +1,110 @@
+"""Fill the gaps of rows: with what is expected there, or with draws."""
+
+import numpy as np
+
+from skstructest._table.rows import sort_rows
+from skstructest._typing import Array, Random
+from skstructest.density.joint.given.particles import (
+    Particles,
+    batches,
+    draw_particles,
+    even_uniforms,
+    random_uniforms,
+)
+from skstructest.density.joint.given.totals import add_up, deduce
+from skstructest.density.joint.model import JointDensity
+
+# Each row has this many particles. A condition that many rows share has up to the second number.
+PARTICLES, MOST_PARTICLES = 64, 1024
+
+
+def expected_rows(joint: JointDensity, X: Array) -> Array:
+    """Fill each gap with its conditional mean, as the column would hold it, or a likely level."""
+    columns, rows = np.array(X.T, dtype=float), np.flatnonzero(np.isnan(X).any(axis=1))
+    for batch in batches(joint, columns, PARTICLES, len(rows)):
+        columns[:, rows[batch]] = _expected(joint, columns[:, rows[batch]])
+    return columns.T
+
+
+def drawn_rows(joint: JointDensity, X: Array, rng: Random, *, with_gaps: bool = False) -> Array:
+    """Draw each row's gaps jointly. ``with_gaps`` leaves those that a real row would have."""
+    columns = np.array(X.T, dtype=float)
+    waiting, starts = sort_rows(columns, np.flatnonzero(np.isnan(X).any(axis=1)))
+    wanted = np.diff(starts, append=len(waiting))
+    conditions, owners = columns[:, waiting[starts]], np.arange(len(starts))
+    size = int(
+        np.clip(PARTICLES * MOST_PARTICLES // max(len(starts), 1), PARTICLES, MOST_PARTICLES)
+    )
+    pools, accepted = np.ones(len(starts)), np.full(len(starts), size)
+    while wanted.any():
+        # The yield so far says how many more pools of particles each condition needs.
+        asked = owners.repeat(np.ceil(wanted * pools / accepted).astype(int))
+        for batch in batches(joint, conditions, size, len(asked)):
+            own, given = asked[batch], conditions[:, asked[batch]]
+            uniforms = random_uniforms(joint, len(own), size, rng)
+            particles = draw_particles(joint, given, ~np.isnan(given), uniforms)
+            # Rejection, unlike resampling, gives no two rows the same draw.
+            shares = particles.shares()
+            kept = np.flatnonzero(rng.random(shares.shape) * shares.max(axis=1)[:, None] < shares)
+            holders = own[kept // size]
+            np.add.at(pools, own, 1)
+            np.add.at(accepted, holders, 1)
+            ranks = np.arange(len(kept)) - holders.searchsorted(holders)
+            kept, holders, ranks = (x[ranks < wanted[holders]] for x in (kept, holders, ranks))
+            drawn = recorded_draws(joint, given[:, kept // size], particles, kept, rng)
+            if with_gaps:
+                drawn[particles.gaps[:, kept]] = np.nan
+            columns[:, waiting[starts[holders] + wanted[holders] - 1 - ranks]] = drawn
+            np.subtract.at(wanted, holders, 1)
+    return columns.T
+
+
+def recorded_draws(
+    joint: JointDensity, given: Array, particles: Particles, kept: Array, rng: Random
+) -> Array:
+    """Return some particles as the table would record them."""
+    columns, is_measured = particles.columns[:, kept], particles.is_measured[:, kept]
+    for j, number in joint.layout.numbers.items():
+        columns[j, is_measured[j]] = number.record(columns[j, is_measured[j]], rng)
+    return _settled(joint, given, columns, particles.is_solved[:, kept])
+
+
+def _expected(joint: JointDensity, given: Array) -> Array:
+    n, is_gap = given.shape[1], np.isnan(given)
+    particles = draw_particles(joint, given, ~is_gap, even_uniforms(joint, n, PARTICLES))
+    shares = particles.shares()
+    likeliest = np.arange(n) * PARTICLES + _most_typical(joint, particles.table, shares)
+    columns, deduced = particles.columns[:, likeliest], ~np.isnan(deduce(joint.layout, given))
+    dummies = {j for factor in joint.layout.factors for j in factor.columns.tolist()}
+    for j, number in joint.layout.numbers.items():
+        if j not in dummies and (rows := ~deduced[j]).any():
+            means = np.vecdot(particles.columns[j].reshape(n, -1)[rows], shares[rows])
+            columns[j, rows] = number.nearest(means)
+    return _settled(joint, given, columns, particles.is_solved[:, likeliest])
+
+
+def _most_typical(joint: JointDensity, table: Array, shares: Array) -> Array:
+    """Return the particle of each row that is expected to have most labels right.
+
+    Each column's likeliest level, chosen on its own, might contradict another's.
+    """
+    layout, (n, size) = joint.layout, shares.shape
+    rows, hits = np.arange(n).repeat(size), np.zeros(n * size)
+    is_label = [j not in layout.numbers for j in layout.levelled] + [True] * len(layout.factors)
+    for levels in table[np.flatnonzero(is_label)]:
+        places = np.unique(levels * n + rows, return_inverse=True)[1]
+        hits += np.bincount(places, shares.ravel())[places]
+    # Among equals the heaviest wins, and so is possible if any is.
+    return (hits.round(9).reshape(n, size) + 1e-10 * shares).argmax(axis=1)
+
+
+def _settled(joint: JointDensity, given: Array, columns: Array, is_solved: Array) -> Array:
+    """Put dates on their calendars, and mend the totals that rounding broke."""
+    is_gap = np.isnan(given)
+    for j, calendar in joint.calendars.items():
+        columns[j, is_gap[j]] = calendar.recorded(columns[j, is_gap[j]])
+    is_derived = is_gap & ~np.isin(np.arange(len(given)), list(joint.layout.free))[:, None]
+    exact = deduce(joint.layout, np.where(is_solved | is_derived, np.nan, columns))
+    columns = np.where(np.isnan(exact), columns, exact)
+    add_up(joint.layout, columns, is_derived)
+    return columns

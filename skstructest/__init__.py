@@ -1,6 +1,6 @@
 """Estimators that adapt to unknown smoothness and structure, with nothing to tune."""
 
-from skstructest._saved import format_2_counts  # noqa: F401  (it registers a saved record)
+from skstructest._saved import format_2_counts, format_2_outliers  # noqa: F401  (saved records)
 from skstructest._saved.old_classes import answer_for_old_classes
 from skstructest.density import (
     BlockSteinClassifier,

@@ -121,7 +121,7 @@ class BlockSteinImputer(OneToOneFeatureMixin, TransformerMixin, Saved):
         self.schema_, table = forget_names(self.schema_, table, rows)
         rng = generator(self.random_state)
         self.seed_ = int(rng.integers(2**63))
-        # Imputations must differ by what is unknown of the model too, or pooled intervals are short.
+        # Imputations must differ in their models too, or pooled intervals are too short.
         rows = rows.bootstrapped(rng) if self.sample_posterior else rows
         calendars = fit_calendars(table, weights, self.schema_.clocks)
         bounds, workers = (
@@ -160,7 +160,7 @@ class BlockSteinImputer(OneToOneFeatureMixin, TransformerMixin, Saved):
         return with_marks(patched, names.tolist(), gaps[:, self.indicated_])
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
-        """Return the names of the columns, and then of the indicators, as ``SimpleImputer`` does."""
+        """Return the names of the columns and the indicators, as ``SimpleImputer`` does."""
         names = super().get_feature_names_out(input_features)
         marks = [f"missingindicator_{name}" for name in names[self.indicated_]]
         return np.array([*names, *marks], dtype=object)

@@ -10,7 +10,8 @@ from sklearn.base import OutlierMixin
 from sklearn.utils import Tags
 
 from skstructest._saved import Saved
-from skstructest._table.read import read_queries, read_training
+from skstructest._table.patch import patch
+from skstructest._table.read import open_table, read_queries, read_training
 from skstructest._table.rows import count_rows
 from skstructest._typing import Array, Seed
 from skstructest._validation import (
@@ -27,8 +28,8 @@ from skstructest.density.ensemble.outliers import fit_outliers
 class BlockSteinOutlierDetector(OutlierMixin, Saved):
     """Flag unusual rows of a raw table, at a stated rate of false alarms.
 
-    A row's score is a soft minimum of three log densities: among its neighbours, within clusters,
-    and under the Stein estimate of each column. The training rows may hold some anomalies.
+    Each cell is scored given the rest of its row. The row is also scored among its neighbours, and
+    under the Stein estimate of each column. The training rows may hold some anomalies.
 
     Parameters
     ----------
@@ -151,7 +152,7 @@ class BlockSteinOutlierDetector(OutlierMixin, Saved):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def explain(self, X: ArrayLike) -> Array:
-        """Return each cell's blame: how far its row's score would rise if that cell were ordinary.
+        """Return each cell's blame: minus the log of its chance of being right, given its row.
 
         Parameters
         ----------
@@ -165,6 +166,25 @@ class BlockSteinOutlierDetector(OutlierMixin, Saved):
         """
         table = read_queries(self, X)
         return self.model_.explain(table)
+
+    def suggest(self, X: ArrayLike) -> Any:
+        """Return a copy of X, with the most suspect cell of each flagged row replaced.
+
+        The cell gets its mean given the rest of the row, or its likeliest level.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            The rows to mend.
+
+        Returns
+        -------
+        ndarray or data frame of shape (n_samples, n_features)
+            With the library, types and index of X.
+        """
+        table = read_queries(self, X)
+        values = self.model_.suggest(table, self.offset_)
+        return patch(open_table(X), self.schema_, values, ~np.isnan(values))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,6 +7,7 @@ import numpy as np
 from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.density.joint.columns import FARTHEST, GAP, Category, holds_numbers
+from skstructest.density.joint.smooth.points import Points
 
 # The scale ignores how far a value lies beyond the range of all but this share at each end.
 EXTREME_SHARE = 0.005
@@ -48,6 +49,11 @@ class Encoding:
                 (levels[j] == GAP) & (k < self.n_common), np.nan, levels[j] == level
             )
         return DUMMY * values
+
+    def points(self, columns: Array) -> Points:
+        """Return the standard numbers and the common dummies."""
+        numbers = self.standardise(columns)
+        return Points.plain(np.vstack([numbers, self.dummies(columns, self.n_common)]))
 
     def level_weights(self, columns: Array, weights: Array) -> dict[int, Array]:
         """Return the weight of the rows at each level of each category."""

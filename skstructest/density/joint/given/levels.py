@@ -54,7 +54,7 @@ def complete_levels(
 def _likelihoods(joint: JointDensity, table: Array, smooth: Array) -> dict[int, Array]:
     """Return how well each level (row) of each gap explains the cells that come after it.
 
-    A column that is itself missing passes its likelihoods to its first parent, as Pearl's rule does.
+    A column that is itself missing passes its likelihoods to its first parent, by Pearl's rule.
     """
     sizes, gaps = joint.layout.sizes, table == GAP
     scores = {j: _log_likelihoods(joint, j, table, smooth) for j in np.flatnonzero(gaps.any(1))}

@@ -74,7 +74,7 @@ class Conditional:
         return chances
 
     def back_to_parent(self, likelihoods: Array, size: int) -> Array:
-        """Turn likelihoods of the levels (rows) into those of the first parent's ``size`` levels."""
+        """Turn likelihoods of the levels (rows) into those of the first parent's levels."""
         _, strength, totals, cells = self.contexts[0]
         places, levels = np.divmod(cells.keys, KEY)
         counts = sparse.csr_array(

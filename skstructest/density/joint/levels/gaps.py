@@ -26,7 +26,7 @@ class GapModel:
     conditionals: tuple[Conditional, ...]
 
     def draw(self, columns: Array, recorded: Array, uniforms: Array) -> tuple[Array, Array]:
-        """Draw gaps outside the ``recorded`` cells. Also return the log chance that those are so."""
+        """Draw gaps outside the ``recorded`` cells, and return the log chance of none in them."""
         bins, sizes = find_bins(columns[self.binned], self.edges), count_bins(self.edges)
         table = np.vstack([bins, np.isnan(columns[self.incomplete])])
         gaps, scores = np.zeros(columns.shape, dtype=bool), np.zeros(columns.shape[1])

@@ -1,0 +1,1 @@
+"""How likely each cell is, given the rest of its row."""

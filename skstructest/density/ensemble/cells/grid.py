@@ -1,0 +1,127 @@
+"""Each column as a few bins or levels. All columns' bins lie along one axis, one after another."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from skstructest._saved.records import record
+from skstructest._typing import Array
+from skstructest.density.ensemble.encoding import Encoding
+from skstructest.density.joint.columns import GAP, tally_values
+
+# A column of numbers has at most this many bins, equally wide in its normal scores.
+BINS = 32
+# An expected value is rounded to the nearest of this many values that the column holds.
+HELD_VALUES = 256
+# This many of the most varied dummies are features, besides two for each column of numbers.
+MAX_DUMMIES = 500
+
+
+@record("cell grid")
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The bins of each column, the value that stands for each bin, and the bins' features."""
+
+    encoding: Encoding
+    edges: dict[int, Array]  # of each column of numbers
+    held: dict[int, Array]
+    sizes: Array
+    values: Array  # a median or a code, and NaN for the level that all rare codes share
+    scores: Array  # in standard units, and zero for a level
+    features: sparse.csr_array  # a row for each bin
+    owners: Array  # the column of each feature
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each column's bins begin."""
+        return self.sizes.cumsum() - self.sizes
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each column's bins."""
+        return [
+            slice(start, start + size) for start, size in zip(self.starts, self.sizes, strict=True)
+        ]
+
+    def bins(self, columns: Array) -> Array:
+        """Return each cell's bin within its column, or `GAP`."""
+        bins = np.empty(columns.shape, dtype=int)
+        for j, edges in self.edges.items():
+            bins[j] = np.where(np.isnan(columns[j]), GAP, edges.searchsorted(columns[j]))
+        for j, category in self.encoding.categories.items():
+            bins[j] = category.split(columns[j]).levels
+        return bins
+
+    def marks(self, bins: Array) -> sparse.csr_array:
+        """Return a row for each row, with a one at each of its bins."""
+        is_known = bins.T != GAP
+        places, ends = (bins.T + self.starts)[is_known], is_known.sum(axis=1).cumsum()
+        marks = np.ones(len(places)), places, np.append(0, ends)
+        return sparse.csr_array(marks, (bins.shape[1], len(self.values)))
+
+    def points(self, bins: Array) -> Array:
+        """Return the features of each row, with NaN for those of a gap."""
+        values = (self.marks(bins) @ self.features).toarray().T
+        return np.where(bins[self.owners] == GAP, np.nan, values)
+
+    def expected(self, column: int, chances: Array) -> Array:
+        """Return the mean, as the column could hold it, or the likeliest level that has a name."""
+        values = self.values[self.spans[column]]
+        if column not in self.held:
+            return values[np.where(np.isnan(values), -1, chances).argmax(axis=1)]
+        held = self.held[column]
+        return held[(held[:-1] / 2 + held[1:] / 2).searchsorted(chances @ values)]
+
+
+def fit_grid(encoding: Encoding, columns: Array, weights: Array) -> Grid:
+    """Bin the columns of observations."""
+    edges, held, values, scores, features = {}, {}, [], [], []
+    for j, x in enumerate(columns):
+        if category := encoding.categories.get(j):
+            codes = np.append(category.codes[category.levels[:-1] < category.size - 1], np.nan)
+            dummies = encoding.dummy_levels[:MAX_DUMMIES]
+            own = np.eye(category.size)[:, dummies[dummies[:, 0] == j, 1]] * 2
+            values, scores = [*values, codes], [*scores, np.zeros(category.size)]
+        else:
+            distinct, masses, _ = tally_values(x, weights, weights)
+            edges[j], medians, shares = _bin(distinct, masses, np.count_nonzero(x == x))
+            levels = (np.arange(HELD_VALUES) + 0.5) / HELD_VALUES
+            held[j] = np.union1d(
+                medians, distinct[(masses.cumsum() / masses.sum()).searchsorted(levels)]
+            )
+            own = np.column_stack([_standard(one, shares) for one in (medians, _normal(shares))])
+            values, scores = [*values, medians], [*scores, own.mean(axis=1)]
+        features.append(own)
+    sizes, widths = np.array([own.shape for own in features]).T
+    matrix, owners = (
+        sparse.csr_array(sparse.block_diag(features)),
+        np.arange(len(sizes)).repeat(widths),
+    )
+    matrix.eliminate_zeros()
+    return Grid(
+        encoding, edges, held, sizes, np.concatenate(values), np.concatenate(scores), matrix, owners
+    )
+
+
+def _bin(values: Array, masses: Array, n: int) -> tuple[Array, Array, Array]:
+    """Return the edges between bins of sorted values, and each bin's median and share."""
+    shares, reach = masses / masses.sum(), -ndtri(2 / (n + 4.5))
+    places = (_normal(shares) / reach * BINS / 2).round(6).clip(-BINS / 2, BINS / 2 - 1) // 1
+    is_edge = np.diff(places) > 0
+    totals = np.add.reduceat(shares, np.flatnonzero(np.append(True, is_edge)))
+    medians = values[shares.cumsum().searchsorted(totals.cumsum() - totals * (0.5 + 1e-6))]
+    return (values[:-1] / 2 + values[1:] / 2)[is_edge], medians, totals
+
+
+def _normal(shares: Array) -> Array:
+    return ndtri((shares.cumsum() - shares / 2).clip(1e-12, 1 - 1e-12))
+
+
+def _standard(x: Array, shares: Array) -> Array:
+    x = x / 2 - x[shares.argmax()] / 2
+    x = x / (np.abs(x).max() or 1)
+    x = x - shares @ x
+    return x / (np.sqrt(shares @ x**2) or 1)

@@ -326,7 +326,7 @@ class BlockSteinDensity(DistributionMixin, PartsMixin, StreamMixin, DensityMixin
         categories = self.schema_.categories
         rows = count_rows(check_width(X).T, weights, self.weight_type, categories, groups)
         self.schema_, X = forget_names(self.schema_, X, rows)
-        workers = {"n_jobs": self.n_jobs, "verbose": self.verbose}
+        workers: dict[str, Any] = {"n_jobs": self.n_jobs, "verbose": self.verbose}
         rng = generator(self.random_state)
         self.density_ = fit_joint(X, rows, categories, self.calendars_, bounds, rng, **workers)
         self.bandwidth_, self.part_weights_ = "auto", self.density_.part_weights

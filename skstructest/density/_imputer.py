@@ -14,6 +14,7 @@ from skstructest._table.identifiers import forget_names
 from skstructest._table.patch import patch, with_marks
 from skstructest._table.read import open_table, read_queries, read_training
 from skstructest._table.rows import count_rows
+from skstructest._table.schema import Schema
 from skstructest._typing import Array, Seed
 from skstructest._validation import (
     all_or_nothing,
@@ -70,6 +71,8 @@ class BlockSteinImputer(OneToOneFeatureMixin, TransformerMixin, Saved):
     array([[ 1.,  3.],
            [-2., -6.]])
     """
+
+    schema_: Schema
 
     def __init__(
         self,

@@ -121,6 +121,11 @@ class Number:
         """The number of levels."""
         return len(self.values) + 1
 
+    @property
+    def reach(self) -> Array:
+        """The ends of the draws, in the column's units."""
+        return self.axis.value(self.ends)
+
     def split(self, x: Array) -> Cells:
         """Take cells apart."""
         other, (lows, highs, _, scale) = x == x, self.axis
@@ -148,7 +153,7 @@ class Number:
         """Return values as the column would record them."""
         x, other = np.append(self.values, np.nan)[levels], levels == len(self.values)
         if self.is_smooth:
-            drawn = measurements[other].clip(*self.axis.value(self.ends))
+            drawn = measurements[other].clip(*self.reach)
         else:
             drawn = self._outside_cells(rng.random(np.count_nonzero(other)))
         x[other] = self.record(drawn, rng)

@@ -9,11 +9,12 @@ from scipy.special import ndtri
 
 from skstructest._saved.records import record
 from skstructest._typing import Array
-from skstructest.density.ensemble.encoding import Encoding
+from skstructest.density.ensemble.encoding import DUMMY, Encoding
 from skstructest.density.joint.columns import GAP, tally_values
 
-# A column of numbers has at most this many bins, equally wide in its normal scores.
-BINS = 32
+# A column of numbers has at most this many bins, equally wide in its normal scores. They stop
+# short of this many rows at each end.
+BINS, END_ROWS = 32, 2
 # An expected value is rounded to the nearest of this many values that the column holds.
 HELD_VALUES = 256
 # This many of the most varied dummies are features, besides two for each column of numbers.
@@ -79,36 +80,33 @@ class Grid:
 def fit_grid(encoding: Encoding, columns: Array, weights: Array) -> Grid:
     """Bin the columns of observations."""
     edges, held, values, scores, features = {}, {}, [], [], []
+    dummies = encoding.dummy_levels[:MAX_DUMMIES]
     for j, x in enumerate(columns):
         if category := encoding.categories.get(j):
-            codes = np.append(category.codes[category.levels[:-1] < category.size - 1], np.nan)
-            dummies = encoding.dummy_levels[:MAX_DUMMIES]
-            own = np.eye(category.size)[:, dummies[dummies[:, 0] == j, 1]] * 2
-            values, scores = [*values, codes], [*scores, np.zeros(category.size)]
-        else:
-            distinct, masses, _ = tally_values(x, weights, weights)
-            edges[j], medians, shares = _bin(distinct, masses, np.count_nonzero(x == x))
-            levels = (np.arange(HELD_VALUES) + 0.5) / HELD_VALUES
-            held[j] = np.union1d(
-                medians, distinct[(masses.cumsum() / masses.sum()).searchsorted(levels)]
+            values.append(
+                np.append(category.codes[category.levels[:-1] < category.size - 1], np.nan)
             )
-            own = np.column_stack([_standard(one, shares) for one in (medians, _normal(shares))])
-            values, scores = [*values, medians], [*scores, own.mean(axis=1)]
-        features.append(own)
-    sizes, widths = np.array([own.shape for own in features]).T
-    matrix, owners = (
-        sparse.csr_array(sparse.block_diag(features)),
-        np.arange(len(sizes)).repeat(widths),
-    )
-    matrix.eliminate_zeros()
-    return Grid(
-        encoding, edges, held, sizes, np.concatenate(values), np.concatenate(scores), matrix, owners
-    )
+            features.append(DUMMY * np.eye(category.size)[:, dummies[dummies[:, 0] == j, 1]])
+            scores.append(np.zeros(category.size))
+            continue
+        distinct, masses, counts = tally_values(x, weights, np.ones(len(x)))
+        edges[j], medians, shares = _bin(distinct, masses / masses.sum(), counts.sum())
+        levels = (np.arange(HELD_VALUES) + 0.5) / HELD_VALUES * masses.sum()
+        held[j] = np.union1d(medians, distinct[masses.cumsum().searchsorted(levels)])
+        values.append(medians)
+        features.append(
+            np.transpose([_standard(one, shares) for one in (medians, _normal(shares))])
+        )
+        scores.append(features[-1].mean(axis=1))
+    sizes, widths = np.transpose([own.shape for own in features])
+    matrix = sparse.csr_array(sparse.block_diag([sparse.coo_array(own) for own in features]))
+    owners = np.arange(len(sizes)).repeat(widths)
+    return Grid(encoding, edges, held, sizes, np.hstack(values), np.hstack(scores), matrix, owners)
 
 
-def _bin(values: Array, masses: Array, n: int) -> tuple[Array, Array, Array]:
+def _bin(values: Array, shares: Array, n: float) -> tuple[Array, Array, Array]:
     """Return the edges between bins of sorted values, and each bin's median and share."""
-    shares, reach = masses / masses.sum(), -ndtri(2 / (n + 4.5))
+    reach = -ndtri(END_ROWS / (n + 2 * END_ROWS))
     places = (_normal(shares) / reach * BINS / 2).round(6).clip(-BINS / 2, BINS / 2 - 1) // 1
     is_edge = np.diff(places) > 0
     totals = np.add.reduceat(shares, np.flatnonzero(np.append(True, is_edge)))

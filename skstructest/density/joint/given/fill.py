@@ -14,8 +14,8 @@ from skstructest.density.joint.given.particles import (
 from skstructest.density.joint.given.totals import add_up, deduce
 from skstructest.density.joint.model import JointDensity
 
-# Each row has this many particles. A condition that many rows share has up to the second number.
-PARTICLES, MOST_PARTICLES = 64, 1024
+# Each row has this many particles. A few draws get more, up to this many each and in all.
+PARTICLES, MOST_PARTICLES, SPARE_PARTICLES = 64, 1024, 2**15
 
 
 def expected_rows(joint: JointDensity, X: Array) -> Array:
@@ -32,9 +32,7 @@ def drawn_rows(joint: JointDensity, X: Array, rng: Random, *, with_gaps: bool = 
     waiting, starts = sort_rows(columns, np.flatnonzero(np.isnan(X).any(axis=1)))
     wanted = np.diff(starts, append=len(waiting))
     conditions, owners = columns[:, waiting[starts]], np.arange(len(starts))
-    size = int(
-        np.clip(PARTICLES * MOST_PARTICLES // max(len(starts), 1), PARTICLES, MOST_PARTICLES)
-    )
+    size = int(np.clip(SPARE_PARTICLES // max(len(waiting), 1), PARTICLES, MOST_PARTICLES))
     pools, accepted = np.ones(len(starts)), np.full(len(starts), size)
     while wanted.any():
         # The yield so far says how many more pools of particles each condition needs.

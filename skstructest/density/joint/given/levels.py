@@ -25,12 +25,16 @@ class Completions(NamedTuple):
 
 
 def complete_levels(
-    joint: JointDensity, table: Array, smooth: Array, is_open: dict[int, Array], uniforms: Array
+    joint: JointDensity,
+    table: Array,
+    smooth: Array,
+    is_open: dict[int, Array],
+    taken: Array,
+    uniforms: Array,
 ) -> Completions:
-    """Fill each row several times. Some columns have only certain levels open to each row."""
+    """Fill the row that each draw has ``taken``. Some columns have only certain levels open."""
     likelihoods, n = _likelihoods(joint, table, smooth), table.shape[1]
-    rows, scores = np.arange(n), np.zeros(n)
-    taken, places = rows.repeat(uniforms.shape[1] // n), (table == GAP).cumsum(axis=1) - 1
+    rows, scores, places = np.arange(n), np.zeros(n), (table == GAP).cumsum(axis=1) - 1
     for conditional in joint.conditionals:
         j, gaps = conditional.column, table[conditional.column] == GAP
         scores[~gaps] += np.log(conditional.chances(table[:, ~gaps], table[j, ~gaps]))
@@ -57,8 +61,8 @@ def _likelihoods(joint: JointDensity, table: Array, smooth: Array) -> dict[int, 
     A column that is itself missing passes its likelihoods to its first parent, by Pearl's rule.
     """
     sizes, gaps = joint.layout.sizes, table == GAP
-    scores = {j: _log_likelihoods(joint, j, table, smooth) for j in np.flatnonzero(gaps.any(1))}
-    likelihoods = {}
+    lacking, likelihoods = np.flatnonzero(gaps.any(axis=1)).tolist(), {}
+    scores = {j: _log_likelihoods(joint, j, table, smooth) for j in lacking}
     for conditional in reversed(joint.conditionals):
         if (j := conditional.column) not in scores:
             continue

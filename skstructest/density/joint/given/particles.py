@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skstructest._table.rows import sort_rows
 from skstructest._typing import Array, Random
-from skstructest.density.joint.columns import GAP, Number
+from skstructest.density.joint.columns import GAP
 from skstructest.density.joint.given.levels import complete_levels
-from skstructest.density.joint.given.totals import deduce, meet_totals
+from skstructest.density.joint.given.totals import add_up, deduce, meet_totals
+from skstructest.density.joint.given.values import corrections, fold_back, keep_in_range
 from skstructest.density.joint.layout import Layout
 from skstructest.density.joint.model import JointDensity
 from skstructest.density.joint.smooth import stack
@@ -21,8 +23,6 @@ from skstructest.density.joint.smooth.points import Points
 
 # The particles of a batch hold about this many cells.
 BATCH_CELLS = 2**19
-# A particle that no table could hold loses this many nats, so it serves only if all are such.
-IMPOSSIBLE = 50.0
 # Uniform numbers stay this far inside (0, 1), where every quantile is finite.
 MARGIN = 1e-9
 
@@ -36,7 +36,7 @@ class Particles(NamedTuple):
     is_solved: Array  # those of them that a given total then fixed
     gaps: Array  # the cells that a table would leave blank
     log_weights: Array  # a row for each row
-    is_valid: Array
+    losses: Array  # the nats by which a table is less likely to hold each than its weight says
 
     def densities(self) -> Array:
         """Return the log density of each row's given cells."""
@@ -44,14 +44,13 @@ class Particles(NamedTuple):
 
     def shares(self) -> Array:
         """Return the weights, which add up to one in each row, of draws that a table could hold."""
-        losses = IMPOSSIBLE * ~self.is_valid.reshape(self.log_weights.shape)
-        return normalise((self.log_weights - losses).T)[0].T
+        return normalise((self.log_weights - self.losses).T)[0].T
 
 
 def batches(joint: JointDensity, columns: Array, size: int, n_rows: int) -> list[slice]:
     """Cut rows like these into batches, for ``size`` particles each and each level of a gap."""
-    lacking = np.isnan(columns).any(axis=1)[joint.layout.levelled]
-    levels = joint.layout.sizes[: len(lacking)][lacking].max(initial=0)
+    lacking = np.isnan(columns[joint.layout.levelled]).any(axis=1)
+    levels = joint.layout.sizes[np.flatnonzero(lacking)].max(initial=0)
     cells = max(size * len(columns), levels * max(size, len(columns)))
     length = BATCH_CELLS // int(cells) + 1
     return [slice(start, start + length) for start in range(0, n_rows, length)]
@@ -72,47 +71,51 @@ def draw_particles(
     joint: JointDensity, given: Array, recorded: Array, uniforms: Array
 ) -> Particles:
     """Complete the rows of some columns. The cells marked ``recorded`` are known not to be gaps."""
-    layout, n = joint.layout, given.shape[1]
+    layout, n, smooth = joint.layout, given.shape[1], list(joint.layout.smooth)
     of_levels, of_values, of_cells, of_gaps = np.split(uniforms, _dimensions(joint).cumsum()[:-1])
     given, source = deduce(layout, given), np.arange(n).repeat(uniforms.shape[1] // n)
-    own_levels, smooth, within = layout.read(given)
-    table, is_open = own_levels[layout.levelled], {}
-    for factor in layout.factors:
-        is_open[len(table)], (merged, log_within) = (
-            factor.open_levels(own_levels),
-            factor.merge(own_levels),
-        )
-        table, within = np.vstack([table, merged]), within + log_within * (merged != GAP)
-    smooth = smooth[list(layout.smooth)]
-    rows, table, scores, taken = complete_levels(joint, table, smooth, is_open, of_levels)
-    points = Points(smooth[:, rows], joint.covariates.design(table))
-    if joint.flows:
-        scores = scores + stack.log_pdf(joint.flows, points)
+    table, points, scores, taken = _draw_levels(joint, given, of_levels)
 
     columns, levels = given[:, source], layout.own_levels(table)[:, taken]
     is_drawn, values = np.isnan(columns), np.full(columns.shape, np.nan)
-    is_measured = is_drawn & _is_last_level(layout, levels)
-    if (active := np.flatnonzero(is_measured[list(layout.smooth)].any(axis=0))).size:
+    is_measured = is_drawn & _is_no_level(layout, levels)
+    if (active := np.flatnonzero(is_measured[smooth].any(axis=0))).size:
         ways, places = np.unique(taken[active], return_inverse=True)
-        cells = np.ix_(list(layout.smooth), active)
-        values[cells] = stack.fill(joint.flows, points[ways], places, of_values[:, active])
+        drawn = stack.fill(joint.flows, points[ways], places, of_values[:, active])
+        values[np.ix_(np.array(smooth), active)] = drawn
     for j, reading in layout.free.items():
         own = np.flatnonzero(is_drawn[j])
         columns[j, own] = reading.decode(levels[j, own], values[j, own], of_cells[j, own])
 
-    is_solved, of_totals = meet_totals(layout, columns, is_measured)
-    scores = (within[rows] + scores)[taken] + of_totals
-    scores[active] += _corrections(
-        joint,
-        points[taken[active]],
-        columns[:, active],
-        is_measured[:, active],
-        is_solved[:, active],
-    )
-    is_valid = _keep_in_range(joint, columns, is_measured)
+    points, (is_solved, of_totals) = points[taken], meet_totals(layout, columns, is_measured)
+    scores = scores[taken] + of_totals + corrections(joint, points, columns, is_measured, is_solved)
+    losses = fold_back(joint, points, columns, is_measured & ~is_solved.any(axis=0))
+    add_up(layout, columns, is_drawn)
+    losses += keep_in_range(joint, columns, is_measured)
     gaps, log_chances = joint.gaps.draw(columns, recorded[:, source], of_gaps)
-    log_weights = (scores + log_chances).reshape(n, -1)
-    return Particles(columns, table[:, taken], is_measured, is_solved, gaps, log_weights, is_valid)
+    weighed = (scores + log_chances).reshape(n, -1), losses.reshape(n, -1)
+    return Particles(columns, table[:, taken], is_measured, is_solved, gaps, *weighed)
+
+
+def _draw_levels(
+    joint: JointDensity, given: Array, uniforms: Array
+) -> tuple[Array, Points, Array, Array]:
+    """Return the ways to fill levels, their points and log weights, and each particle's way."""
+    layout, (order, starts) = joint.layout, sort_rows(given)
+    # Equal rows share their ways, and the work of scoring them.
+    source = (starts.searchsorted(order.argsort(), "right") - 1).repeat(
+        uniforms.shape[1] // len(order)
+    )
+    levels, smooth, within = layout.read(given[:, order[starts]])
+    table, smooth, is_open = levels[layout.levelled], smooth[list(layout.smooth)], {}
+    for factor in layout.factors:
+        merged, log_within = factor.merge(levels)
+        is_open[len(table)] = factor.open_levels(levels)
+        table, within = np.vstack([table, merged]), within + log_within * (merged != GAP)
+    rows, table, scores, taken = complete_levels(joint, table, smooth, is_open, source, uniforms)
+    points = Points(smooth[:, rows], joint.covariates.design(table))
+    of_values = stack.log_pdf(joint.flows, points) if joint.flows else 0
+    return table, points, within[rows] + scores + of_values, taken
 
 
 def _dimensions(joint: JointDensity) -> Array:
@@ -121,40 +124,9 @@ def _dimensions(joint: JointDensity) -> Array:
     return np.array([len(layout.sizes), 3 + len(layout.smooth), len(layout.readings), marks])
 
 
-def _is_last_level(layout: Layout, levels: Array) -> Array:
-    is_last = np.zeros(levels.shape, dtype=bool)
-    for j, reading in layout.free.items():
-        is_last[j] = isinstance(reading, Number) and levels[j] == len(reading.values)
-    return is_last
-
-
-def _corrections(
-    joint: JointDensity, points: Points, columns: Array, is_measured: Array, is_solved: Array
-) -> Array:
-    """Return the log of each particle's true density, over that from which it was drawn."""
-    numbers, scores = joint.layout.smooth, np.zeros(len(points))
-    is_solved, values = is_solved[list(numbers)], points.values.copy()
-    for out, (j, number) in zip(values, numbers.items(), strict=True):
-        out[is_measured[j]] = number.axis.place(columns[j, is_measured[j]])
-    has_blends = any(np.ptp(flow.weights, axis=1).any() for flow in joint.flows)
-    differs = is_solved.any(axis=0) | (has_blends & ~np.isnan(values).any(axis=0))
-    if differs.any():
-        whole = Points(values, points.design)[differs]
-        drawn = Points(np.where(is_solved, np.nan, values), points.design)[differs]
-        scores[differs] = stack.log_pdf(joint.flows, whole)
-        scores[differs] -= stack.log_pdf_as(stack.INCOMPLETE, joint.flows, drawn)
-    return scores
-
-
-def _keep_in_range(joint: JointDensity, columns: Array, is_measured: Array) -> Array:
-    """Clip draws to their columns' ranges. Tell which particles lay within, and keep the orders."""
-    is_valid = np.ones(columns.shape[1], dtype=bool)
-    for j, number in joint.layout.smooth.items():
-        clipped = np.where(
-            is_measured[j], columns[j].clip(*number.axis.value(number.ends)), columns[j]
-        )
-        is_valid &= clipped == columns[j]
-        columns[j] = clipped
-    for order in joint.selection.orders:
-        is_valid &= ~order.is_broken(columns)
-    return is_valid
+def _is_no_level(layout: Layout, levels: Array) -> Array:
+    """Tell which cells of the free columns hold a number that is none of their column's levels."""
+    is_other = np.zeros(levels.shape, dtype=bool)
+    for j in layout.numbers.keys() & layout.free.keys():
+        is_other[j] = levels[j] == layout.readings[j].size - 1
+    return is_other

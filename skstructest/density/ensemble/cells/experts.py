@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
+from scipy import sparse
 
 from skstructest._saved.records import record
 from skstructest._typing import Array
-from skstructest.density.ensemble.cells.grid import Grid
+from skstructest.density.ensemble.cells.grid import Grid, block_diagonal
 from skstructest.density.ensemble.clusters import cluster, fill_gaps
 from skstructest.density.joint.columns import GAP
 from skstructest.density.joint.smooth.mixture import Mixture, normalise
@@ -35,15 +36,14 @@ class Discriminant:
     """Fisher's linear discriminant of each column's bins, from one covariance of all features."""
 
     normal: Mixture
+    own_precisions: sparse.csr_array  # the block of each column
     offsets: Array
 
     def log_factors(self, grid: Grid, bins: Array) -> Array:
         """Return the evidence of straight and of monotone relations."""
         residuals = self.normal.residuals(Points.plain(grid.points(bins))).values[0]
         whitener = self.normal.whiteners[0]
-        slopes = whitener.T @ (whitener @ residuals)
-        for own in _blocks(grid):
-            slopes[own] -= (whitener[:, own].T @ whitener[:, own]) @ residuals[own]
+        slopes = whitener.T @ (whitener @ residuals) - self.own_precisions @ residuals
         return self.offsets - (grid.features @ slopes).T
 
 
@@ -62,9 +62,10 @@ class Neighbourhoods:
         factors = np.empty((len(odds), len(self.lifts)), dtype=np.float32)
         for own, span in zip(bins, grid.spans, strict=True):
             # Dividing by a cell's own lift leaves the posterior without it.
-            lifts = np.vstack([self.lifts[span], np.ones_like(self.lifts[0])])
-            factors[:, span] = (posteriors / lifts[own]) @ lifts[:-1].T
-        return np.log(factors)
+            lifts = self.lifts[span][own]
+            lifts[own == GAP] = 1
+            factors[:, span] = np.divide(posteriors, lifts, out=lifts) @ self.lifts[span].T
+        return np.log(factors, out=factors)
 
 
 @record("pairs of cells")
@@ -98,23 +99,20 @@ def fit_experts(
     )
 
 
-def _blocks(grid: Grid) -> list[slice]:
-    ends = grid.owners.searchsorted(np.arange(len(grid.sizes) + 1))
-    return list(map(slice, ends[:-1], ends[1:]))
-
-
 def _fit_discriminant(grid: Grid, values: Array, weights: Array) -> Discriminant:
     means = np.average(values, axis=1, weights=weights)
     centred, ridge = values - means[:, None], RIDGE_ROWS + RIDGE_ROWS_PER_FEATURE * len(values)
     covariance = (centred * weights @ centred.T + ridge * np.eye(len(values))) / weights.sum()
     whitener, offsets = np.linalg.inv(np.linalg.cholesky(covariance)), np.empty(len(grid.values))
-    for own, span in zip(_blocks(grid), grid.spans, strict=True):
+    ends, blocks = grid.owners.searchsorted(np.arange(len(grid.sizes) + 1)), []
+    for own, span in zip(map(slice, ends[:-1], ends[1:]), grid.spans, strict=True):
+        blocks.append(whitener[:, own].T @ whitener[:, own])
         # The density of the other features, given a bin, is the joint density over the bin's own.
-        excess = whitener[:, own].T @ whitener[:, own] - np.linalg.inv(covariance[own, own])
+        excess = blocks[-1] - np.linalg.inv(covariance[own, own])
         features = grid.features[span, own].toarray() - means[own]
         offsets[span] = np.vecdot(features @ excess, features) / -2
     normal = Mixture(np.zeros((1, 1)), means[None, :, None], whitener[None], np.zeros(1), np.inf)
-    return Discriminant(normal, offsets)
+    return Discriminant(normal, block_diagonal(blocks), offsets)
 
 
 def _fit_neighbourhoods(

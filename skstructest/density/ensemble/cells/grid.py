@@ -99,9 +99,14 @@ def fit_grid(encoding: Encoding, columns: Array, weights: Array) -> Grid:
         )
         scores.append(features[-1].mean(axis=1))
     sizes, widths = np.transpose([own.shape for own in features])
-    matrix = sparse.csr_array(sparse.block_diag([sparse.coo_array(own) for own in features]))
+    matrix = block_diagonal(features)
     owners = np.arange(len(sizes)).repeat(widths)
     return Grid(encoding, edges, held, sizes, np.hstack(values), np.hstack(scores), matrix, owners)
+
+
+def block_diagonal(blocks: list[Array]) -> sparse.csr_array:
+    """Return the sparse matrix with these blocks along its diagonal."""
+    return sparse.csr_array(sparse.block_diag([sparse.coo_array(block) for block in blocks]))
 
 
 def _bin(values: Array, shares: Array, n: float) -> tuple[Array, Array, Array]:

@@ -29,8 +29,8 @@ N_EXPERTS = 3
 WILD_SHARE = 0.02
 # The experts' weights rest on this many held-out rows, or on as many as have this many bins.
 POOLING_ROWS, POOLING_BINS, POOLING_STEPS = 1500, 2**23, 12
-# The rows of a batch have about this many bins.
-BATCH_BINS = 2**19
+# The rows of a batch have about this many bins, but are at least this many.
+BATCH_BINS, LEAST_BATCH = 2**18, 128
 
 
 @record("cell fold")
@@ -85,7 +85,7 @@ class CellModel:
         """Yield each fold with batches of its rows, and the log chance of each bin in them."""
         grid, pooled = self.grid, self.weights.repeat(self.grid.sizes, axis=2).astype(np.float32)
         for fold, weights, voting in zip(self.folds, pooled, voters, strict=True):
-            length, own = BATCH_BINS // len(grid.values) + 1, np.flatnonzero(voting)
+            length, own = max(BATCH_BINS // len(grid.values), LEAST_BATCH), np.flatnonzero(voting)
             for rows in (own[start : start + length] for start in range(0, len(own), length)):
                 odds = np.einsum("mnb,mb->nb", fold.log_factors(grid, bins[:, rows]), weights)
                 odds += np.log(fold.rarity.shares, dtype=np.float32)

@@ -107,9 +107,11 @@ class Mixture:
             blocks = precisions[:, patterns[:, :, None], patterns[:, None]]
             covariances.append(np.linalg.inv(blocks))
             cells = slice(None), patterns[pattern_of], rows[:, None]
-            values[cells] -= np.einsum(
-                "knij,knj->kni", covariances[-1][:, pattern_of], slopes[cells]
-            )
+            if len(patterns) == 1:
+                values[cells] -= slopes[cells] @ covariances[-1][:, 0]
+            else:
+                spread = covariances[-1][:, pattern_of]
+                values[cells] -= np.einsum("knij,knj->kni", spread, slopes[cells])
             log_determinants[:, rows] -= np.linalg.slogdet(blocks)[1][:, pattern_of] / 2
         white = self.whiteners @ values
         distances = np.einsum("kjn,kjn->kn", white, white)

@@ -130,6 +130,16 @@ def test_a_column_may_be_called_what_the_format_calls_its_own():
     assert through_pickle(model).get_params() == model.get_params()
 
 
+def test_old_models_answer_new_questions_or_say_why_not():
+    density = copy_of("format_2", "chained columns")
+    assert density.conditional({0: 1}).mean() == pytest.approx(1, abs=0.15)
+    with pytest.raises(ValueError, match=r"release 0\.2\.0 or later"):
+        copy_of("format_1", "several columns").conditional({0: 1})
+    detector, calls = SAVED["format_2", "detector"]
+    with pytest.raises(ValueError, match="fit again"):
+        detector.suggest(*calls[0][1])
+
+
 def test_a_saved_summary_is_whole():
     summary = copy_of("format_1", "single index").summary()
     assert np.isfinite(summary["z_value"]).all()
@@ -183,7 +193,8 @@ def records_named_in(annotation):
 def test_the_fixtures_of_format_2_reach_every_estimator_and_record():
     reached = script.classes_in(raw("format_2")) | script.classes_in(raw("format_2_records"))
     public = [getattr(module, name) for module in (skstructest, oracles) for name in module.__all__]
-    assert {kind for kind in public if hasattr(kind, "fit")} <= reached
+    newer = {skstructest.BlockSteinImputer}
+    assert {kind for kind in public if hasattr(kind, "fit")} - reached == newer
     paths = {f"{kind.__module__}.{kind.__name__}" for kind in reached}
     assert {f"skstructest.{path}" for path in format_2.CLASSES} <= paths
 

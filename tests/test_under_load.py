@@ -17,6 +17,7 @@ from skstructest import (
     AdditiveIndexLepskiRegressor,
     BlockSteinClassifier,
     BlockSteinDensity,
+    BlockSteinImputer,
     BlockSteinOutlierDetector,
     MultiIndexLepskiRegressor,
     SingleIndexLepskiClassifier,
@@ -38,6 +39,7 @@ MODELS = {
     "index classifier": (SingleIndexLepskiClassifier(), X),
     "density classifier": (BlockSteinClassifier(), X),
     "detector": (BlockSteinOutlierDetector(), X),
+    "imputer": (BlockSteinImputer(), np.where(np.arange(600).reshape(-1, 2) % 7, X, np.nan)),
 }
 
 
@@ -46,7 +48,7 @@ def target(model):
 
 
 def answers(model, rows):
-    methods = "predict_proba", "score_samples", "predict"
+    methods = "predict_proba", "score_samples", "predict", "transform"
     return next(getattr(model, name) for name in methods if hasattr(model, name))(rows)
 
 

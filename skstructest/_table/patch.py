@@ -27,17 +27,16 @@ def patch(table: Any, schema: Schema, values: Array, is_new: Array) -> Any:
 
 
 def with_marks(table: Any, names: list[str], marks: Array) -> Any:
-    """Return a user's table with some more columns, of booleans."""
+    """Append columns of booleans to a user's table. A frame gets these names for all its columns."""
     if isinstance(table, np.ndarray):
-        return np.hstack(
-            [table, marks.astype(table.dtype if table.dtype.kind in "iuf" else object)]
-        )
+        return np.hstack([table, marks]) if marks.size else table
     frame = nw.from_native(table, eager_only=True)
-    if not all(isinstance(label, str) for label in frame.columns):
-        frame = frame.rename({label: f"x{j}" for j, label in enumerate(frame.columns)})
-    columns = zip(names, marks.T, strict=True)
-    added = (nw.new_series(name, x, backend=frame.implementation) for name, x in columns)
-    return frame.with_columns(*added).to_native()
+    # Numbers may label the columns, unless some text is to join them.
+    if marks.size or isinstance(frame.columns[0], str):
+        frame = frame.rename(dict(zip(frame.columns, names, strict=False)))
+    columns = zip(names[len(frame.columns) :], marks.T, strict=True)
+    added = [nw.new_series(name, x, backend=frame.implementation) for name, x in columns]
+    return frame.with_columns(*added).to_native() if added else frame.to_native()
 
 
 def _decoded(schema: Schema, column: int, x: Array) -> Array:

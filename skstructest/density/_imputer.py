@@ -127,12 +127,17 @@ class BlockSteinImputer(OneToOneFeatureMixin, TransformerMixin, Saved):
         # Imputations must differ in their models too, or pooled intervals are too short.
         rows = rows.bootstrapped(rng) if self.sample_posterior else rows
         calendars = fit_calendars(table, weights, self.schema_.clocks)
-        bounds, workers = (
-            check_bounds(None, self.schema_),
-            {"n_jobs": self.n_jobs, "verbose": self.verbose},
-        )
         self.joint_ = fit_joint(
-            table, rows, categories, calendars, bounds, rng, calibrated=False, **workers
+            table,
+            rows,
+            categories,
+            calendars,
+            check_bounds(None, self.schema_),
+            rng,
+            calibrated=False,
+            converged=self.sample_posterior,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
         )
         return self
 
@@ -157,10 +162,8 @@ class BlockSteinImputer(OneToOneFeatureMixin, TransformerMixin, Saved):
             filled = expected_rows(self.joint_, table)
         gaps = np.isnan(table)
         patched = patch(open_table(X), self.schema_, filled, gaps & ~np.isnan(filled))
-        if not len(self.indicated_):
-            return patched
-        names = self.get_feature_names_out()[self.n_features_in_ :]
-        return with_marks(patched, names.tolist(), gaps[:, self.indicated_])
+        names = self.get_feature_names_out().tolist()
+        return with_marks(patched, names, gaps[:, self.indicated_])
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Return the names of the columns and the indicators, as ``SimpleImputer`` does."""

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skstructest import BlockSteinOutlierDetector
+from skstructest._table.read import read_queries
 
 
 def parcels(n, seed=0):
@@ -70,10 +72,57 @@ def test_errors_are_flagged_and_blamed_on_their_cells(detector, spoil, culprits)
     assert np.isin(detector.explain(rows).argmax(axis=1), culprits).mean() > 0.95
 
 
-def test_blame_is_the_rise_in_score_without_the_cell(detector):
-    rows = parcels(5, seed=1)
-    rise = detector.score_samples(rows.assign(km=np.nan)) - detector.score_samples(rows)
-    assert_allclose(detector.explain(rows)[:, 2], rise)
+def test_an_ordinary_cell_takes_almost_no_blame(detector):
+    blames = detector.explain(parcels(500, seed=1))
+    assert blames.min() >= 0
+    assert np.quantile(blames, 0.9) < 0.05
+
+
+@pytest.mark.parametrize("is_asked_of_men", [True, False])
+def test_entry_errors_are_flagged_at_a_low_rate_beside_a_long_tail(is_asked_of_men):
+    rng = np.random.default_rng(0)
+    sex, loan = rng.choice(["f", "m"], 3500), rng.integers(10, 400, 3500) * 100
+    is_pregnant = pd.Series(np.where((sex == "f") & (rng.random(3500) < 0.1), "yes", "no"))
+    rows = pd.DataFrame({"sex": sex, "loan": loan, "income": rng.lognormal(10, 1.2, 3500)})
+    rows["pregnant"] = is_pregnant.where((sex == "f") | is_asked_of_men)
+    detector, fresh = BlockSteinOutlierDetector(0.01).fit(rows[:3000]), rows[3000:]
+    assert flagged(detector, fresh) < 0.025
+    assert flagged(detector, fresh.assign(loan=-999)) > 0.95
+    assert flagged(detector, fresh.assign(sex="m", pregnant="yes")) > 0.95
+
+
+def test_suggest_mends_one_cell_of_each_flagged_row(detector):
+    rows = parcels(200, seed=1).set_axis(range(1000, 1200))
+    wrong = rows.assign(price=rows.price.mask(rows.index % 4 == 0, 999))
+    wrong.loc[rows.index % 4 == 1, "depot"] = "W9"
+    mended, is_flagged = detector.suggest(wrong), detector.predict(wrong) == -1
+    assert mended.dtypes.equals(wrong.dtypes)
+    assert_array_equal((mended != wrong).sum(axis=1), is_flagged)
+    assert np.mean(np.abs(mended.price - 3 * rows.weight)[::4]) < 0.6
+    assert np.mean(mended.depot.str[0][1::4] == rows.region[1::4]) > 0.95
+
+
+def test_suggest_leaves_gaps_and_gives_values_that_the_column_could_hold():
+    counts = np.random.default_rng(0).poisson(20, (500, 1)) * [1, 2, 1] + [0, 0, 5]
+    detector = BlockSteinOutlierDetector().fit(counts)
+    assert_allclose(detector.suggest([[20, 400, np.nan]]), [[20, 40, np.nan]], atol=2)
+    assert detector.suggest(np.array([[20, 40, -999]])).dtype == int
+
+
+def test_the_discriminant_is_bayess_rule_under_its_own_normal_law(detector):
+    cells, rows = detector.model_.cells, parcels(3, seed=1)
+    grid, expert = cells.grid, cells.folds[0].experts[0]
+    bins = grid.bins(read_queries(detector, rows).T)
+    mean, whitener = expert.normal.coefficients[0, :, 0], expert.normal.whiteners[0]
+    covariance, own = np.linalg.inv(whitener.T @ whitener), grid.owners == 1
+    joint = stats.multivariate_normal(mean, covariance)
+    alone = stats.multivariate_normal(mean[own], covariance[own][:, own])
+    found, expected = expert.log_factors(grid, bins)[:, grid.spans[1]], []
+    for tried in range(grid.sizes[1]):
+        bins[1] = tried
+        points = grid.points(bins).T
+        expected.append(joint.logpdf(points) - alone.logpdf(points[:, own]))
+    assert np.ptp(found - np.transpose(expected), axis=1).max() < 1e-6
 
 
 def test_anomalies_among_the_training_rows_are_found_despite_an_absurd_one():

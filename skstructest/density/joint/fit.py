@@ -34,11 +34,13 @@ def fit_joint(
     rng: np.random.Generator,
     *,
     calibrated: bool = True,
+    converged: bool = False,
     **workers: Any,
 ) -> JointDensity:
     """Fit the distinct ``rows`` of a coded table, within one pair of ``bounds`` for each column.
 
-    Only samples of whole rows need it ``calibrated``.
+    Only samples of whole rows need it ``calibrated``. Only inference from imputations needs it
+    ``converged``, since EM predicts as well if it stops early.
     """
     columns = np.array(X[rows.first].T, dtype=float, order="C")
     rows = rows._replace(first=np.arange(len(rows.first)))
@@ -53,7 +55,9 @@ def fit_joint(
     edges = fit_edges(cells, used.weights, is_number, used.n_independent)
     table, filled = _whole_levels(layout, cells, edges, used, rng)
     conditionals = fit_conditionals(table, layout.sizes, filled)
-    covariates, flows = fit_smooth(layout, known[:, filled.first], table, filled, rng, workers)
+    covariates, flows = fit_smooth(
+        layout, known[:, filled.first], table, filled, rng, converged, workers
+    )
 
     selection = Selection(find_orders(cells, used.weights, _comparable(is_number, calendars)))
     gaps = fit_gaps(columns, edges, rows)

@@ -21,6 +21,8 @@ TAIL_ROWS = 1000
 POOLED_ROWS = 40.0
 # EM stops when a round gains fewer nats than this: for each value's worth of work, or in all.
 VALUE_TOLERANCE, TOTAL_TOLERANCE = 4e-4, 1.5
+# With many gaps, that leaves slopes a standard error short. A fit that must not be goes on to this.
+CONVERGED = 0.05
 MAX_ROUNDS = 30
 
 
@@ -49,9 +51,12 @@ def refit_mixture(
     freedoms: tuple[float, ...],
     members: Array | None = None,
     rounds: int = MAX_ROUNDS,
+    *,
+    converged: bool = False,
 ) -> Mixture:
     """Resume EM, then set the tails to suit rows that the fit has not seen."""
     tolerance = max(VALUE_TOLERANCE * points.effort, TOTAL_TOLERANCE / len(weights))
+    tolerance = CONVERGED / len(weights) if converged else tolerance
     residuals, reached = mixture.residuals(points), -np.inf
     if members is None:
         members = normalise(mixture.log_terms(points, residuals))[0]
@@ -91,7 +96,8 @@ def _maximise(
     )
     gates = _step_gates(mixture, points.design, weights, masses)
     alive = sizes >= min(LEAST_ROWS, sizes.max())
-    whiteners, log_determinants, trusts = whiten(scatters[alive], (sizes - spent + 1)[alive])
+    spare = (sizes - spent + 1)[alive]
+    whiteners, log_determinants, trusts = whiten(scatters[alive], spare, points.observed)
     fitted = Mixture(
         gates[alive], coefficients[alive], whiteners, log_determinants, mixture.freedom
     )

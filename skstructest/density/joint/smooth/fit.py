@@ -29,6 +29,7 @@ def fit_smooth(
     table: Array,
     rows: Rows,
     rng: np.random.Generator,
+    converged: bool,
     workers: dict[str, Any],
 ) -> tuple[Covariates, tuple[Flow, ...]]:
     """Fit the smooth values of some columns, given their table of levels."""
@@ -56,7 +57,9 @@ def fit_smooth(
         some, gaps = points[own], np.isnan(recorded[:, own])
         jobs.append((Sample(some, weights[own], _as_they_come(groups[own]), gaps, some), seed))
     bounds = np.array([_bounds_on_axis(number) for number in layout.smooth.values()])
-    flows = [flow for found in map_chunks(_search, jobs, bounds, **workers) for flow in found]
+    flows = [
+        flow for found in map_chunks(_search, jobs, bounds, converged, **workers) for flow in found
+    ]
     return covariates, tuple(replace(flow, weights=flow.weights / len(jobs)) for flow in flows)
 
 
@@ -86,5 +89,7 @@ def _bounds_on_axis(number: Number) -> Array:
     return np.where(np.abs(places) < FARTHEST / 2, places, [-np.inf, np.inf])
 
 
-def _search(job: tuple[Sample, np.random.Generator], bounds: Array) -> tuple[Flow, ...]:
-    return fit_flows(job[0], bounds, job[1])
+def _search(
+    job: tuple[Sample, np.random.Generator], bounds: Array, converged: bool
+) -> tuple[Flow, ...]:
+    return fit_flows(job[0], bounds, job[1], converged)

@@ -106,12 +106,14 @@ class Fold:
         gains = (self.scores[one] - self.scores[other]).clip(-MAX_ROW_GAIN, MAX_ROW_GAIN)
         return np.nansum(gains * self.weights[self.held]) * FOLDS / self.weights.sum()
 
-    def flow(self, part: str, shares: dict[Candidate, Array]) -> Flow:
+    def flow(self, part: str, shares: dict[Candidate, Array], converged: bool) -> Flow:
         """Let a part's mixtures learn from the held-out rows too, now that they have weights."""
         mapped, own = self.parts[part], [one for one in shares if one.part == part]
         weights = self.weights[mapped.rows]
         mixtures = (
-            refit_mixture(self.mixtures[one], mapped.points, weights, mapped.freedoms)
+            refit_mixture(
+                self.mixtures[one], mapped.points, weights, mapped.freedoms, converged=converged
+            )
             for one in own
         )
         maps = (

@@ -60,6 +60,12 @@ class Points:
         return len(self.values) - (self.missing.sum(axis=0) if self.gaps else 0)
 
     @cached_property
+    def observed(self) -> float:
+        """The share of the pairs of values in a row that are both present."""
+        present, d = np.asarray(self.dimensions), len(self.values)
+        return float(np.mean(present * (present - 1))) / (d * (d - 1)) if d > 1 else 1.0
+
+    @cached_property
     def effort(self) -> float:
         """The work of fitting a row, in values. Each pattern of gaps adds a matrix to invert."""
         inverted = sum(gaps.patterns.size * gaps.patterns.shape[1] for gaps in self.gaps)

@@ -36,7 +36,9 @@ LAG = 0.05
 BACKGROUND = 0.002
 
 
-def fit_flows(sample: Sample, bounds: Array, rng: np.random.Generator) -> tuple[Flow, ...]:
+def fit_flows(
+    sample: Sample, bounds: Array, rng: np.random.Generator, converged: bool = False
+) -> tuple[Flow, ...]:
     """Fit shuffled rows of about unit scale. The first fold searches, and the others confirm."""
     n_folds = min(FITTED_FOLDS, ceil(ENOUGH_HELD * FOLDS / sample.n_groups), sample.n_groups)
     starts = _search(first := Fold(sample, bounds, 0), rng)
@@ -48,7 +50,7 @@ def fit_flows(sample: Sample, bounds: Array, rng: np.random.Generator) -> tuple[
         shares = _weigh(folds, list(shares))
     shares = {one: share / n_folds for one, share in shares.items()}
     parts = dict.fromkeys(one.part for one in shares)
-    flows = tuple(fold.flow(part, shares) for fold in folds for part in parts)
+    flows = tuple(fold.flow(part, shares, converged) for fold in folds for part in parts)
     return add_rare_clusters(flows, sample, first.parts[flows[0].part], rng)
 
 

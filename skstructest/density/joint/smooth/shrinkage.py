@@ -10,17 +10,20 @@ SHRINKAGES = np.r_[np.geomspace(1e-10, 1e-2, 9), np.geomspace(0.02, 1, 14)]
 LEAST_ROWS = 1.9
 
 
-def whiten(scatters: Array, sizes: Array) -> tuple[Array, Array, Array]:
+def whiten(scatters: Array, sizes: Array, observed: float = 1.0) -> tuple[Array, Array, Array]:
     """Shrink the pooled covariance towards its diagonal, and each component towards the pool.
 
-    Return the whiteners, their log determinants, and the share that each scatter keeps.
+    Return the whiteners, their log determinants, and the share that each scatter keeps. Only a
+    share of each scatter was ``observed``. EM filled in the rest from a covariance already shrunk.
     """
     pooled = (sizes / sizes.sum() * scatters.T).sum(axis=2)
     # A handful of rows show no spread, so the columns' own unit scale holds until more do.
     pooled += np.exp(-sizes.sum()) * np.eye(len(pooled))
     scales = np.sqrt(np.maximum(pooled.diagonal(), SHRINKAGES[0] ** 2))
     spectra, axes = np.linalg.eigh((pooled / scales / scales[:, None])[None])
-    variances, shrinkages = _shrink(spectra, np.ones(1), sizes.sum(keepdims=True) - len(sizes))
+    shrinkages = _shrink(spectra, np.ones(1), sizes.sum(keepdims=True) - len(sizes))[1]
+    shrinkages = np.maximum(observed * shrinkages, SHRINKAGES[0])
+    variances = (1 - shrinkages) * np.maximum(spectra, 0) + shrinkages
     whiteners = axes.mT / np.sqrt(variances)[:, :, None] / scales
     log_determinants = -np.log(variances).sum(axis=1) / 2 - np.log(scales).sum()
     if len(sizes) > 1:

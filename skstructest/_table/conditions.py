@@ -19,6 +19,8 @@ def read_conditions(given: Any, schema: Schema) -> Array:
     """Return a coded row for a dict, or for each row of a frame, with NaN where none is given."""
     if isinstance(given, Mapping):
         labels, table = list(given), np.fromiter(given.values(), object, len(given))[None]
+        if several := [label for label in labels if np.ndim(given[label])]:
+            raise TypeError(f"given has several values for {several[0]!r}. Pass them as a frame.")
     elif isinstance(nw.from_native(given, eager_only=True, pass_through=True), nw.DataFrame):
         table = open_table(given)
         labels = table.columns
@@ -26,7 +28,9 @@ def read_conditions(given: Any, schema: Schema) -> Array:
         raise TypeError(
             f"given must be a dict of columns' values or a data frame; got {type(given).__name__}."
         )
-    chosen = [schema.position(label, "given") for label in labels]
+    # A frame's columns may be labelled by numbers, which are then no positions.
+    places = {stored.label: j for j, stored in enumerate(schema.storage)}
+    chosen = [places[one] if one in places else schema.position(one, "given") for one in labels]
     if len(set(chosen)) < len(chosen):
         raise ValueError(f"given must name each column once; got {labels!r}.")
     rows = np.full((len(table), len(schema.names)), np.nan)
@@ -39,10 +43,10 @@ def read_conditions(given: Any, schema: Schema) -> Array:
             rows[:, j] = np.nan
         if isinstance(given, Mapping) and np.isnan(rows[0, j]):
             raise ValueError(f"given has a gap for {name!r}, or fit saw only gaps. Leave it out.")
-        for row in np.flatnonzero(rows[:, j] == UNSEEN) if levels is not None else ():
-            shown = ", ".join(map(repr, (levels or ())[:SHOWN])) or "none, as they were identifiers"
+        if levels is not None and len(unseen := np.flatnonzero(rows[:, j] == UNSEEN)):
+            shown = ", ".join(map(repr, levels[:SHOWN])) or "none, as they were identifiers"
             raise ValueError(
-                f"given has {table[int(row), place]!r} for {name!r}, which is no level that the "
-                f"model knows. Its levels include {shown}."
+                f"given has {table[int(unseen[0]), place]!r} for {name!r}, which is no level that "
+                f"the model knows. Its levels include {shown}."
             )
     return rows

@@ -27,7 +27,7 @@ def patch(table: Any, schema: Schema, values: Array, is_new: Array) -> Any:
 
 
 def with_marks(table: Any, names: list[str], marks: Array) -> Any:
-    """Append columns of booleans to a user's table. A frame gets these names for all its columns."""
+    """Append columns of booleans to a user's table. A frame's columns get these names."""
     if isinstance(table, np.ndarray):
         return np.hstack([table, marks]) if marks.size else table
     frame = nw.from_native(table, eager_only=True)
@@ -78,10 +78,12 @@ def _storage(series: Any, cells: Array, is_new: Array) -> Storage:
         listed = tuple(dict.fromkeys([*stored.categories, *cells.tolist()]))
         has_text = not _are_numbers(cells) and _are_numbers(np.array(stored.categories, object))
         return replace(stored, categories=listed, inner="object" if has_text else stored.inner)
+    is_mismatched = series.dtype.is_numeric() and not _are_numbers(cells)
     is_untyped = series.dtype == nw.Unknown or stored.categories == ()
-    if is_new.all() and (is_untyped or (series.dtype.is_numeric() and not _are_numbers(cells))):
+    is_text = series.dtype == nw.String and _are_numbers(cells)
+    if is_new.all() and (is_untyped or is_text or is_mismatched):
         return Storage(stored.label, "")  # a column of gaps alone has whatever type it was given
-    if series.dtype.is_numeric() and not _are_numbers(cells):
+    if is_mismatched:
         return Storage(stored.label, "object" if series.implementation.is_pandas() else "")
     return stored
 

@@ -319,13 +319,19 @@ class BlockSteinDensity(DistributionMixin, PartsMixin, StreamMixin, DensityMixin
         return is_automatic(self.bandwidth) and self.method != "classic"
 
     def _fit_rows(
-        self, X: Array, weights: Array | None, bounds: Array, groups: Array | None = None
+        self,
+        X: Array,
+        weights: Array | None,
+        bounds: Array,
+        groups: Array | None = None,
+        has_names: bool = True,
     ) -> Self:
         if (X.shape[1] == 1 and not self.schema_.categories) or self._needs_one_column():
             return self._fit_column(X, weights, bounds, groups)
         categories = self.schema_.categories
         rows = count_rows(check_width(X).T, weights, self.weight_type, categories, groups)
-        self.schema_, X = forget_names(self.schema_, X, rows)
+        if has_names:
+            self.schema_, X = forget_names(self.schema_, X, rows)
         workers: dict[str, Any] = {"n_jobs": self.n_jobs, "verbose": self.verbose}
         rng = generator(self.random_state)
         self.density_ = fit_joint(X, rows, categories, self.calendars_, bounds, rng, **workers)

@@ -115,11 +115,14 @@ class BlockSteinImputer(OneToOneFeatureMixin, TransformerMixin, Saved):
         check_flag("add_indicator", self.add_indicator)
         check_workers(self.n_jobs, self.verbose)
         table = check_width(read_training(self, X, self.categorical_features))
-        weights, categories = (
-            weights_of_rows_with_cells(table, sample_weight),
-            self.schema_.categories,
-        )
         self.indicated_ = np.flatnonzero(np.isnan(table).any(axis=0) & self.add_indicator)
+        if len(set(names := self.get_feature_names_out())) < len(names):
+            raise ValueError(
+                "X already has a column named as an indicator would be, 'missingindicator_' and "
+                "another column's name. Rename it, or set add_indicator=False."
+            )
+        weights = weights_of_rows_with_cells(table, sample_weight)
+        categories = self.schema_.categories
         rows = count_rows(table.T, weights, self.weight_type, categories)
         self.schema_, table = forget_names(self.schema_, table, rows)
         rng = generator(self.random_state)

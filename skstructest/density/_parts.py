@@ -1,5 +1,6 @@
 """How `BlockSteinDensity` answers for some of its columns: alone, or given the others."""
 
+import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, Self
@@ -58,12 +59,14 @@ class PartsMixin:
         if isinstance(self.density_, Column):
             return deepcopy(self)
         model = self._of_columns(chosen)
+        if isinstance(self.density_, Given):
+            rows, weights = self.density_.weighted_rows()
+            return model._fit_draws(rows[:, chosen], weights)
         if (density := self.density_.marginal(chosen)) is not None:
             model.density_ = density
             return model
         rows = self.density_.sample(MARGINAL_DRAWS, np.random.RandomState(0))
-        bounds = check_bounds(self.bounds, self.schema_)[chosen]
-        return model.set_params(weight_type="frequency")._fit_rows(rows[:, chosen], None, bounds)
+        return model._fit_draws(rows[:, chosen], None)
 
     def conditional(self, given: Any) -> Self:
         """Return the fitted density of the other columns, in rows that hold the given values.
@@ -95,22 +98,45 @@ class PartsMixin:
             )
         if not (rest := np.flatnonzero(np.isnan(rows[0])).tolist()):
             raise ValueError("given holds every column, and so leaves none to model.")
+        if density.joint.layout.totals:
+            self._complete(density, rows, np.random.RandomState(0))
         model = self._of_columns(rest)
-        model.density_ = density.given(rows[0]).marginal(list(range(len(rest))))
+        model.density_ = density.under(rows[0])
+        if model.density_.is_marginal or hasattr(model, "cdf"):
+            return model.marginal(range(len(rest)))
         return model
 
     def _draw_given(self, given: Any, n_samples: int, rng: np.random.RandomState) -> Array:
         """Draw coded rows under one condition, or one row under each of several."""
         density, rows = self._check_given(given)
-        if len(rows) > 1:
-            if n_samples not in (1, len(rows)):
-                raise ValueError(
-                    f"given has {len(rows)} rows, and each gets one draw, but n_samples is "
-                    f"{n_samples}. Leave n_samples out, or repeat the rows."
-                )
-            return density.complete(rows, rng)
-        drawn = {j: one for j, one in self.calendars_.items() if np.isnan(rows[0, j])}
-        return draw_rows(lambda n: density.complete(rows.repeat(n, 0), rng), n_samples, drawn, rng)
+        if len(rows) == 1:
+            free = {j: one for j, one in self.calendars_.items() if np.isnan(rows[0, j])}
+            return draw_rows(
+                lambda n: self._complete(density, rows.repeat(n, 0), rng), n_samples, free, rng
+            )
+        if n_samples not in (1, len(rows)):
+            raise ValueError(
+                f"given has {len(rows)} rows, and each gets one draw, but n_samples is "
+                f"{n_samples}. Leave n_samples out, or repeat the rows."
+            )
+        return self._complete(density, rows, rng)
+
+    def _complete(self, density: Given, rows: Array, rng: np.random.RandomState) -> Array:
+        """Draw the gaps of coded rows, and warn of a total that they cannot reach."""
+        drawn = density.complete(rows, rng)
+        for j in np.flatnonzero(density.unmet_totals(rows, drawn).any(axis=0)):
+            warnings.warn(
+                f"{self.schema_.names[j]!r} is an exact total of other columns, and no values "
+                "like theirs add up to one that is given. The result breaks that total.",
+                stacklevel=2,
+            )
+        return drawn
+
+    def _fit_draws(self, rows: Array, weights: Array | None) -> Self:
+        """Fit coded rows that another model drew."""
+        self.set_params(weight_type="frequency" if weights is None else "relative")
+        bounds = check_bounds(self.bounds, self.schema_)
+        return self._fit_rows(rows, weights, bounds, has_names=False)
 
     def _check_given(self, given: Any) -> tuple[Given, Array]:
         """Return the density, and a coded row for each condition."""

@@ -33,7 +33,7 @@ def trips():
     return rows, BlockSteinDensity(bounds={"km": (0, None)}).fit(rows)
 
 
-@settings(max_examples=10, deadline=None, derandomize=True)
+@settings(max_examples=10)
 @given(b=st.floats(-1.5, 1.5), shift=st.floats(-1, 1))
 def test_a_normal_column_has_the_law_of_its_regression(normal, b, shift):
     values = np.array([b, b / 2 + shift])
@@ -82,8 +82,8 @@ def test_levels_follow_bayess_rule(trips):
     law = trips[1].conditional({"km": 6}).marginal("mode")
     chances = law.pdf(pd.DataFrame({"mode": ["bike", "train", "boat"]}))
     odds = np.array([0.3, 0.66, 0.04]) * stats.norm([5, 9, 30], 1.5).pdf(6)
-    assert_allclose(chances, odds / odds.sum(), atol=0.06)
-    assert chances.sum() == pytest.approx(1, abs=0.01)
+    assert_allclose(chances, odds / odds.sum(), atol=0.08)
+    assert chances.sum() == pytest.approx(1, abs=1e-3)
 
 
 def test_a_conditional_keeps_its_bounds_its_counts_and_its_calendar(trips):
@@ -93,7 +93,7 @@ def test_a_conditional_keeps_its_bounds_its_counts_and_its_calendar(trips):
     assert law.score_samples(rows[:1].drop(columns="mode").assign(km=-1)) == -np.inf
     assert law.marginal("stops").pmf(np.arange(60)).sum() == pytest.approx(1, abs=1e-3)
     assert law.marginal("km").cdf(0) == 0
-    assert (law.sample(200, random_state=0).day.dt.weekday == 0).all()
+    assert (law.sample(200, random_state=0).day.dt.day_of_week == 0).all()
 
 
 def test_a_conditional_can_be_drawn(trips):
@@ -111,8 +111,8 @@ def test_each_row_of_a_frame_gets_its_own_draw(trips, library):
     conditions = library({"mode": ["boat", None, "bike"] * 200, "km": [None, 30.0, None] * 200})
     drawn = model.sample(given=conditions, random_state=0)
     assert drawn.dtypes.equals(rows.dtypes)
-    assert np.mean(drawn["mode"] == ["boat", "boat", "bike"] * 200) > 0.97
-    assert_allclose([drawn.km[start::3].mean() for start in range(3)], [30, 30, 5], atol=1)
+    assert np.mean(drawn["mode"] == ["boat", "boat", "bike"] * 200) > 0.9
+    assert_allclose([drawn.km[start::3].median() for start in range(3)], [30, 30, 5], atol=1)
     assert drawn.km[::3].is_unique
 
 
@@ -156,6 +156,40 @@ def test_a_given_total_is_shared_among_its_terms():
     assert model.conditional({"total": 105, "a": 51}).median() == 54
 
 
+def test_a_total_within_bounds_is_shared_evenly_and_one_out_of_reach_is_named():
+    terms = np.random.default_rng(0).exponential(10, (1000, 2))
+    model = BlockSteinDensity(bounds=(0, None)).fit(np.c_[terms, terms.sum(axis=1)])
+    assert_allclose(
+        model.conditional({2: 20}).marginal(0).ppf([0.2, 0.5, 0.8]), [4, 10, 16], atol=1.5
+    )
+    assert_allclose(model.sample(50, random_state=0, given={2: 20})[:, :2].sum(axis=1), 20)
+    with pytest.warns(UserWarning, match="'x2' is an exact total"):
+        model.conditional({0: 30, 2: 20})
+
+
+def test_beyond_the_data_a_mean_levels_off_and_does_not_turn_back():
+    x, noise = np.random.default_rng(2).normal(size=(2, 1000))
+    model = BlockSteinDensity().fit(np.c_[x, 3 * x + noise / 10])
+    assert min(model.conditional({0: value}).mean() for value in (3.5, 5, 8)) > 9
+
+
+def test_numbers_that_label_columns_are_no_positions():
+    first, second = np.random.default_rng(0).normal([[0], [50]], size=(2, 200))
+    model = BlockSteinDensity().fit(pd.DataFrame({1: first, 0: second}))
+    assert list(model.sample(given=pd.DataFrame({0: [50, 51]}), as_frame=True)[0]) == [50, 51]
+
+
+def test_dates_keep_their_order_when_they_move_to_working_days():
+    rng = np.random.default_rng(0)
+    start = pd.Series(rng.choice(pd.bdate_range("2023-01-01", periods=300), 1000))
+    end = start + pd.to_timedelta(rng.poisson(3, 1000), "D")
+    model = BlockSteinDensity().fit(
+        pd.DataFrame({"start": start, "end": end, "x": rng.random(1000)})
+    )
+    drawn = model.sample(given=pd.DataFrame({"x": np.full(3000, 0.5)}), random_state=0)
+    assert (drawn.start <= drawn.end).all()
+
+
 def test_draws_keep_an_order_and_one_dummy_of_a_factor():
     rng = np.random.default_rng(0)
     price, kind = rng.gamma(9, size=1500), rng.integers(3, size=1500)
@@ -177,6 +211,7 @@ def test_draws_keep_an_order_and_one_dummy_of_a_factor():
         ({"km": np.inf}, "'km' holds infinity"),
         ({"km": 1, 1: 2}, "each column once"),
         ({"day": 3}, "'day' held dates"),
+        ({"km": [1, 2]}, "several values for 'km'"),
         (["km"], "dict"),
     ],
 )

@@ -102,7 +102,7 @@ def test_other_libraries_get_the_same_values(imputer, convert):
     assert_array_equal(filled.to_pandas().astype(object), imputer.transform(rows).astype(object))
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
+@settings(max_examples=15)
 @given(gaps=st.lists(st.booleans(), min_size=6, max_size=6), row=st.integers(0, 19))
 def test_a_row_is_filled_alike_alone_and_among_others(imputer, gaps, row):
     rows = blanked(staff(20, 2))
@@ -193,6 +193,8 @@ def test_indicators_have_names_and_the_model_survives_a_pickle():
     filled = imputer.set_output(transform="pandas").transform(rows)
     assert list(filled) == list(imputer.get_feature_names_out()) == [*rows, "missingindicator_pay"]
     assert_array_equal(filled.missingindicator_pay, rows.years == 3)
+    with pytest.raises(ValueError, match="already has a column"):
+        imputer.fit(filled.assign(pay=rows.pay))
 
 
 def test_it_feeds_a_pipeline():

@@ -124,7 +124,7 @@ class Number:
     @property
     def reach(self) -> Array:
         """The ends of the draws, in the column's units."""
-        return self.axis.value(self.ends)
+        return self.axis.value(self.ends).clip(*self.law.bounds)
 
     def split(self, x: Array) -> Cells:
         """Take cells apart."""

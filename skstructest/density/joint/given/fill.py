@@ -12,6 +12,7 @@ from skstructest.density.joint.given.particles import (
     random_uniforms,
 )
 from skstructest.density.joint.given.totals import add_up, deduce
+from skstructest.density.joint.given.values import broken_orders
 from skstructest.density.joint.model import JointDensity
 
 # Each row has this many particles. A few draws get more, up to this many each and in all.
@@ -30,30 +31,21 @@ def drawn_rows(joint: JointDensity, X: Array, rng: Random, *, with_gaps: bool = 
     """Draw each row's gaps jointly. ``with_gaps`` leaves those that a real row would have."""
     columns = np.array(X.T, dtype=float)
     waiting, starts = sort_rows(columns, np.flatnonzero(np.isnan(X).any(axis=1)))
-    wanted = np.diff(starts, append=len(waiting))
-    conditions, owners = columns[:, waiting[starts]], np.arange(len(starts))
+    conditions, wanted = columns[:, waiting[starts]], np.diff(starts, append=len(waiting))
     size = int(np.clip(SPARE_PARTICLES // max(len(waiting), 1), PARTICLES, MOST_PARTICLES))
     pools, accepted = np.ones(len(starts)), np.full(len(starts), size)
     while wanted.any():
         # The yield so far says how many more pools of particles each condition needs.
-        asked = owners.repeat(np.ceil(wanted * pools / accepted).astype(int))
+        asked = np.arange(len(starts)).repeat(np.ceil(wanted * pools / accepted).astype(int))
+        np.add.at(pools, asked, 1)
         for batch in batches(joint, conditions, size, len(asked)):
-            own, given = asked[batch], conditions[:, asked[batch]]
-            uniforms = random_uniforms(joint, len(own), size, rng)
-            particles = draw_particles(joint, given, ~np.isnan(given), uniforms)
-            # Rejection, unlike resampling, gives no two rows the same draw.
-            shares = particles.shares()
-            kept = np.flatnonzero(rng.random(shares.shape) * shares.max(axis=1)[:, None] < shares)
-            holders = own[kept // size]
-            np.add.at(pools, own, 1)
-            np.add.at(accepted, holders, 1)
-            ranks = np.arange(len(kept)) - holders.searchsorted(holders)
-            kept, holders, ranks = (x[ranks < wanted[holders]] for x in (kept, holders, ranks))
-            drawn = recorded_draws(joint, given[:, kept // size], particles, kept, rng)
-            if with_gaps:
-                drawn[particles.gaps[:, kept]] = np.nan
-            columns[:, waiting[starts[holders] + wanted[holders] - 1 - ranks]] = drawn
-            np.subtract.at(wanted, holders, 1)
+            drawn, gaps, sources = _accepted(joint, conditions[:, asked[batch]], size, rng)
+            drawn[gaps & with_gaps] = np.nan
+            owners = asked[batch][sources]
+            left = wanted[owners] - 1 - (np.arange(len(owners)) - owners.searchsorted(owners))
+            columns[:, waiting[(starts[owners] + left)[left >= 0]]] = drawn[:, left >= 0]
+            np.add.at(accepted, owners, 1)
+            np.subtract.at(wanted, owners[left >= 0], 1)
     return columns.T
 
 
@@ -65,6 +57,26 @@ def recorded_draws(
     for j, number in joint.layout.numbers.items():
         columns[j, is_measured[j]] = number.record(columns[j, is_measured[j]], rng)
     return _settled(joint, given, columns, particles.is_solved[:, kept])
+
+
+def _accepted(
+    joint: JointDensity, given: Array, size: int, rng: Random
+) -> tuple[Array, Array, Array]:
+    """Return at least one draw from each row's pool of particles, with its gaps and its row.
+
+    Rejection, unlike resampling, gives no two rows the same draw.
+    """
+    uniforms = random_uniforms(joint, given.shape[1], size, rng)
+    particles = draw_particles(joint, given, ~np.isnan(given), uniforms)
+    shares = particles.shares()
+    is_rejected = rng.random(shares.shape) * shares.max(axis=1, keepdims=True) > shares
+    kept = np.flatnonzero(~is_rejected)
+    drawn = recorded_draws(joint, given[:, kept // size], particles, kept, rng)
+    # Rounding can break an order too.
+    broken, fewest = broken_orders(joint, drawn), np.full(len(shares), np.inf)
+    np.minimum.at(fewest, kept // size, broken)
+    is_best = broken == fewest[kept // size]
+    return drawn[:, is_best], particles.gaps[:, kept[is_best]], kept[is_best] // size
 
 
 def _expected(joint: JointDensity, given: Array) -> Array:

@@ -85,7 +85,10 @@ def _log_likelihoods(joint: JointDensity, column: int, table: Array, smooth: Arr
             scores += np.log(child.chances(tried, tried[child.column])) * known
     if column in joint.covariates.columns and not np.isnan(smooth[:, rows]).all():
         points = Points(np.tile(smooth[:, rows], size), joint.covariates.design(tried))
-        scores += stack.log_pdf_as(stack.INCOMPLETE, joint.flows, points)
+        # Other gaps stand at their means, which makes the values look too sure of this level.
+        unknowns = np.sum(table[np.unique(joint.covariates.columns)][:, rows] == GAP, axis=0)
+        trusts = np.tile(unknowns**-0.5, size)
+        scores += trusts * stack.log_pdf_as(stack.INCOMPLETE, joint.flows, points)
     return scores.reshape(size, len(rows))
 
 

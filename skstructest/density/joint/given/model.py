@@ -1,21 +1,31 @@
 """The density of some columns, given the values of others."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from skstructest._saved.records import record
 from skstructest._typing import Array, Random
-from skstructest.density.joint.given.fill import PARTICLES, drawn_rows, recorded_draws
-from skstructest.density.joint.given.particles import batches, draw_particles, even_uniforms
+from skstructest.density.joint.given.fill import (
+    MOST_PARTICLES,
+    PARTICLES,
+    drawn_rows,
+    recorded_draws,
+)
+from skstructest.density.joint.given.particles import (
+    Particles,
+    batches,
+    draw_particles,
+    even_uniforms,
+)
+from skstructest.density.joint.given.totals import unmet
 from skstructest.density.joint.model import JointDensity, Marginal
-from skstructest.density.univariate.column import Column
-from skstructest.density.univariate.fit import fit_column
 
-# This many particles measure the density of a condition, and the law of a column under it.
-LAW_PARTICLES = 2**14
-# A column's law is that of its recorded values. Those left blank weigh this much, in case all are.
-BLANK = 1e-9
+# So many particles measure a condition's density, and the marginals under it. A wide table gets
+# fewer, since each costs the square of the columns, or the most levels that one of them has.
+LAW_PARTICLES, LAW_WORK = (2**11, 2**14), 2**24
+# A particle lighter than this share of the heaviest would only add stray values to a marginal.
+NEGLIGIBLE = 1e-6
 
 
 @record("conditional density")
@@ -32,12 +42,15 @@ class Given:
         """Return the log density of the cells that each row has, or NaN if it has none."""
         joint, rows = self.joint, self.whole_rows(X)
         columns, is_given = rows.T.clip(*joint.bounds.T[..., None]), ~np.isnan(self.condition)
-        # There is nothing to draw for a whole row, unless the given cells might have been gaps.
-        is_whole = ~np.isnan(rows).any(axis=1) & ~is_given[joint.gaps.incomplete].any()
+        # A whole row leaves nothing to draw, unless the given cells might have been gaps.
+        unknowns = np.isnan(rows).sum(axis=1) + is_given[joint.gaps.incomplete].any()
+        sizes = np.array([1, PARTICLES, 4 * PARTICLES, MOST_PARTICLES]).take(unknowns, mode="clip")
         scores = np.empty(len(X))
-        for size, own in ((1, np.flatnonzero(is_whole)), (PARTICLES, np.flatnonzero(~is_whole))):
+        for size in np.unique(sizes).tolist():
+            own = np.flatnonzero(sizes == size)
             for batch in batches(joint, columns, size, len(own)):
-                scores[own[batch]] = _densities(joint, columns[:, own[batch]], is_given, size)
+                particles = _particles(joint, columns[:, own[batch]], is_given, size)
+                scores[own[batch]] = particles.densities()
         scores[np.any(np.abs(rows - columns.T) > 0, axis=1)] = -np.inf
         return np.where(np.isnan(X).all(axis=1), np.nan, scores - self.log_chance)
 
@@ -49,28 +62,32 @@ class Given:
         """Draw the cells that each row lacks, with the gaps that a real row would have."""
         return drawn_rows(self.joint, self.whole_rows(X), rng, with_gaps=True)[:, self.columns]
 
-    def marginal(self, columns: list[int]) -> "Column | Given":
-        """Return the density of fewer columns. One of numbers gets a Stein estimate of its own."""
-        joint, chosen = self.joint, [self.columns[j] for j in columns]
-        if len(chosen) > 1 or (j := chosen[0]) not in joint.layout.numbers:
-            return replace(self, columns=chosen)
-        given, every = self.condition[:, None], np.arange(LAW_PARTICLES)
-        particles = draw_particles(
-            joint, given, ~np.isnan(given), even_uniforms(joint, 1, len(every))
-        )
-        rng = np.random.default_rng(0)
-        x = recorded_draws(joint, given.repeat(len(every), 1), particles, every, rng)[j]
-        weights = particles.shares()[0] * np.where(particles.gaps[j], BLANK, 1)
-        used = weights > BLANK * weights.max()
-        return fit_column(x[used], weights[used], bounds=tuple(joint.bounds[j]))
+    def unmet_totals(self, X: Array, drawn: Array) -> Array:
+        """Mark the totals in some rows that the draws which completed them do not add up to."""
+        columns, is_drawn = self.whole_rows(drawn).T, np.isnan(self.whole_rows(X).T)
+        return unmet(self.joint.layout, columns, is_drawn)[self.columns].T
 
-    def given(self, row: Array) -> "Given":
+    def weighted_rows(self) -> tuple[Array, Array]:
+        """Return draws as they would be recorded, with weights, to which a marginal is fitted."""
+        particles, rng = _law(self.joint, self.condition), np.random.default_rng(0)
+        weights = particles.shares()[0]
+        kept = np.flatnonzero(weights > NEGLIGIBLE * weights.max())
+        given, gaps = self.condition[:, None].repeat(len(kept), 1), particles.gaps[:, kept]
+        columns = recorded_draws(self.joint, given, particles, kept, rng)
+        # A column that the condition leaves wholly blank keeps its values, to have a law at all.
+        columns[gaps & ~gaps.all(axis=1, keepdims=True)] = np.nan
+        return columns[self.columns].T, weights[kept]
+
+    def under(self, row: Array) -> "Given":
         """Return the density of the columns that a row lacks, given those that it has as well."""
-        condition = self.whole_rows(row[None]).T
-        is_given = ~np.isnan(condition[:, 0])
-        (log_chance,) = _densities(self.joint, condition, is_given, LAW_PARTICLES)
-        rest = [j for j in self.columns if not is_given[j]]
-        return Given(self.joint, rest, condition[:, 0], float(log_chance))
+        (condition,) = self.whole_rows(row[None])
+        rest = [j for j in self.columns if np.isnan(condition[j])]
+        return Given(self.joint, rest, condition, float(_law(self.joint, condition).densities()[0]))
+
+    @property
+    def is_marginal(self) -> bool:
+        """Whether some columns are neither modelled nor given."""
+        return bool(len(self.columns) < np.isnan(self.condition).sum())
 
     def whole_rows(self, X: Array) -> Array:
         """Return rows of the joint density, with the given cells in them."""
@@ -88,7 +105,12 @@ def as_given(density: JointDensity | Marginal | Given) -> Given:
     return Given(joint, columns, np.full(len(joint.bounds), np.nan), 0.0)
 
 
-def _densities(joint: JointDensity, columns: Array, is_given: Array, size: int) -> Array:
+def _law(joint: JointDensity, condition: Array) -> Particles:
+    work = max(len(condition) ** 2, joint.layout.sizes.max(initial=0))
+    size = int(np.clip(LAW_WORK // work, *LAW_PARTICLES))
+    return _particles(joint, condition[:, None], ~np.isnan(condition), size)
+
+
+def _particles(joint: JointDensity, columns: Array, is_given: Array, size: int) -> Particles:
     recorded = np.broadcast_to(is_given[:, None], columns.shape)
-    uniforms = even_uniforms(joint, columns.shape[1], size)
-    return draw_particles(joint, columns, recorded, uniforms).densities()
+    return draw_particles(joint, columns, recorded, even_uniforms(joint, columns.shape[1], size))

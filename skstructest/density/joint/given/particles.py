@@ -87,11 +87,12 @@ def draw_particles(
         own = np.flatnonzero(is_drawn[j])
         columns[j, own] = reading.decode(levels[j, own], values[j, own], of_cells[j, own])
 
-    points, (is_solved, of_totals) = points[taken], meet_totals(layout, columns, is_measured)
+    is_solved, of_totals = meet_totals(layout, joint.bounds, columns, is_measured)
+    points = points[taken]
     scores = scores[taken] + of_totals + corrections(joint, points, columns, is_measured, is_solved)
     losses = fold_back(joint, points, columns, is_measured & ~is_solved.any(axis=0))
     add_up(layout, columns, is_drawn)
-    losses += keep_in_range(joint, columns, is_measured)
+    losses += keep_in_range(joint, columns, is_drawn, is_measured)
     gaps, log_chances = joint.gaps.draw(columns, recorded[:, source], of_gaps)
     weighed = (scores + log_chances).reshape(n, -1), losses.reshape(n, -1)
     return Particles(columns, table[:, taken], is_measured, is_solved, gaps, *weighed)

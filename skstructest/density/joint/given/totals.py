@@ -32,7 +32,18 @@ def add_up(layout: Layout, columns: Array, is_wanted: Array) -> None:
         columns[total.column, rows] = total.record(columns[:, rows])[0]
 
 
-def meet_totals(layout: Layout, columns: Array, is_measured: Array) -> tuple[Array, Array]:
+def unmet(layout: Layout, columns: Array, is_drawn: Array) -> Array:
+    """Mark each given total that its terms do not add up to, although some of them were drawn."""
+    marks = np.zeros(columns.shape, dtype=bool)
+    for total in layout.totals:
+        was_open = ~is_drawn[total.column] & is_drawn[total.terms].any(axis=0)
+        marks[total.column] = was_open & (np.abs(total.shortfall(columns)) > total.tolerance)
+    return marks
+
+
+def meet_totals(
+    layout: Layout, bounds: Array, columns: Array, is_measured: Array
+) -> tuple[Array, Array]:
     """Move one drawn term of each given total until it holds, and compute the other totals.
 
     Return which cells were solved for, and the log of the factor that this puts on each weight.
@@ -52,7 +63,8 @@ def meet_totals(layout: Layout, columns: Array, is_measured: Array) -> tuple[Arr
         rows = np.flatnonzero(~is_unknown[total.column] & reaches.any(axis=0))
         terms = reaches[:, rows].argmax(axis=0)
         cells = total.terms[terms], rows
-        columns[cells] += total.shortfall(columns[:, rows]) / total.slopes[terms]
+        solved = columns[cells] + total.shortfall(columns[:, rows]) / total.slopes[terms]
+        columns[cells] = solved.clip(*bounds[cells[0]].T)
         is_solved[cells], is_free[np.ix_(total.terms, rows)] = True, False
         scores[rows] -= np.log(reaches[terms, rows])
     add_up(layout, columns, is_unknown)

@@ -63,7 +63,7 @@ class Mixture:
         return values
 
     def fill(self, points: Points, source: Array, uniforms: Array) -> Array:
-        """Draw the gaps of the rows at ``source``, given the rest. Other cells come back as NaN.
+        """Draw the gaps of the rows at ``source``, which lists each. Other cells come back as NaN.
 
         Each draw takes a uniform number for each value, for its component and for its radius.
         """
@@ -82,9 +82,10 @@ class Mixture:
                 noise *= np.sqrt(widths)[:, None]
             used, place = np.unique(own * len(gaps.patterns) + pattern_of, return_inverse=True)
             roots = _square_roots(covariances.reshape(-1, *covariances.shape[2:])[used])
-            values[cells, draws[:, None]] = means[own[:, None], cells, rows[:, None]] + np.einsum(
-                "nij,nj->ni", roots[place], noise
-            )
+            length = BATCH_CELLS // roots[0].size + 1
+            for run in (slice(start, start + length) for start in range(0, len(draws), length)):
+                noise[run] = np.einsum("nij,nj->ni", roots[place[run]], noise[run])
+            values[cells, draws[:, None]] = means[own[:, None], cells, rows[:, None]] + noise
         return values
 
     def log_shares(self, design: Array) -> Array:

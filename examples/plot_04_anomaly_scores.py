@@ -28,7 +28,7 @@ checked.loc[3, "island"] = "Dream"
 flagged, blame = detector.predict(checked) == -1, detector.explain(checked)
 
 _, ax = plt.subplots(figsize=(9, 4), layout="constrained")
-image = ax.imshow(blame, cmap="Oranges", vmin=0, vmax=15, aspect="auto")
+image = ax.imshow(blame, cmap="Oranges", vmin=0, vmax=3, aspect="auto")
 for row, cells in enumerate(checked.itertuples(index=False)):
     for column, cell in enumerate(cells):
         ax.text(
@@ -37,7 +37,7 @@ for row, cells in enumerate(checked.itertuples(index=False)):
             cell,
             ha="center",
             va="center",
-            color="w" if blame[row, column] > 10 else "k",
+            color="w" if blame[row, column] > 2 else "k",
         )
 ax.set_xticks(range(checked.shape[1]), checked.columns, rotation=20)
 ax.set_yticks(range(len(checked)), ["flagged" if flag else "passed" for flag in flagged])

@@ -26,7 +26,7 @@ from skstructest.density.joint.smooth.mixture import normalise
 
 N_EXPERTS = 3
 # The share of wrong cells that are any value at all.
-WILD_SHARE = 0.02
+WILD_SHARE = 0.015
 # The experts' weights rest on this many held-out rows, or on as many as have this many bins.
 POOLING_ROWS, POOLING_BINS, POOLING_STEPS = 1500, 2**23, 12
 # The rows of a batch have about this many bins, but are at least this many.

@@ -146,9 +146,10 @@ def test_no_identifier_is_invented_and_an_empty_column_stays_empty():
 
 
 @both_ways
-def test_totals_dummies_and_signs_hold(sample_posterior):
+@pytest.mark.parametrize("means", [[20, 30, 2], [1, 1, 1]], ids=["smooth", "coarse"])
+def test_totals_dummies_and_signs_hold(sample_posterior, means):
     rng = np.random.default_rng(0)
-    parts, kind = rng.poisson([20, 30, 2], (600, 3)), rng.integers(3, size=600)
+    parts, kind = rng.poisson(means, (600, 3)), rng.integers(3, size=600)
     whole = np.c_[parts, parts.sum(axis=1), np.eye(3)[kind]]
     rows = blanked(pd.DataFrame(whole[:200]), 0.4).to_numpy()
     filled = BlockSteinImputer(sample_posterior=sample_posterior).fit(whole).transform(rows)

@@ -11,7 +11,7 @@ from skstructest.density.joint.given.particles import (
     even_uniforms,
     random_uniforms,
 )
-from skstructest.density.joint.given.totals import add_up, deduce
+from skstructest.density.joint.given.totals import add_up, deduce, share_out
 from skstructest.density.joint.given.values import broken_orders
 from skstructest.density.joint.model import JointDensity
 
@@ -116,5 +116,6 @@ def _settled(joint: JointDensity, given: Array, columns: Array, is_solved: Array
     is_derived = is_gap & ~np.isin(np.arange(len(given)), list(joint.layout.free))[:, None]
     exact = deduce(joint.layout, np.where(is_solved | is_derived, np.nan, columns))
     columns = np.where(np.isnan(exact), columns, exact)
+    share_out(joint.layout, columns, is_gap)
     add_up(joint.layout, columns, is_derived)
     return columns

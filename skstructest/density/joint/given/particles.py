@@ -104,9 +104,8 @@ def _draw_levels(
     """Return the ways to fill levels, their points and log weights, and each particle's way."""
     layout, (order, starts) = joint.layout, sort_rows(given)
     # Equal rows share their ways, and the work of scoring them.
-    source = (starts.searchsorted(order.argsort(), "right") - 1).repeat(
-        uniforms.shape[1] // len(order)
-    )
+    places = starts.searchsorted(order.argsort(), "right") - 1
+    source = places.repeat(uniforms.shape[1] // len(places))
     levels, smooth, within = layout.read(given[:, order[starts]])
     table, smooth, is_open = levels[layout.levelled], smooth[list(layout.smooth)], {}
     for factor in layout.factors:

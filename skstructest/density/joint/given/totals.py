@@ -41,6 +41,16 @@ def unmet(layout: Layout, columns: Array, is_drawn: Array) -> Array:
     return marks
 
 
+def share_out(layout: Layout, columns: Array, is_drawn: Array) -> None:
+    """Let each drawn term of an unmet total take up as much of the shortfall as it can hold."""
+    marks = unmet(layout, columns, is_drawn)
+    for total in layout.totals:
+        for j, slope in zip(total.terms, total.slopes, strict=True):
+            rows = marks[total.column] & is_drawn[j]
+            wanted = columns[j, rows] + total.shortfall(columns[:, rows]) / slope
+            columns[j, rows] = layout.numbers[j].nearest(wanted)
+
+
 def meet_totals(
     layout: Layout, bounds: Array, columns: Array, is_measured: Array
 ) -> tuple[Array, Array]:

@@ -119,8 +119,8 @@ def measure(peers):
                 "Right cell blamed": np.mean(blames.argmax(axis=1) == places),
             }
         )
-    means = pd.DataFrame(rows).mean(numeric_only=True).to_dict()
+    medians = pd.DataFrame(rows).median(numeric_only=True).to_dict()
     return {
-        "cleaning": [*rows, {"Table": "**Mean**", **means}],
+        "cleaning": [*rows, {"Table": "**Median**", **medians}],
         "pooled": [coverage(*design) for design in DESIGNS],
     }

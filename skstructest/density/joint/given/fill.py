@@ -22,8 +22,8 @@ PARTICLES, MOST_PARTICLES, SPARE_PARTICLES = 64, 1024, 2**15
 def expected_rows(joint: JointDensity, X: Array) -> Array:
     """Fill each gap with its conditional mean, as the column would hold it, or a likely level."""
     columns, rows = np.array(X.T, dtype=float), np.flatnonzero(np.isnan(X).any(axis=1))
-    for batch in batches(joint, columns, PARTICLES, len(rows)):
-        columns[:, rows[batch]] = _expected(joint, columns[:, rows[batch]])
+    for batch in batches(joint, columns, rows, PARTICLES):
+        columns[:, batch] = _expected(joint, columns[:, batch])
     return columns.T
 
 
@@ -38,10 +38,10 @@ def drawn_rows(joint: JointDensity, X: Array, rng: Random, *, with_gaps: bool = 
         # The yield so far says how many more pools of particles each condition needs.
         asked = np.arange(len(starts)).repeat(np.ceil(wanted * pools / accepted).astype(int))
         np.add.at(pools, asked, 1)
-        for batch in batches(joint, conditions, size, len(asked)):
-            drawn, gaps, sources = _accepted(joint, conditions[:, asked[batch]], size, rng)
+        for batch in batches(joint, conditions, asked, size):
+            drawn, gaps, sources = _accepted(joint, conditions[:, batch], size, rng)
             drawn[gaps & with_gaps] = np.nan
-            owners = asked[batch][sources]
+            owners = batch[sources]
             left = wanted[owners] - 1 - (np.arange(len(owners)) - owners.searchsorted(owners))
             columns[:, waiting[(starts[owners] + left)[left >= 0]]] = drawn[:, left >= 0]
             np.add.at(accepted, owners, 1)

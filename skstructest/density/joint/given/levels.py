@@ -6,6 +6,7 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest.density.joint.columns import GAP
+from skstructest.density.joint.levels.association import SCORED_LEVELS
 from skstructest.density.joint.model import JointDensity
 from skstructest.density.joint.smooth import stack
 from skstructest.density.joint.smooth.mixture import normalise
@@ -83,7 +84,8 @@ def _log_likelihoods(joint: JointDensity, column: int, table: Array, smooth: Arr
     for child in (one for one in joint.conditionals if column in one.parents):
         if (known := tried[child.column] != GAP).any():
             scores += np.log(child.chances(tried, tried[child.column])) * known
-    if column in joint.covariates.columns and not np.isnan(smooth[:, rows]).all():
+    # Scoring the values at very many levels would cost more than the weights lose without it.
+    if column in joint.covariates.columns and size <= SCORED_LEVELS:
         points = Points(np.tile(smooth[:, rows], size), joint.covariates.design(tried))
         # Other gaps stand at their means, which makes the values look too sure of this level.
         unknowns = np.sum(table[np.unique(joint.covariates.columns)][:, rows] == GAP, axis=0)

@@ -47,10 +47,8 @@ class Given:
         sizes = np.array([1, PARTICLES, 4 * PARTICLES, MOST_PARTICLES]).take(unknowns, mode="clip")
         scores = np.empty(len(X))
         for size in np.unique(sizes).tolist():
-            own = np.flatnonzero(sizes == size)
-            for batch in batches(joint, columns, size, len(own)):
-                particles = _particles(joint, columns[:, own[batch]], is_given, size)
-                scores[own[batch]] = particles.densities()
+            for batch in batches(joint, columns, np.flatnonzero(sizes == size), size):
+                scores[batch] = _particles(joint, columns[:, batch], is_given, size).densities()
         scores[np.any(np.abs(rows - columns.T) > 0, axis=1)] = -np.inf
         return np.where(np.isnan(X).all(axis=1), np.nan, scores - self.log_chance)
 

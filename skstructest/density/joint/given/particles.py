@@ -47,13 +47,14 @@ class Particles(NamedTuple):
         return normalise((self.log_weights - self.losses).T)[0].T
 
 
-def batches(joint: JointDensity, columns: Array, size: int, n_rows: int) -> list[slice]:
-    """Cut rows like these into batches, for ``size`` particles each and each level of a gap."""
-    lacking = np.isnan(columns[joint.layout.levelled]).any(axis=1)
-    levels = joint.layout.sizes[np.flatnonzero(lacking)].max(initial=0)
-    cells = max(size * len(columns), levels * max(size, len(columns)))
-    length = BATCH_CELLS // int(cells) + 1
-    return [slice(start, start + length) for start in range(0, n_rows, length)]
+def batches(joint: JointDensity, columns: Array, rows: Array, size: int) -> list[Array]:
+    """Cut some rows into batches, for ``size`` particles each and each level of their gaps."""
+    layout = joint.layout
+    lacking = np.isnan(columns[layout.levelled]) * layout.sizes[: len(layout.levelled), None]
+    # Particles that agree share their chances of the levels, so those count for less.
+    cells = size * len(columns) + lacking.max(axis=0, initial=0) * max(size // 4, len(columns))
+    ends = np.flatnonzero(np.diff(cells[rows].cumsum() // BATCH_CELLS)) + 1
+    return np.split(rows, ends) if len(rows) else []
 
 
 def even_uniforms(joint: JointDensity, n_rows: int, size: int) -> Array:

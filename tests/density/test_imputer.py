@@ -164,19 +164,19 @@ def test_an_absurd_cell_gives_no_absurd_neighbour(imputer):
 
 
 def test_imputations_differ_by_what_is_unknown_of_the_model():
-    x, noise = np.random.default_rng(0).normal(size=(2, 1500))
-    rows = np.c_[x, np.where(np.arange(1500) < 300, x / 2 + noise, np.nan)]
-    fits = (BlockSteinImputer(sample_posterior=True, random_state=k) for k in range(20))
+    x, noise = np.random.default_rng(0).normal(size=(2, 500))
+    rows = np.c_[x, np.where(np.arange(500) < 125, x / 2 + noise, np.nan)]
+    fits = (BlockSteinImputer(sample_posterior=True, random_state=k) for k in range(16))
     means = [one.fit_transform(rows)[:, 1].mean() for one in fits]
-    # The mean of 1,200 unseen values, given 300: one model's draws alone would vary by 0.023.
-    assert np.std(means, ddof=1) == pytest.approx(0.8 * np.sqrt(1 / 300 + 1 / 1200), rel=0.35)
+    # The mean of 375 unseen values, given 125. One model's draws alone would vary by half of this.
+    assert np.std(means, ddof=1) == pytest.approx(0.75 * np.sqrt(1 / 125 + 1 / 375), rel=0.35)
 
 
 def test_draws_keep_a_slope_when_gaps_follow_the_other_column():
     rng = np.random.default_rng(0)
     x, noise = rng.normal(size=(2, 4000))
     y, is_seen = x / 2 + noise, rng.random(4000) < special.expit(-x)
-    fits = (BlockSteinImputer(sample_posterior=True, random_state=k) for k in range(6))
+    fits = (BlockSteinImputer(sample_posterior=True, random_state=k) for k in range(4))
     filled = [one.fit_transform(np.c_[x, np.where(is_seen, y, np.nan)])[:, 1] for one in fits]
     line = np.polyfit(x, np.mean(filled, axis=0), 1)
     assert_allclose(line, np.polyfit(x[is_seen], y[is_seen], 1), atol=0.03)

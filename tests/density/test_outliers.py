@@ -72,6 +72,12 @@ def test_errors_are_flagged_and_blamed_on_their_cells(detector, spoil, culprits)
     assert np.isin(detector.explain(rows).argmax(axis=1), culprits).mean() > 0.95
 
 
+def test_a_row_scores_alike_alone_and_among_others(detector):
+    rows = parcels(20, seed=1)
+    alone = [detector.score_samples(rows[j : j + 1])[0] for j in range(20)]
+    assert_allclose(alone, detector.score_samples(rows), atol=1e-10, rtol=0)
+
+
 def test_an_ordinary_cell_takes_almost_no_blame(detector):
     blames = detector.explain(parcels(500, seed=1))
     assert blames.min() >= 0

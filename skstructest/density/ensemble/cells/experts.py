@@ -58,13 +58,15 @@ class Neighbourhoods:
     def log_factors(self, grid: Grid, bins: Array) -> Array:
         """Return the evidence of similar rows."""
         odds = self.log_shares + grid.marks(bins) @ np.log(self.lifts)
-        posteriors = normalise(odds.T)[0].T.clip(1e-20).astype(np.float32, order="C")
+        posteriors = np.ascontiguousarray(normalise(odds.T)[0].T)
         factors = np.empty((len(odds), len(self.lifts)), dtype=np.float32)
         for own, span in zip(bins, grid.spans, strict=True):
+            # In single precision, a product's last digits would depend on the other rows.
+            lifts = self.lifts[span].astype(float)
             # Dividing by a cell's own lift leaves the posterior without it.
-            lifts = self.lifts[span][own]
-            lifts[own == GAP] = 1
-            factors[:, span] = np.divide(posteriors, lifts, out=lifts) @ self.lifts[span].T
+            own_lifts = lifts[own]
+            own_lifts[own == GAP] = 1
+            factors[:, span] = np.divide(posteriors, own_lifts, out=own_lifts) @ lifts.T
         return np.log(factors, out=factors)
 
 
@@ -130,9 +132,8 @@ def _fit_neighbourhoods(
         kernels = np.exp(-np.abs(scores - scores[:, None]) / width) * shares[span]
         counts[:, span] = own @ (kernels / kernels.sum(axis=1, keepdims=True))
     lifts = (counts / shares + PRIOR_ROWS) / (masses.repeat(grid.sizes, axis=1) + PRIOR_ROWS)
-    return Neighbourhoods(
-        np.log(masses.max(axis=1) + 1e-300), lifts.T.astype(np.float32, order="C")
-    )
+    log_shares = np.log(masses.max(axis=1) + 1e-300)
+    return Neighbourhoods(log_shares, lifts.T.astype(np.float32, order="C"))
 
 
 def _fit_pairs(grid: Grid, bins: Array, points: Array, weights: Array, shares: Array) -> Pairs:
@@ -151,6 +152,5 @@ def _fit_pairs(grid: Grid, bins: Array, points: Array, weights: Array, shares: A
         expected = np.outer(counts[:, :-1].sum(axis=1), shares[grid.spans[j]])
         return np.log((counts[:, :-1] + PRIOR_ROWS) / (expected + PRIOR_ROWS), dtype=np.float32)
 
-    return Pairs(
-        partners, tuple(tuple(log_lifts(j, k) for k in own) for j, own in enumerate(partners))
-    )
+    tables = (tuple(log_lifts(j, k) for k in own) for j, own in enumerate(partners))
+    return Pairs(partners, tuple(tables))

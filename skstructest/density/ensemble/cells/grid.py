@@ -43,9 +43,7 @@ class Grid:
     @cached_property
     def spans(self) -> list[slice]:
         """Each column's bins."""
-        return [
-            slice(start, start + size) for start, size in zip(self.starts, self.sizes, strict=True)
-        ]
+        return list(map(slice, self.starts, self.starts + self.sizes))
 
     def bins(self, columns: Array) -> Array:
         """Return each cell's bin within its column, or `GAP`."""
@@ -83,9 +81,8 @@ def fit_grid(encoding: Encoding, columns: Array, weights: Array) -> Grid:
     dummies = encoding.dummy_levels[:MAX_DUMMIES]
     for j, x in enumerate(columns):
         if category := encoding.categories.get(j):
-            values.append(
-                np.append(category.codes[category.levels[:-1] < category.size - 1], np.nan)
-            )
+            common = category.codes[category.levels[:-1] < category.size - 1]
+            values.append(np.append(common, np.nan))
             features.append(DUMMY * np.eye(category.size)[:, dummies[dummies[:, 0] == j, 1]])
             scores.append(np.zeros(category.size))
             continue
@@ -94,9 +91,7 @@ def fit_grid(encoding: Encoding, columns: Array, weights: Array) -> Grid:
         levels = (np.arange(HELD_VALUES) + 0.5) / HELD_VALUES * masses.sum()
         held[j] = np.union1d(medians, distinct[masses.cumsum().searchsorted(levels)])
         values.append(medians)
-        features.append(
-            np.transpose([_standard(one, shares) for one in (medians, _normal(shares))])
-        )
+        features.append(np.c_[_standard(medians, shares), _standard(_normal(shares), shares)])
         scores.append(features[-1].mean(axis=1))
     sizes, widths = np.transpose([own.shape for own in features])
     matrix = block_diagonal(features)

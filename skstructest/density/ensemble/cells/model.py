@@ -109,10 +109,8 @@ def pool_experts(
     Even folds take their weights from odd ones, and odd from even, lest a row judge its own.
     """
     rows = np.arange(len(weights))[: min(POOLING_ROWS, POOLING_BINS // len(grid.values))]
-    bins, factors = (
-        grid.bins(columns[:, rows]),
-        np.empty((N_EXPERTS, len(rows), len(grid.values)), np.float32),
-    )
+    bins = grid.bins(columns[:, rows])
+    factors = np.empty((N_EXPERTS, len(rows), len(grid.values)), np.float32)
     for number, fold in enumerate(folds):
         if (own := held_by[rows] == number).any():
             factors[:, own] = fold.log_factors(grid, bins[:, own])

@@ -154,7 +154,7 @@ class BlockSteinImputer(OneToOneFeatureMixin, TransformerMixin, Saved):
 
         Returns
         -------
-        ndarray or data frame of shape (n_samples, n_features + len(indicated_))
+        ndarray or data frame of shape (n_samples, n_features + n_indicators)
         """
         table = read_queries(self, X)
         if self.sample_posterior:

@@ -25,6 +25,11 @@ def spaced_rows(n_rows: int, most: int) -> Array:
     return ((np.arange(count) + 0.5) * (n_rows / count)).astype(np.intp)
 
 
+def nearest_of(values: Array, x: Array) -> Array:
+    """Return the nearest of some sorted values to each of x."""
+    return values[(values[:-1] / 2 + values[1:] / 2).searchsorted(x)]
+
+
 def mirrored(x: Array, low: float, high: float) -> Array:
     """Reflect values in two ends until they lie between, so that none pile up on an end."""
     folded = high - np.abs((x - low) % (2 * (high - low)) - (high - low))

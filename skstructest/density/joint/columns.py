@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from skstructest._numerics.statistics import mirrored
+from skstructest._numerics.statistics import mirrored, nearest_of
 from skstructest._saved.records import record
 from skstructest._table.resolution import TIED
 from skstructest._typing import Array, Random
@@ -175,7 +175,7 @@ class Number:
     def nearest(self, x: Array) -> Array:
         """Return the nearest values that the column could hold."""
         if len(self.values) and not self.is_smooth:
-            return self.values[(self.values[:-1] / 2 + self.values[1:] / 2).searchsorted(x)]
+            return nearest_of(self.values, x)
         recording = self.law.recording
         return self._spelt(recording.limited(recording.rounded(x)))
 

@@ -52,9 +52,14 @@ class Layout:
         return {j: one for j, one in self.free.items() if isinstance(one, Number) and one.is_smooth}
 
     @property
+    def dummies(self) -> set[int]:
+        """The columns that belong to a factor."""
+        return {j for factor in self.factors for j in factor.columns.tolist()}
+
+    @property
     def levelled(self) -> list[int]:
         """The columns that have levels of their own. The factors follow them in the table."""
-        dummies = {j for factor in self.factors for j in factor.columns.tolist()}
+        dummies = self.dummies
         return [j for j, reading in self.free.items() if reading.size > 1 and j not in dummies]
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
+from skstructest._numerics.statistics import nearest_of
 from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.density.ensemble.encoding import DUMMY, Encoding
@@ -71,8 +72,7 @@ class Grid:
         values = self.values[self.spans[column]]
         if column not in self.held:
             return values[np.where(np.isnan(values), -1, chances).argmax(axis=1)]
-        held = self.held[column]
-        return held[(held[:-1] / 2 + held[1:] / 2).searchsorted(chances @ values)]
+        return nearest_of(self.held[column], chances @ values)
 
 
 def fit_grid(encoding: Encoding, columns: Array, weights: Array) -> Grid:

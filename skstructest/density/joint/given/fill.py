@@ -85,7 +85,7 @@ def _expected(joint: JointDensity, given: Array) -> Array:
     shares = particles.shares()
     likeliest = np.arange(n) * PARTICLES + _most_typical(joint, particles.table, shares)
     columns, deduced = particles.columns[:, likeliest], ~np.isnan(deduce(joint.layout, given))
-    dummies = {j for factor in joint.layout.factors for j in factor.columns.tolist()}
+    dummies = joint.layout.dummies
     for j, number in joint.layout.numbers.items():
         if j not in dummies and (rows := ~deduced[j]).any():
             means = np.vecdot(particles.columns[j].reshape(n, -1)[rows], shares[rows])

@@ -16,7 +16,7 @@ from skstructest.density.joint.smooth.points import Points
 UNGUIDED = 0.1
 
 
-class Completions(NamedTuple):
+class Ways(NamedTuple):
     """The distinct ways in which the rows' levels were filled, and the way that each draw took."""
 
     rows: Array
@@ -32,7 +32,7 @@ def complete_levels(
     is_open: dict[int, Array],
     taken: Array,
     uniforms: Array,
-) -> Completions:
+) -> Ways:
     """Fill the row that each draw has ``taken``. Some columns have only certain levels open."""
     likelihoods, n = _likelihoods(joint, table, smooth), table.shape[1]
     rows, scores, places = np.arange(n), np.zeros(n), (table == GAP).cumsum(axis=1) - 1
@@ -53,7 +53,7 @@ def complete_levels(
         rows, table, scores, gaps = rows[parents], table[:, parents], scores[parents], gaps[parents]
         table[j], drawn = levels, (levels[gaps], among_gaps[parents[gaps]])
         scores[gaps] += np.log(chances[drawn] / offered[drawn])
-    return Completions(rows, table, scores, taken)
+    return Ways(rows, table, scores, taken)
 
 
 def _likelihoods(joint: JointDensity, table: Array, smooth: Array) -> dict[int, Array]:

@@ -59,11 +59,8 @@ def meet_totals(
     Return which cells were solved for, and the log of the factor that this puts on each weight.
     """
     is_free, is_solved = is_measured.copy(), np.zeros(columns.shape, dtype=bool)
-    is_unknown, scores, scales = (
-        np.isnan(columns),
-        np.zeros(columns.shape[1]),
-        np.zeros(len(columns)),
-    )
+    is_unknown, scores = np.isnan(columns), np.zeros(columns.shape[1])
+    scales = np.zeros(len(columns))
     scales[list(layout.smooth)] = [number.axis.scale for number in layout.smooth.values()]
     add_up(layout, columns, is_unknown)
     # A subtotal comes before its total, which could otherwise leave it no term to move.

@@ -63,9 +63,8 @@ def log_pdf_as(kind: int, flows: tuple[Flow, ...], points: Points) -> Array:
 def sample(flows: tuple[Flow, ...], design: Array, complete: Array, rng: Random) -> Array:
     """Draw values for each column of covariates, of which some will be left with gaps."""
     sources = [(flow.maps, mixture) for flow in flows for mixture in flow.mixtures]
-    chances = np.vstack([flow.weights for flow in flows])[
-        :, np.where(complete, COMPLETE, INCOMPLETE)
-    ]
+    kinds = np.where(complete, COMPLETE, INCOMPLETE)
+    chances = np.vstack([flow.weights for flow in flows])[:, kinds]
     labels = draw(chances, rng.random(len(complete)))
     values = np.empty((sources[0][1].whiteners.shape[1], len(labels)))
     for label in np.unique(labels):

@@ -40,8 +40,7 @@ def fit_additive_indices(
     rows: list[Sample], levels: Levels, loss: str, link_function: str, steering: Steering
 ) -> tuple[list[AdditiveIndex], Remainder | None]:
     """Fit one response or, given the rows once for each of many classes, a multinomial model."""
-    samples = [with_linear_design(replace(one, signs=steering.signs), levels) for one in rows]
-    samples = [without_trends(one, steering.periods) for one in samples]
+    samples = _with_designs(rows, levels, steering)
     has_free_link = link_function == "auto"
     losses = allowed_losses(samples[0].y, samples[0].weights, loss, link_function)
     finish = partial(_as_model, has_free_link=has_free_link, is_multinomial=len(rows) > 1)
@@ -66,6 +65,20 @@ def fit_additive_indices(
         model = with_law(results[0].model, fits[0], rows[0], is_straight=not has_free_link)
         results = [replace(results[0], model=model)]
     return results, remainder
+
+
+def _with_designs(rows: list[Sample], levels: Levels, steering: Steering) -> list[Sample]:
+    """Lay out the lines. Classes share them, unless each gives some levels scores of its own."""
+
+    def laid_out(one: Sample) -> Sample:
+        sample = with_linear_design(replace(one, signs=steering.signs), levels)
+        return without_trends(sample, steering.periods)
+
+    first = laid_out(rows[0])
+    if not (rows[1:] and first.design.level_scores):
+        return [replace(first, y=one.y) for one in rows]
+    # Every class would keep functions of its own.
+    return [replace(one, kept=None) for one in (first, *map(laid_out, rows[1:]))]
 
 
 def _with_remainder(
@@ -100,7 +113,6 @@ def _as_model(
     model = make_model(fit, monotonic=True, is_straight=not has_free_link)
     # The classes of a multinomial model keep the scale on which they were compared.
     values = plain.smooth.values if is_multinomial else model.link.value(fit.index)
-    fit.sample.release()
     return replace(fit), _on_nearest_line(model, fit, values)  # a copy, without cached arrays
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -33,12 +34,12 @@ class Design:
         """Every term."""
         return self.linear, *self.others
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The number of functions."""
         return sum(term.size for term in self.terms)
 
-    @property
+    @cached_property
     def sizes(self) -> Array:
         """The number of functions in each group that shares a prior variance."""
         return np.array([size for term in self.terms for _, size in term.groups], dtype=int)
@@ -82,7 +83,7 @@ class Design:
         knots = np.unique(np.r_[part.linear.centre, *(term.knots for term in part.others)])
         values = np.zeros((n_columns, len(knots) + 1))
         values[column] = np.append(knots, knots[-1] + np.nan_to_num(part.linear.scale, posinf=1))
-        return np.diff(self.matrix(values)).T
+        return np.diff(self.matrix(Reader(values))).T
 
     def scored(self, values: Array) -> Array:
         """Replace the levels of large categories by their scores, and codes for gaps by gaps."""
@@ -94,27 +95,34 @@ class Design:
                 values[column] = scores.evaluate(values)[0]
         return values
 
-    def matrix(self, values: Array) -> Array:
+    def matrix(self, reader: Reader) -> Array:
         """Return every function at the rows."""
-        reader = Reader(values)
         parts = [term.evaluate(reader) for term in self.terms]
         return np.vstack(parts) if self.others else parts[0]
 
-    def index(self, values: Array, directions: Array) -> Array:
-        """Return ``directions.T @ matrix(values)``, without the matrix."""
-        reader, index = Reader(values), np.zeros((directions.shape[1], values.shape[1]))
+    def jacobian(self, reader: Reader, slopes: Array, before: Array) -> Array:
+        """Return the rows of ``before``, and then the matrix times each row of ``slopes``."""
+        rows = np.empty((len(before) + len(slopes) * self.width, slopes.shape[1]))
+        rows[: len(before)] = before
+        blocks = rows[len(before) :].reshape(len(slopes), self.width, slopes.shape[1])
+        for term, span in self.spans():
+            np.multiply(term.evaluate(reader), slopes[:, None], out=blocks[:, span])
+        return rows
+
+    def index(self, reader: Reader, directions: Array) -> Array:
+        """Return ``directions.T @ matrix(reader)``, without the matrix."""
+        index = np.zeros((directions.shape[1], reader.values.shape[1]))
         for term, span in self.spans():
             index += term.combine(reader, directions[span].T)
         return index
 
-    def collect(self, values: Array, weights: Array) -> Array:
-        """Return ``weights @ matrix(values).T``, without the matrix."""
-        reader = Reader(values)
+    def collect(self, reader: Reader, weights: Array) -> Array:
+        """Return ``weights @ matrix(reader).T``, without the matrix."""
         return np.hstack([term.collect(reader, weights) for term in self.terms])
 
-    def guesses(self, values: Array, directions: Array) -> Array:
+    def guesses(self, reader: Reader, directions: Array) -> Array:
         """Return the standard error of each index from values that no training row was near."""
-        reader, errors = Reader(values), np.zeros((directions.shape[1], values.shape[1]))
+        errors = np.zeros((directions.shape[1], reader.values.shape[1]))
         beyond = self.linear.beyond(reader)
         for term, span in self.spans():
             errors = np.hypot(errors, term.guess(reader, directions[span].T, beyond))

@@ -18,6 +18,7 @@ from skstructest.regression.index.link.function import Link
 from skstructest.regression.index.losses import Loss
 from skstructest.regression.index.means import Logistic
 from skstructest.regression.index.sample import BATCH_ENTRIES
+from skstructest.regression.index.terms.basis import Reader
 from skstructest.regression.index.terms.linear import FAR
 
 
@@ -52,7 +53,9 @@ class IndexModel:
 
     def index(self, X: Any) -> Array:
         """Return the standardised indices, of shape (indices, rows)."""
-        return np.hstack([self.design.index(values, self.directions) for values in self.batches(X)])
+        return np.hstack(
+            [self.design.index(Reader(values), self.directions) for values in self.batches(X)]
+        )
 
     def reported(self, index: Array) -> Array:
         """Turn standardised indices into the user's, of shape (rows, indices)."""
@@ -136,10 +139,10 @@ class IndexModel:
     def _turning_variance(self, batches: Iterable[Array], slopes: Array) -> Array:
         variances, start = [], 0
         for values in batches:
-            own = slopes[:, None, start : (start := start + values.shape[1])]
-            gradients = (own * self.design.matrix(values)).reshape(-1, values.shape[1])
+            own, reader = slopes[:, start : (start := start + values.shape[1])], Reader(values)
+            gradients = self.design.jacobian(reader, own, own[:0])
             errors = (self.error_factor.T @ gradients).clip(-FAR, FAR)
-            guesses = (own[:, 0] * self.design.guesses(values, self.directions)).clip(-FAR, FAR)
+            guesses = (own * self.design.guesses(reader, self.directions)).clip(-FAR, FAR)
             variances.append(
                 np.sum(self.error_shares * errors**2, axis=0) + np.sum(guesses**2, axis=0)
             )

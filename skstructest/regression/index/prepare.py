@@ -128,7 +128,7 @@ def _laid_out(sample: Sample, n_levels: Sequence[int | None]) -> Sample:
             f"The limit is {MAX_RANK:,} columns, or any number on at most {MAX_RANK:,} rows. "
             "Reduce the columns first, as with TruncatedSVD."
         )
-    return replace(sample, design=design)
+    return replace(sample, design=design).keeping()
 
 
 def _with_scores(rows: Sample, n_levels: Sequence[int | None], scored: dict[int, int]) -> Sample:

@@ -1,8 +1,9 @@
 """The training rows in the form that the solver reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -19,6 +20,8 @@ Result = TypeVar("Result")
 
 # Entries of the design matrix that are held whole, and that are made at a time beyond that.
 HELD_ENTRIES, BATCH_ENTRIES = 2**23, 2**20
+# A worker gets this many batches at once, since each call of joblib takes some milliseconds.
+TASK_BATCHES = 2
 # Rows whose temporaries stay in the cache.
 RUN_ROWS = 2**14
 # Rows enough to show whether ties share their residuals.
@@ -31,14 +34,29 @@ class Workers(NamedTuple):
     n_jobs: int | None = None
     verbose: int = 0
 
-    def map(self, function: Callable[..., Result], chunks: Any, *shared: Any) -> list[Result]:
+    def map(
+        self,
+        function: Callable[..., Result],
+        chunks: Iterable[Any],
+        *shared: Any,
+        per_task: int = 1,
+    ) -> list[Result]:
         """Return ``function(chunk, *shared)`` for each chunk, in order."""
-        return map_chunks(function, chunks, *shared, n_jobs=self.n_jobs, prefer="threads")
+        listed = list(chunks)
+        tasks = (listed[start : start + per_task] for start in range(0, len(listed), per_task))
+        done = map_chunks(
+            partial(_task, function), tasks, *shared, n_jobs=self.n_jobs, prefer="threads"
+        )
+        return list(chain.from_iterable(done))
 
     def report(self, message: str) -> None:
         """Show progress, if asked to."""
         if self.verbose:
             print(f"[skstructest] {message}", flush=True)
+
+
+def _task(function: Callable[..., Result], chunks: Sequence[Any], *shared: Any) -> list[Result]:
+    return [function(chunk, *shared) for chunk in chunks]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +74,7 @@ class Sample:
     signs: dict[int, int] = field(default_factory=dict)
     # If the user's weights are relative and unequal: each given row's place here, and its weight.
     exposures: tuple[Array, Array] | None = None
+    kept: Reader | None = None  # the functions evaluated so far
 
     @property
     def size(self) -> float:
@@ -84,28 +103,31 @@ class Sample:
     @cached_property
     def batches(self) -> list[slice]:
         """Runs of rows, whose part of the design matrix is small."""
-        n_rows, width = len(self.y), max(self.design.width, 1)
-        step = (
-            n_rows if n_rows * width <= HELD_ENTRIES and n_rows <= 2**16 else BATCH_ENTRIES // width
-        )
-        step = min(max(step, width), 2**16)
-        return [slice(start, start + step) for start in range(0, n_rows, step)]
+        width = max(self.design.width, 1)
+        return list(gen_batches(len(self.y), min(max(BATCH_ENTRIES // width, width), 2**16)))
 
-    @cached_property
-    def _held(self) -> Array:
-        return self.design.matrix(self.values)
+    @property
+    def is_short(self) -> bool:
+        """Whether the design's functions can be kept at every row."""
+        return len(self.y) * self.design.width <= HELD_ENTRIES and len(self.y) <= 2**16
 
-    def matrix(self, batch: slice = slice(None)) -> Array:
-        """Return the design matrix of a batch."""
-        return self._held if len(self.batches) == 1 else self.design.matrix(self.values[:, batch])
+    def keeping(self) -> Self:
+        """Return a sample that evaluates each function once, for every design that has it."""
+        return replace(self, kept=Reader(self.values))
 
-    def release(self) -> None:
-        """Free the design matrix, which is made again if it is needed."""
-        vars(self).pop("_held", None)
+    def reader(self, rows: Array | slice | None = None) -> Reader:
+        """Return a reader of some rows, or of all."""
+        if self.kept is None or self.kept.values is not self.values or not self.is_short:
+            return Reader(self.values if rows is None else self.values[:, rows])
+        return self.kept if rows is None else self.kept.take(rows)
+
+    def matrix(self, batch: slice | None = None) -> Array:
+        """Return the design matrix of a batch, or of all rows."""
+        return self.design.matrix(self.reader(batch))
 
     def over_batches(self, function: Callable[..., Result], *shared: Any) -> list[Result]:
         """Return ``function(batch, self, *shared)`` for each batch."""
-        return self.workers.map(function, self.batches, self, *shared)
+        return self.workers.map(function, self.batches, self, *shared, per_task=TASK_BATCHES)
 
     def over_runs(self, function: Callable[..., Result], *shared: Any) -> list[Result]:
         """Do the same for work that makes no design matrix, which threads would only slow."""
@@ -113,8 +135,8 @@ class Sample:
 
     def index(self, directions: Array) -> Array:
         """Return the value of each index at the rows."""
-        if len(self.batches) == 1:
-            return directions.T @ self._held
+        if self.is_short:
+            return self.design.index(self.reader(), directions)
         return np.hstack(self.over_runs(_index, directions))
 
     def group_sums(self, terms: Array, batch: slice = slice(None)) -> Array:
@@ -143,6 +165,8 @@ class Sample:
 
     def collect(self, weights: Array) -> Array:
         """Return the design's functions summed under each row of ``weights``."""
+        if self.is_short:
+            return self.design.collect(self.reader(), weights)
         return np.sum(self.over_runs(_collect, weights), axis=0)
 
     def thin(self, most: int) -> Self:
@@ -157,14 +181,16 @@ class Sample:
         else:
             weights, counts = weights / chances, counts / chances
         groups = None if self.groups is None else self.groups[rows]
+        reader = Reader(self.values[:, rows]) if chances is None else self.reader(rows)
         return replace(
             self,
-            values=self.values[:, rows],
+            values=reader.values,
             y=self.y[rows],
             weights=weights,
             counts=counts,
             groups=groups,
             exposures=None,
+            kept=self.kept and reader,
         )
 
     @cached_property
@@ -182,14 +208,25 @@ class Sample:
         return rows, chances[rows]
 
 
+def thin_alike(samples: list[Sample], most: int) -> list[Sample]:
+    """Thin each class's sample. Those that shared their values still do."""
+    first = samples[0].thin(most)
+    return [
+        replace(one.thin(most), values=first.values, kept=first.kept)
+        if one.values is samples[0].values and first is not samples[0]
+        else one.thin(most)
+        for one in samples
+    ]
+
+
 def _remoteness(batch: slice, sample: Sample) -> Array:
-    reader = Reader(sample.values[:, batch])
+    reader = sample.reader(batch)
     return np.sum(np.broadcast_arrays(*(t.remoteness(reader) for t in sample.design.terms)), axis=0)
 
 
 def _collect(batch: slice, sample: Sample, weights: Array) -> Array:
-    return sample.design.collect(sample.values[:, batch], weights[:, batch])
+    return sample.design.collect(sample.reader(batch), weights[:, batch])
 
 
 def _index(batch: slice, sample: Sample, directions: Array) -> Array:
-    return sample.design.index(sample.values[:, batch], directions)
+    return sample.design.index(sample.reader(batch), directions)

@@ -14,6 +14,7 @@ from skstructest.regression.index.losses import SquaredError
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.solver.search import fit_indices
 from skstructest.regression.index.solver.starts import whitening
+from skstructest.regression.index.terms.basis import Reader
 from skstructest.regression.pointwise.frames import Frame, rotation
 from skstructest.regression.pointwise.pairs import common_frame, direction_excess, gather_evidence
 from skstructest.regression.pointwise.ridges import Ridge, fit_ridge
@@ -62,7 +63,7 @@ class FieldFit:
 
     def choose(self, queries: Array) -> tuple[Array, Array, Array]:
         """Return the prediction at each query, and the best ridge's direction and bandwidth."""
-        points = self.design.index(self.design.scored(queries.T), self.basis).T - self.shift
+        points = self.design.index(Reader(self.design.scored(queries.T)), self.basis).T - self.shift
         shares = softmax(-(self.frame.interpolator(points) @ self.risks), axis=1)
         best = shares.argmax(axis=1)
         mean, width = np.zeros((2, len(points)))

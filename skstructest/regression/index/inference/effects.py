@@ -11,6 +11,7 @@ from skstructest.regression.index.inference.sandwich import Sandwich
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.solver.state import Fit
 from skstructest.regression.index.terms.base import Switch
+from skstructest.regression.index.terms.basis import Reader
 
 # Effects are averaged over this many rows at most, which their errors allow for.
 EFFECT_ROWS = 20_000
@@ -72,17 +73,16 @@ class _Averager:
 
     def __init__(self, fit: Fit, part: Sample, sandwich: Sandwich) -> None:
         self.fit, self.part, self.sandwich = fit, part, sandwich
-        self.matrix, self.direction = part.design.matrix(part.values), fit.directions[:, 0]
-        self.index, self.values = self.direction @ self.matrix, part.values.copy()
+        self.index, self.values = part.index(fit.directions)[0], part.values.copy()
 
     def changed(self, change: Change) -> tuple[Array, Array, Array]:
         """Return the places of the functions that change, and them and the index at both ends."""
         (design, places), functions = self.part.design.reading(change.columns), []
         for setting in change.low, change.high:
             self.values[change.columns] = setting
-            functions.append(design.matrix(self.values))
+            functions.append(design.matrix(Reader(self.values)))
         self.values[change.columns] = self.part.values[change.columns]
-        moves = self.direction[places] @ (functions - self.matrix[places])
+        moves = self.fit.directions[places, 0] @ (functions - design.matrix(self.part.reader()))
         return places, np.array(functions), self.index + moves
 
     def difference(
@@ -99,7 +99,7 @@ class _Averager:
         )
         by_link = self.sandwich.terms.at(index, values, slopes) @ rates
         pulls = (rates * slopes[0]).reshape(2, -1)
-        by_direction = self.matrix @ pulls.sum(axis=0)
+        by_direction = self.part.collect(pulls.sum(axis=0)[None])[0]
         by_direction[places] = np.einsum("ejn,en->j", functions, pulls)
         gradient, effect = np.r_[by_link, by_direction], shares @ changes
         sampling = np.linalg.norm(self.part.group_sums(shares * (changes - effect)))

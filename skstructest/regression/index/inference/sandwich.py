@@ -5,23 +5,23 @@ that are not parametric keep their prior, whose bias then counts as error.
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
-from sklearn.utils import gen_batches
 
+from skstructest._numerics import triangles
 from skstructest._typing import Array
 from skstructest.regression.index.link.series import SQUASH
+from skstructest.regression.index.link.working import Working
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.solver.starts import COLLINEAR
 from skstructest.regression.index.solver.state import Fit
-from skstructest.regression.index.solver.step import square_root
 
 # The link's error is that of a polynomial with twice its bends, of this degree at most. The
 # spare ones take up its bias.
 HIGHEST_DEGREE = 16
-# Leverages are found for this many rows at a time, so that the Jacobian is never held twice.
-LEVERAGE_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,17 +81,17 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
     noise = link.read(link.noise, fit.index) ** 2
     noise /= np.average(noise, weights=fit.sample.weights)
     whole = replace(fit, robustness=1 / np.maximum(noise, 1))
-    fit = whole.condensed()
-    sample, working = fit.sample, fit.working
-    level = np.average(fit.smooth.values, weights=working.weights)
-    height = np.sqrt(np.average((fit.smooth.values - level) ** 2, weights=working.weights))
+    (working, rows), sample = whole.working.condensed(), fit.sample
+    part, index, values = working.sample, fit.index[:, rows], working.smooth.values
+    level = np.average(values, weights=working.weights)
+    height = np.sqrt(np.average((values - level) ** 2, weights=working.weights))
     is_free = np.repeat([term.is_parametric for term in design.owners], design.sizes)
     if not height > 1e-13 * max(abs(level), 1) or is_free.sum() + 2 > sample.counts.sum() + len(
         design.others
     ):
         return None
     terms = LinkTerms(level, height, int(np.clip(round(2 * fit.smooth.dof) - 3, 1, HIGHEST_DEGREE)))
-    information = np.sum(sample.over_batches(_products, fit, terms), axis=0)[:-1, :-1]
+    information = reduce(iadd, part.over_batches(_products, working, index, terms))[1:, 1:]
     direction, own = fit.directions[:, 0], slice(len(information) - design.width, None)
     prior = ~is_free * working.dispersion / fit.variances[0].repeat(design.sizes)
     # The link's stretch and bends may repeat its height, so each is held as firmly as by one row.
@@ -109,15 +109,14 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
     step = inverse @ (_score(whole, terms) - np.r_[np.zeros(own.start), prior * direction])
 
     dof = sample.counts.sum() - np.sum(inverse * information)
-    scatter = np.sum(sample.over_batches(_scatter, fit, terms, inverse, step), axis=0)
+    scatter = reduce(iadd, part.over_batches(_scatter, working, index, terms, inverse, step))
     if sample.groups is not None:
-        sums = sum(_group_scores(batch, whole, terms, step) for batch in whole.sample.batches)
-        n_groups = np.shape(sums)[1]
+        sums = reduce(iadd, (_group_scores(batch, whole, terms, step) for batch in sample.batches))
+        n_groups = sums.shape[1]
         dof = min(dof, n_groups - 1)
         scatter += np.inner(sums, sums) * (n_groups + 1) / max(dof, 1)
     deviation = np.sqrt(working.dispersion)
-    sample.release()
-    factors = square_root(scatter) @ inverse, inverse[own] * (deviation * np.sqrt(prior))[:, None]
+    factors = _square_root(scatter) @ inverse, inverse[own] * (deviation * np.sqrt(prior))[:, None]
     return Sandwich(
         terms, step, factors[0].T, factors[1].T, deviation * root, unidentified, max(dof, 1.0)
     )
@@ -125,19 +124,19 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
 
 def standardised_coefficients(fit: Fit, sandwich: Sandwich) -> tuple[Array, Array]:
     """Return the direction times the spread of the fitted means over that of y, and gradients."""
-    direction, part = fit.directions[:, 0], fit.condensed()
+    direction, sample = fit.directions[:, 0], fit.sample
     signal, total = (
         spread(fit.sample, values) for values in (fit.loss.mean(fit.smooth.values), fit.response)
     )
-    shares, values = part.sample.weights / part.sample.size, part.smooth.values
+    shares, values = sample.weights / sample.size, fit.smooth.values
     pulls = (
         shares
         * (fit.loss.mean(values) - shares @ fit.loss.mean(values))
         * fit.loss.mean.derivative(values)
         / signal
     )
-    by_link = sandwich.terms.at(part.index, values, part.smooth.slopes) @ pulls
-    by_direction = part.sample.collect(pulls * part.smooth.slopes - shares * signal * part.index)[0]
+    by_link = np.sum(sample.over_runs(_link_sums, fit, sandwich.terms, pulls), axis=0)
+    by_direction = sample.collect(pulls * fit.smooth.slopes - shares * signal * fit.index)[0]
     gradients = np.outer(direction, np.r_[by_link, by_direction])
     gradients[:, -len(direction) :] += signal * np.eye(len(direction))
     return (signal * direction + gradients @ sandwich.step) / total, gradients / total
@@ -163,33 +162,37 @@ def _link_sums(batch: slice, sample: Sample, fit: Fit, terms: LinkTerms, weights
     )
 
 
-def _jacobian(batch: slice, fit: Fit, terms: LinkTerms) -> Array:
-    """Return the weighted Jacobian of a batch, with its residuals as a last row."""
-    slopes = fit.smooth.slopes[:, batch]
-    by_link = terms.at(fit.index[:, batch], fit.smooth.values[batch], slopes)
-    rows = np.vstack([by_link, fit.sample.matrix(batch), fit.working.residuals[batch]])
-    rows[len(by_link) : -1] *= slopes
-    rows *= np.sqrt(fit.working.weights[batch])
-    return rows
+def _jacobian(batch: slice, working: Working, index: Array, terms: LinkTerms) -> Array:
+    """Return the weighted residuals of a batch, and then its Jacobian."""
+    sample, slopes = working.sample, working.smooth.slopes[:, batch]
+    by_link = terms.at(index[:, batch], working.smooth.values[batch], slopes)
+    roots = np.sqrt(working.weights[batch])
+    before = np.vstack([working.residuals[batch], by_link]) * roots
+    return sample.design.jacobian(sample.reader(batch), slopes * roots, before)
 
 
-def _products(batch: slice, sample: Sample, fit: Fit, terms: LinkTerms) -> Array:
-    rows = _jacobian(batch, fit, terms)
+def _products(batch: slice, _: Sample, working: Working, index: Array, terms: LinkTerms) -> Array:
+    rows = _jacobian(batch, working, index, terms)
     return rows @ rows.T
 
 
 def _scatter(
-    batch: slice, sample: Sample, fit: Fit, terms: LinkTerms, inverse: Array, step: Array
+    batch: slice,
+    sample: Sample,
+    working: Working,
+    index: Array,
+    terms: LinkTerms,
+    inverse: Array,
+    step: Array,
 ) -> Array:
     """Return the scores' sums of products. With groups, this is only what their sums lack."""
-    rows, counts = _jacobian(batch, fit, terms), sample.counts[batch]
-    jacobian, residuals = rows[:-1], rows[-1] - step @ rows[:-1]
-    runs = (jacobian[:, run] for run in gen_batches(len(residuals), LEVERAGE_ROWS))
-    leverage = np.concatenate([np.einsum("jn,jn->n", run, inverse @ run) for run in runs]).clip(
-        0, 1
-    )
+    rows, counts = _jacobian(batch, working, index, terms), sample.counts[batch]
+    jacobian, residuals = rows[1:], rows[0] - step @ rows[1:]
+    # A symmetric matrix is the sum of a triangle and its transpose.
+    half = np.tril(inverse) - np.diag(inverse.diagonal() / 2)
+    leverage = (2 * np.einsum("jn,jn->n", jacobian, triangles.times(half, jacobian))).clip(0, 1)
     # A residual lacks the share of noise that its row's leverage took: all of it at a lone level.
-    squares = leverage * fit.working.dispersion
+    squares = leverage * working.dispersion
     if sample.groups is None:
         squares += residuals**2 * (1 + leverage / counts)
     jacobian *= np.sqrt(squares / counts)
@@ -197,8 +200,16 @@ def _scatter(
 
 
 def _group_scores(batch: slice, fit: Fit, terms: LinkTerms, step: Array) -> Array:
-    rows = _jacobian(batch, fit, terms)
-    return fit.sample.group_sums(rows[:-1] * (rows[-1] - step @ rows[:-1]), batch)
+    rows = _jacobian(batch, fit.working, fit.index, terms)
+    return fit.sample.group_sums(rows[1:] * (rows[0] - step @ rows[1:]), batch)
+
+
+def _square_root(products: Array) -> Array:
+    """Return rows with these sums of products, which may be singular."""
+    scales = np.sqrt(products.diagonal()) + np.finfo(float).tiny ** 0.25
+    correlations = products / np.outer(scales, scales)
+    correlations.flat[:: len(scales) + 1] += 1e-14 * len(scales) + 1e-12
+    return np.linalg.cholesky(correlations).T * scales
 
 
 def _inverse_root(matrix: Array) -> tuple[Array, Array]:

@@ -117,7 +117,7 @@ def _misfit(fit: Fit, contrasts: Array) -> tuple[Array, Array]:
     part = affordable(fit.sample, len(contrasts))
     if len(part.y) < 4 * (contrasts.shape[1] + 10) or fit.smooth.link is None:
         return shares, p_values
-    matrix = part.design.matrix(part.values)
+    matrix = part.matrix()
     index = fit.directions.T @ matrix
     smooth = fit.smooth.at(index)
     residuals, precisions = fit.loss.linearise(

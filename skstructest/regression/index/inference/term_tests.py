@@ -23,6 +23,7 @@ from skstructest.regression.index.inference.sandwich import (
 from skstructest.regression.index.model import IndexModel, multinomial_inputs
 from skstructest.regression.index.solver.starts import COLLINEAR
 from skstructest.regression.index.solver.state import Fit
+from skstructest.regression.index.terms.basis import Reader
 
 # Users see as one term all that reads the same column, or the same two.
 Columns = tuple[int, ...]
@@ -60,9 +61,11 @@ def membership(design: Design, terms: Sequence[Columns]) -> sparse.csr_array:
 def importances(fit: Fit, terms: Sequence[Columns]) -> Array:
     """Return the standard deviation of each term's part in the indices, weighed by their slopes."""
     part, members = fit.sample.thin(EFFECT_ROWS), membership(fit.sample.design, terms)
-    matrix, steepness = part.design.matrix(part.values), fit.smooth.slopes**2 @ fit.sample.weights
-    parts = (members.multiply(direction).tocsr() @ matrix for direction in fit.directions.T)
-    variances = np.array([one**2 @ part.weights / part.size for one in parts])
+    weights = [members.multiply(direction).tocsr() for direction in fit.directions.T]
+    steepness, variances = fit.smooth.slopes**2 @ fit.sample.weights, np.zeros(1)
+    for batch in part.batches:
+        matrix, shares = part.matrix(batch), part.weights[batch] / part.size
+        variances = variances + [(one @ matrix) ** 2 @ shares for one in weights]
     return np.sqrt(steepness / (steepness.sum() or 1) @ variances)
 
 
@@ -71,7 +74,7 @@ def contributions(model: IndexModel, terms: Sequence[Columns], X: Any, with_erro
     members, parts = membership(model.design, terms), []
     weights = members.multiply(model.directions[:, 0]).tocsr()
     for values in model.batches(X, max(len(model.directions), X.shape[1])):
-        matrix = model.design.matrix(values)
+        matrix = model.design.matrix(Reader(values))
         part = [weights @ matrix]
         if with_errors:
             factors = (model.error_factor[own].T @ matrix[own] for own in _functions(members))
@@ -102,7 +105,6 @@ def assess_terms(
                 sandwich.dof if sandwich else 1.0,
             )
         )
-        fit.sample.release()
     return tables
 
 
@@ -138,11 +140,15 @@ def _p_values(fit: Fit, terms: Sequence[Columns], sandwich: Sandwich) -> Array:
     """Test each term against zero. A pair's p-value allows for its choice among the candidates."""
     design, part = fit.sample.design, fit.sample.thin(EFFECT_ROWS)
     coefficients, gradients = standardised_coefficients(fit, sandwich)
-    matrix, found = design.matrix(part.values), np.full(len(terms), np.nan)
+    places, found = _functions(membership(design, terms)), np.full(len(terms), np.nan)
+    products = [np.zeros((len(own), len(own))) for own in places]
+    for matrix in map(part.matrix, part.batches):
+        for total, own in zip(products, places, strict=True):
+            total += (functions := matrix[own]) @ functions.T
     candidates = np.repeat([term.candidates for term in design.owners], design.sizes)
-    for place, own in enumerate(_functions(membership(design, terms))):
+    for place, own in enumerate(places):
         # A full set of dummies has a direction that changes no row, and says nothing.
-        strengths, axes = np.linalg.eigh(matrix[own] @ matrix[own].T)
+        strengths, axes = np.linalg.eigh(products[place])
         seen = axes[:, strengths > COLLINEAR * strengths.max(initial=0)].T
         rates = seen @ gradients[own]
         # A term that is truly zero has no bias from its own prior.

@@ -14,6 +14,7 @@ from skstructest.regression.index.solver.criterion import held_out_values
 from skstructest.regression.index.solver.descent import minimise
 from skstructest.regression.index.solver.growth import MOST_CURVES
 from skstructest.regression.index.solver.state import Fit
+from skstructest.regression.index.terms.basis import Reader
 from skstructest.regression.index.terms.curve import Curve, waves
 from skstructest.regression.index.terms.linear import Linear
 
@@ -41,7 +42,9 @@ class Score:
         """Return the score on the working scale. Arrays have the rows along their last axis."""
         if values is None:
             return np.interp(clues[0], self.knots, self.averages)
-        index = self.design.index(np.vstack([values[: self.n_columns], clues]), self.directions)
+        index = self.design.index(
+            Reader(np.vstack([values[: self.n_columns], clues])), self.directions
+        )
         return (self.level + index[0]).clip(*self.limits)
 
 
@@ -52,7 +55,7 @@ def fit_score(sample: Sample, clues: Array, loss: Loss, power: int = 1) -> tuple
     """
     values, weights = np.vstack([sample.values, clues]), sample.weights
     design = _design(sample, values)
-    start = Fit.constant(replace(sample, values=values, design=design, signs={}), loss)
+    start = Fit.constant(replace(sample, values=values, design=design, signs={}).keeping(), loss)
     fit = minimise(start, ROUNDS)
     scores = fit.smooth.values
     limits = float(scores.min()), float(scores.max())

@@ -16,6 +16,8 @@ from skstructest.regression.index.sample import RUN_ROWS, Sample
 
 # Past this leverage, the linear approximation to leaving a row out fails.
 MAX_LEVERAGE = 0.6
+# Rows are left out of the curvature only if they hold less information than this between them.
+IDLE_INFORMATION = 1.0
 
 # Maps indices of shape (indices, rows) to a link's values, and its slopes along each.
 LinkFunction = Callable[[Array], tuple[Array, Array]]
@@ -109,6 +111,30 @@ class Working:
         residuals[far] /= excess
         precisions[far] *= excess
         return replace(self, residuals=residuals, precisions=precisions)
+
+    def condensed(self) -> tuple[Self, Array | slice]:
+        """Return rows that show the curvature of the loss as all of them do, and their places."""
+        rows, chances = self.sample.stand_ins or (np.arange(n := len(self.weights)), np.ones(n))
+        # Rows that are all but certain of their class have next to no curvature.
+        counts = self.weights[rows] / chances > IDLE_INFORMATION * self.dispersion / len(rows)
+        if 0 < 2 * counts.sum() < len(rows):
+            rows, chances = rows[counts], chances[counts]
+        if len(rows) == len(self.weights):
+            return self, slice(None)
+        smooth, basis = self.smooth, self.smooth.basis
+        return replace(
+            self,
+            sample=self.sample.take(rows, chances),
+            smooth=replace(
+                smooth,
+                values=smooth.values[rows],
+                slopes=smooth.slopes[:, rows],
+                basis=None if basis is None else basis[:, rows],
+            ),
+            residuals=self.residuals[rows],
+            precisions=self.precisions[rows],
+            robustness=np.broadcast_to(self.robustness, len(self.weights))[rows],
+        ), rows
 
     def blur(self, index: Array, values: Array, slopes: Array) -> float:
         """Return what the error in the indices adds to a link's weighted squared residuals."""

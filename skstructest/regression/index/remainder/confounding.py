@@ -14,6 +14,7 @@ from skstructest.regression.index.inference.term_tests import TermTests
 from skstructest.regression.index.model import IndexModel, multinomial_inputs
 from skstructest.regression.index.remainder.function import Remainder
 from skstructest.regression.index.solver.state import Fit
+from skstructest.regression.index.terms.basis import Reader
 
 # Shifts are averaged over this many rows, for columns with at least this share in the remainder.
 SHIFT_ROWS, LEAST_SHARE = 1_000, 0.005
@@ -51,6 +52,7 @@ def shifted(tests: TermTests, shifts: Array) -> TermTests:
 
 
 def _means(models: Sequence[IndexModel], values: Array) -> Array:
-    indices = np.vstack([model.design.index(values, model.directions) for model in models])
+    reader = Reader(values)
+    indices = np.vstack([model.design.index(reader, model.directions) for model in models])
     inputs = multinomial_inputs(models, indices) if models[1:] else indices
     return np.array([model.mean(one[None]) for model, one in zip(models, inputs, strict=True)])

@@ -15,6 +15,7 @@ from skstructest.regression.index.remainder.report import RemainderFit, column_s
 from skstructest.regression.index.remainder.smoother import fit_smoother
 from skstructest.regression.index.remainder.training import Training
 from skstructest.regression.index.remainder.trial import refined, run_trial
+from skstructest.regression.index.sample import thin_alike
 from skstructest.regression.index.solver.additive import CHOICE_ROWS, rebalanced
 from skstructest.regression.index.solver.growth import Steering, extended
 from skstructest.regression.index.solver.state import Fit
@@ -37,7 +38,9 @@ def fit_remainder(
             )
         return None
 
-    parts = rebalanced([fit.on(fit.sample.thin(CHOICE_ROWS)) for fit in fits])
+    parts = rebalanced(
+        list(map(Fit.on, fits, thin_alike([fit.sample for fit in fits], CHOICE_ROWS)))
+    )
     # A bent link may have been mimicking the interactions, so a straight one is a candidate too.
     straights = [False] if fits[0].smooth.link is None else [False, True]
     candidates = [Training.of(parts, coordinates, barred, one) for one in straights]
@@ -77,7 +80,7 @@ def _fitted(
     leverage = float(np.average(leverages / sample.counts, weights=sample.weights))
     # Its size is measured against the index that predictions have, and not the held-out one.
     own = np.tensordot(
-        weights, scale.corrections(partial_scores(indices, sample.values), smoothed), 1
+        weights, scale.corrections(partial_scores(indices, sample.reader()), smoothed), 1
     )
     parts = []
     for old, new, term in zip(training.fits, _with_term(training, values), own, strict=True):

@@ -16,6 +16,7 @@ from skstructest.regression.index.remainder.corrections import TargetScale
 from skstructest.regression.index.remainder.smoother import LocalSmoother
 from skstructest.regression.index.sample import HELD_ENTRIES, Workers
 from skstructest.regression.index.solver.state import Fit
+from skstructest.regression.index.terms.basis import Reader
 
 # However smooth it is, the remainder falls by a factor of e within this share of a column's range
 # beyond its end.
@@ -39,9 +40,9 @@ class PartialIndex(NamedTuple):
         return cls(replace(sample.design, level_scores={}), directions, float(level))
 
 
-def partial_scores(indices: Sequence[PartialIndex], values: Array) -> Array:
+def partial_scores(indices: Sequence[PartialIndex], reader: Reader) -> Array:
     """Return each partial index at the rows, with shape (indices, rows)."""
-    return np.vstack([one.design.index(values, one.directions) + one.level for one in indices])
+    return np.vstack([one.design.index(reader, one.directions) + one.level for one in indices])
 
 
 @record("remainder")
@@ -62,7 +63,7 @@ class Remainder:
         values = self.indices[0].design.scored(values)
         smoothed = self.smoother(self.coordinates.points(values), workers)
         smoothed *= self._trust(self.coordinates.excess(values))[:, None]
-        corrections = self.scale.corrections(partial_scores(self.indices, values), smoothed)
+        corrections = self.scale.corrections(partial_scores(self.indices, Reader(values)), smoothed)
         return np.vstack(
             [np.tensordot(self.weights, corrections, 1), 1 - smoothed[:, 0].clip(0, 1)]
         )

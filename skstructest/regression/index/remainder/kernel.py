@@ -5,15 +5,13 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
 
+from skstructest._numerics import triangles
 from skstructest._saved.records import record
 from skstructest._typing import Array
 
 # Added to each squared distance. It rounds the kernel's peak, where rounding errors would count.
 BLUNTNESS = 1e-6
-# A triangle of up to this many rows is inverted whole.
-SMALL_TRIANGLE = 80
 
 
 @record("matern kernel")
@@ -78,20 +76,22 @@ class Process:
     def __init__(self, block: Block, covariance: Array) -> None:
         self.block = block
         covariance.flat[:: len(covariance) + 1] += block.noise
-        self._whitener = _inverse(np.linalg.cholesky(covariance))
+        self._whitener = triangles.inverted(np.linalg.cholesky(covariance))
         self.coefficients = self._whitener.T @ (self._whitener @ block.targets)
         self.leverages = 1 - block.noise * np.einsum("ij,ij->j", self._whitener, self._whitener)
         # Without groups, what is left out is one of the observations that a row stands for.
         self._diagonal = (1 - self.leverages / block.counts) / block.noise
         if block.groups is not None:
             self._together = block.groups[:, None] == block.groups
-            self._group_whitener = _inverse(np.linalg.cholesky(self.precision * self._together))
+            self._group_whitener = triangles.inverted(
+                np.linalg.cholesky(self.precision * self._together)
+            )
         self.residuals = self._left_out(self.coefficients)
 
     @cached_property
     def precision(self) -> Array:
         """The inverse of the targets' covariance."""
-        return self._whitener.T @ self._whitener
+        return triangles.squared(self._whitener)
 
     def gradient(self, slopes: Array) -> Array:
         """Turn a loss's slopes along the held-out residuals into those along the covariances."""
@@ -107,17 +107,3 @@ class Process:
         if self.block.groups is None:
             return values / self._diagonal[:, None]
         return self._group_whitener.T @ (self._group_whitener @ values)
-
-
-def _inverse(lower: Array) -> Array:
-    """Invert a lower triangle in place, by numpy's products.
-
-    scipy's routines hold the interpreter's lock, and their BLAS threads compete with numpy's.
-    """
-    if len(lower) <= SMALL_TRIANGLE:
-        lower[:] = linalg.lapack.dtrtri(lower, lower=True)[0]
-        return lower
-    first, second = slice(len(lower) // 2), slice(len(lower) // 2, None)
-    top, bottom = _inverse(lower[first, first]), _inverse(lower[second, second])
-    lower[second, first] = -(bottom @ lower[second, first] @ top)
-    return lower

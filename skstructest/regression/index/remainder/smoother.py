@@ -1,11 +1,9 @@
 """Local Gaussian processes, one around the centre of each cell, blended into one smooth whole."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
 from math import ceil
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +14,7 @@ from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.regression.index.remainder.cells import cells
 from skstructest.regression.index.remainder.kernel import Block, Matern, Process, covariances
-from skstructest.regression.index.sample import Result, Workers
+from skstructest.regression.index.sample import Workers
 
 # A point blends the leaves of this many nearest centres, and a row belongs to all of those.
 N_BLENDED = 3
@@ -51,7 +49,7 @@ class LocalSmoother:
         """Return the smoothed targets, of shape (points, series)."""
         blend = _blend(points, self.centres, self.kernels)
         used = np.flatnonzero(np.diff(blend.indptr)).tolist()
-        values = _over_leaves(_predict, used, workers, self, blend, points)
+        values = workers.map(_predict, used, self, blend, points, per_task=TASK_LEAVES)
         return _blended(values, used, blend)
 
 
@@ -64,7 +62,7 @@ def fit_smoother(
     centres = np.unique([block.points[rows].mean(axis=0).round(9) for rows in parts], axis=0)
     blend = _blend(block.points, centres, kernels)
     places = range(len(centres))
-    solved = _over_leaves(_solve, places, workers, block, kernels, blend)
+    solved = workers.map(_solve, places, block, kernels, blend, per_task=TASK_LEAVES)
     sums = _blended([values for _, values in solved], places, blend)
     leaves = tuple(leaf for leaf, _ in solved)
     return LocalSmoother(kernels, block.points, centres, leaves), sums[:, :-1], sums[:, -1]
@@ -102,17 +100,6 @@ def _blended(values: list[Array], places: Sequence[int], blend: sparse.csc_array
         rows, shares = _members(blend, place)
         sums[rows] += shares[:, None] * own
     return sums
-
-
-def _over_leaves(
-    function: Callable[..., Result], places: Sequence[int], workers: Workers, *shared: Any
-) -> list[Result]:
-    tasks = (places[batch] for batch in gen_batches(len(places), TASK_LEAVES))
-    return list(chain.from_iterable(workers.map(partial(_task, function), tasks, *shared)))
-
-
-def _task(function: Callable[..., Result], places: Sequence[int], *shared: Any) -> list[Result]:
-    return [function(place, *shared) for place in places]
 
 
 def _members(blend: sparse.csc_array, place: int) -> tuple[Array, Array]:

@@ -66,7 +66,7 @@ class Training:
             weights = weights / np.maximum(squares / limit, 1)
         noise = 1 / np.maximum(weights * (sample.counts.sum() / weights.sum()), 1 / NOISIEST)
 
-        partial = partial_scores(indices, sample.values)
+        partial = partial_scores(indices, sample.reader())
         levels = np.array([one.level for one in indices])
         scale = TargetScale(levels, loss.known_dispersion)
         targets = scale.fitted(partial) + residuals

@@ -13,7 +13,7 @@ from skstructest.regression.index.link.lepski import Lepski
 from skstructest.regression.index.link.series import STIFF_SERIES
 from skstructest.regression.index.link.working import Fixed
 from skstructest.regression.index.losses import Loss
-from skstructest.regression.index.sample import Sample
+from skstructest.regression.index.sample import Sample, thin_alike
 from skstructest.regression.index.solver.criterion import held_out_loss, shrunk_to_plain
 from skstructest.regression.index.solver.descent import (
     MOST_ROUNDS,
@@ -38,8 +38,9 @@ def fit_terms(
     has_free_link: bool,
 ) -> tuple[list[Fit], list[Fit]]:
     """Return each sample's fit with every term, and its plain fit."""
-    parts = [sample.thin(CHOICE_ROWS) for sample in samples]
-    growers, report = [Grower(part, levels, steering) for part in parts], parts[0].workers.report
+    parts, report = thin_alike(samples, CHOICE_ROWS), samples[0].workers.report
+    by_rows = {id(part.values): Grower(part, levels, steering) for part in parts}
+    growers = [by_rows[id(part.values)] for part in parts]
     report(f"Fitting curves on {len(parts[0].y):,} rows")
 
     def with_curves(loss: Loss) -> list[Fit]:
@@ -146,7 +147,6 @@ def _in_turn(fits: list[Fit], improve: Callable[[Fit], Fit]) -> list[Fit]:
         offset = -np.logaddexp(earlier, rest)
         smooth = replace(fit.smooth, values=score + offset)
         fit = improve(_offset(replace(fit, smooth=smooth), offset))
-        fit.sample.release()
         earlier = np.logaddexp(earlier, fit.smooth.values - offset)
         improved.append(fit)
     return improved

@@ -6,8 +6,11 @@ import numpy as np
 
 from skstructest._typing import Array
 from skstructest.regression.index.link.lepski import Lepski
+from skstructest.regression.index.link.working import Working
 from skstructest.regression.index.means import LONGEST_MOVE
+from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.solver.descent import minimise, relinked
+from skstructest.regression.index.solver.prior import Posterior
 from skstructest.regression.index.solver.state import Fit
 
 # With this many rows for each degree of freedom, no row has any leverage to speak of.
@@ -26,15 +29,24 @@ def held_out_values(fit: Fit) -> Array:
     """Approximate the working value that each row would get from the other rows."""
     sample, working = fit.sample, fit.working
     influence = fit.direction_dof / working.weights.sum()
-    has_leverage = len(sample.batches) == 1 and fit.direction_dof * ROWS_PER_DOF > len(sample.y)
+    has_leverage = sample.is_short and fit.direction_dof * ROWS_PER_DOF > len(sample.y)
     # Several directions are loose within their span, but the link makes up for any move there.
     if fit.posterior and has_leverage and len(fit.index) == 1:
         # The link's level follows the directions, so they turn about the rows that carry weight.
-        gradients = fit.smooth.slopes * sample.matrix()
-        gradients -= (gradients @ working.weights / working.weights.sum())[:, None]
-        influence = fit.posterior.variances(gradients) / working.dispersion
+        centre = sample.collect(fit.smooth.slopes * working.weights / working.weights.sum())
+        (part, rows), influence = working.condensed(), np.zeros(len(sample.y))
+        variances = part.sample.over_batches(_variances, part, fit.posterior, centre.T)
+        influence[rows] = np.concatenate(variances) / working.dispersion
     influence = fit.design_effect * influence + fit.smooth.influence
     return working.response - working.held_out(influence)
+
+
+def _variances(
+    batch: slice, sample: Sample, working: Working, posterior: Posterior, centre: Array
+) -> Array:
+    slopes = working.smooth.slopes[:, batch]
+    gradients = sample.design.jacobian(sample.reader(batch), slopes, slopes[:0])
+    return posterior.variances(np.subtract(gradients, centre, out=gradients))
 
 
 def held_out_loss(fit: Fit) -> float:

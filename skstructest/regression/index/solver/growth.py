@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,11 +10,11 @@ from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.solver import screening
 from skstructest.regression.index.solver.state import Fit
 from skstructest.regression.index.terms.base import Term
-from skstructest.regression.index.terms.basis import Basis
+from skstructest.regression.index.terms.basis import Basis, Reader
 from skstructest.regression.index.terms.calendar import YEAR_DAYS, Holidays
 from skstructest.regression.index.terms.curve import N_KNOTS, Curve, waves
 from skstructest.regression.index.terms.pair import Pair, pair_basis
-from skstructest.regression.index.terms.step import SLOW_WAVES, Step
+from skstructest.regression.index.terms.step import SLOW_WAVES, Cuts
 
 # Waves in a curve: this power of the rows, or its share of this many in all, within limits.
 WAVES_POWER, MOST_WAVES, WAVES = 0.4, 400, (8, 24)
@@ -48,32 +49,25 @@ def without_trends(sample: Sample, periods: dict[int, float]) -> Sample:
 
 @dataclass
 class Grower:
-    """Proposes terms for fits on one set of rows."""
+    """Proposes terms for fits on one set of rows. Fits that want the same term share it."""
 
     sample: Sample
     levels: Sequence[Sized | None]
     steering: Steering
-    curves: list[Basis] = field(default_factory=list)
+    _cuts: dict[Basis, Cuts] = field(default_factory=dict)
     _pair_bases: dict[int, Basis | None] = field(default_factory=dict)
 
     def first_terms(self, fit: Fit) -> list[Term]:
         """Return a curve for each number with several values, and the pairs that the user named."""
-        sample, steering, numbers = self.sample, self.steering, self.sample.design.linear.columns
-        count = min(sample.size**WAVES_POWER, MOST_WAVES / max(len(numbers), 1))
-        count = 2 * round(np.clip(count, *WAVES) / 2)
-        self.curves = []
-        for column in sorted(set(numbers) - steering.linear - set(sample.design.level_scores)):
-            x, period = sample.values[column], steering.periods.get(column)
-            if len(np.unique(x[~np.isnan(x)])) > (1 if period else 2):
-                self.curves.append(waves(sample.values, sample.weights, column, count, period))
-        if len(self.curves) > MOST_CURVES:
+        sample, curves = self.sample, self._curves
+        if len(curves) > MOST_CURVES:
             promises = [
-                np.inf if basis.period else screening.promise(fit, basis) for basis in self.curves
+                np.inf if one.basis.period else screening.promise(fit, one.basis) for one in curves
             ]
-            self.curves = [self.curves[k] for k in np.sort(np.argsort(promises)[-MOST_CURVES:])]
-        named = [self._bases(pair) for pair in steering.pairs or ()]
+            curves = [curves[k] for k in np.sort(np.argsort(promises)[-MOST_CURVES:])]
+        named = [self._bases(pair) for pair in self.steering.pairs or ()]
         pairs = [Pair.of(sample.values, sample.weights, *one) for one in named if len(one) == 2]
-        return [*(Curve(basis) for basis in self.curves if len(basis.table)), *pairs]
+        return [*(curve for curve in curves if curve.size), *pairs]
 
     def strongest_pairs(self, fit: Fit, count: int) -> list[Term]:
         """Return that many new pairs, whatever their evidence."""
@@ -83,16 +77,30 @@ class Grower:
     def called_for(self, fit: Fit) -> list[Term]:
         """Return the new pairs, steps and holidays that stand out among all their candidates."""
         sample, is_open = fit.sample, self.steering.pairs is None and self.steering.n_pairs is None
-        scores, information = screening.scores_and_information(fit)
+        scores, information = screening.scores_and_information(fit.working)
+        curves = [term.basis for term in sample.design.others if isinstance(term, Curve)]
+        for curve in set(curves) - set(self._cuts):
+            self._cuts[curve] = Cuts.of(curve, sample.values)
         rows = sample.values, sample.weights, scores, information * fit.working.dispersion
-        steps = [Step.likeliest(one, *rows) for one in self.curves if len(one.table) >= SLOW_WAVES]
+        steps = [self._cuts[one].likeliest(*rows) for one in curves if len(one.table) >= SLOW_WAVES]
         terms = self._pairs(fit, PAIRS_A_PASS) if is_open else []
         terms += [replace(one, candidates=len(steps) * N_KNOTS // 2) for one in steps if one.size]
         bars = np.sqrt(2 * np.log([term.candidates + 1 for term in terms]))
         terms = [terms[k] for k in np.flatnonzero(screening.z_values(fit, terms) > bars)]
-        years = [one.column for one in self.curves if one.period == YEAR_DAYS]
+        years = [one.column for one in curves if one.period == YEAR_DAYS]
         holidays = [Holidays.likeliest(column, sample, *rows[2:]) for column in years]
         return [*terms, *(one for one in holidays if one.size)]
+
+    @cached_property
+    def _curves(self) -> list[Curve]:
+        sample, steering, numbers = self.sample, self.steering, self.sample.design.linear.columns
+        count = min(sample.size**WAVES_POWER, MOST_WAVES / max(len(numbers), 1))
+        count, curves = 2 * round(np.clip(count, *WAVES) / 2), []
+        for column in sorted(set(numbers) - steering.linear - set(sample.design.level_scores)):
+            x, period = sample.values[column], steering.periods.get(column)
+            if len(np.unique(x[~np.isnan(x)])) > (1 if period else 2):
+                curves.append(Curve(waves(sample.values, sample.weights, column, count, period)))
+        return curves
 
     def _pairs(self, fit: Fit, count: int) -> list[Term]:
         design, strengths = fit.sample.design, np.zeros(len(self.levels))
@@ -119,7 +127,7 @@ class Grower:
 
 def extended(fit: Fit, terms: Sequence[Term]) -> Fit:
     """Add terms with no effect as yet, under a prior that lets each take a little."""
-    information = screening.scores_and_information(fit)[1].sum() / fit.working.dispersion
+    information = screening.scores_and_information(fit.working)[1].sum() / fit.working.dispersion
     variance = NEW_TERM_VARIANCE / (information + 1e-100)
     return replace(
         fit,
@@ -153,12 +161,13 @@ def tapered(fit: Fit, sample: Sample, straight: frozenset[int]) -> Fit:
     A line can be much steeper than the effect, since curves and pairs cancel it among the rows.
     """
     part, design, tapers = fit.sample.thin(TAPER_ROWS), fit.sample.design, {}
+    reader = Reader(part.values)
     bent = {j for term in design.others if not term.is_parametric for j in term.columns}
     # A column whose ends join has no line.
     lines = design.linear.positions[np.isfinite(design.linear.scale)].tolist()
     for column in sorted(bent.intersection(lines) - straight):
         own, places = design.reading([column])
-        parts = fit.directions[places] * own.matrix(part.values)
+        parts = fit.directions[places] * own.matrix(reader)
         products = np.cov([parts[0], parts.sum(axis=0)], aweights=part.weights, ddof=0)
         slopes = products[0, 1] / (products.diagonal() + 1e-100)
         # The effect's own slope, as a share of the line's, times the share that this explains.

@@ -6,12 +6,13 @@ slab's share, centre and width are averaged over, so ridge and sparse fits are i
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
 from scipy.special import softmax
 
+from skstructest._numerics import triangles
 from skstructest._numerics.cones import nearest_in_cone
 from skstructest._typing import Array
 from skstructest.regression.index.terms.base import Term
@@ -26,12 +27,39 @@ SLAB_SHARES = (1.0, 1.0, 1.0, 1.0, 0.6, 0.3, 0.1, 0.03, 0.01, 0.001)
 SLAB_WIDTHS = (0.3, 2.0)  # in steps between candidates
 
 
+class Regression(NamedTuple):
+    """Least squares with unit noise, in whichever form is smaller.
+
+    With more coefficients than rows, it holds the design and the response. Otherwise it holds the
+    design's sums of products, with itself and with the response.
+    """
+
+    matrix: Array
+    target: Array
+    total: float  # the residual sum of squares
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether there are more coefficients than rows."""
+        return len(self.matrix) < self.matrix.shape[1]
+
+    @property
+    def information(self) -> float:
+        """The design's sum of squares."""
+        return float(np.sum(self.matrix**2) if self.is_wide else self.matrix.trace())
+
+    def under(self, noise: float) -> Self:
+        """Return it rescaled, if its noise turns out to have this variance."""
+        factor = noise**0.5 if self.is_wide else noise
+        return type(self)(self.matrix / factor, self.target / factor, self.total / noise)
+
+
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """The coefficients' normal law.
 
     In units of the prior's standard deviations, its covariance is ``factor.T @ factor`` or, with
-    more coefficients than rows, the identity less that.
+    more coefficients than rows, the identity less that. A square factor is a lower triangle.
     """
 
     mean: Array
@@ -56,7 +84,8 @@ class Posterior:
 
     def variances(self, gradients: Array) -> Array:
         """Return the variance of each column's weighted sum of the coefficients."""
-        parts = (self.factor * self.deviations) @ gradients
+        factor = self.factor * self.deviations
+        parts = factor @ gradients if self.is_wide else triangles.times(factor, gradients)
         squares = np.einsum("jn,jn->n", parts, parts)
         return self.deviations**2 @ gradients**2 - squares if self.is_wide else squares
 
@@ -70,7 +99,9 @@ class Posterior:
 
     @cached_property
     def _squared_influence(self) -> Array:
-        return (np.eye(len(self.mean)) - self.factor.T @ self.factor) ** 2
+        influence = triangles.squared(self.factor)
+        influence.flat[:: len(influence) + 1] -= 1
+        return np.square(influence, out=influence)
 
     @property
     def is_wide(self) -> bool:
@@ -84,37 +115,35 @@ class Posterior:
         return squares if self.is_wide else 1 - squares
 
 
-def solve(
-    root: Array, target: Array, variances: Array, constraints: Array | None = None
-) -> Posterior:
-    """Regress ``target`` on ``root`` under a prior, keeping ``constraints @ mean >= 0``."""
-    deviations = np.sqrt(variances)
-    scaled = root * deviations
-    is_wide = len(root) < len(variances)
-    system = scaled @ scaled.T if is_wide else scaled.T @ scaled
+def solve(regression: Regression, variances: Array, constraints: Array | None = None) -> Posterior:
+    """Return the posterior under a prior, keeping ``constraints @ mean >= 0``."""
+    deviations, is_wide = np.sqrt(variances), regression.is_wide
+    scaled = regression.matrix * deviations
+    system = scaled @ scaled.T if is_wide else np.multiply(scaled, deviations[:, None], out=scaled)
     system.flat[:: len(system) + 1] += 1 + 1e-13 * system.diagonal()
-    lower = np.linalg.cholesky(system)
-    inverse = linalg.lapack.dtrtri(lower, lower=True)[0]
-    factor = inverse @ scaled if is_wide else inverse
-    mean = factor.T @ (inverse @ (target if is_wide else target @ scaled))
+    inverse = triangles.inverted(np.linalg.cholesky(system.T))
+    factor = triangles.times(inverse, scaled) if is_wide else inverse
+    mean = factor.T @ (inverse @ (regression.target * (1 if is_wide else deviations)))
     if constraints is not None and len(constraints):
-        if is_wide:
-            lower = np.linalg.cholesky(scaled.T @ scaled + np.eye(len(mean)))
+        lower = np.linalg.cholesky(scaled.T @ scaled + np.eye(len(mean)) if is_wide else system)
         normals = linalg.solve_triangular(lower, (constraints * deviations).T, lower=True).T
         mean = linalg.solve_triangular(lower.T, nearest_in_cone(lower.T @ mean, normals))
     return Posterior(deviations * mean, deviations, factor)
 
 
-def ridge_start(root: Array, target: Array, n_rows: float | None) -> tuple[float, float]:
+def ridge_start(regression: Regression, n_rows: float | None) -> tuple[float, float]:
     """Return the best variance for all coefficients to share, and the noise variance.
 
     Given ``n_rows``, both come from generalised cross-validation. Otherwise the noise is one, and
     the evidence decides.
     """
-    axes, singular, _ = np.linalg.svd(root, full_matrices=False)
-    ratios = np.geomspace(1, 1e12, 49) / (singular[0] ** 2 + np.finfo(float).tiny ** 0.5)
-    odds, squares = ratios[:, None] * singular**2, (target @ axes) ** 2
-    kept, total = odds / (1 + odds), target @ target + 1e-300
+    matrix, is_wide = regression.matrix, regression.is_wide
+    strengths, axes = np.linalg.eigh(matrix @ matrix.T if is_wide else matrix)
+    strengths = strengths.clip(1e-16 * strengths[-1] + np.finfo(float).tiny ** 0.5)
+    ratios = np.geomspace(1, 1e12, 49) / strengths[-1]
+    squares = (regression.target @ axes) ** 2 / (1 if is_wide else strengths)
+    odds, total = ratios[:, None] * strengths, regression.total + 1e-300
+    kept = odds / (1 + odds)
     if n_rows is None:
         return ratios[np.argmin(np.log1p(odds).sum(axis=1) - kept @ squares)], 1.0
     left = np.maximum(1 - kept * (2 - kept) @ squares / total, 1e-10)

@@ -6,27 +6,29 @@ from itertools import combinations
 import numpy as np
 
 from skstructest._typing import Array
+from skstructest.regression.index.link.working import Working
 from skstructest.regression.index.solver.state import Fit
 from skstructest.regression.index.terms.base import Term
 from skstructest.regression.index.terms.basis import Basis, Reader
 
 
-def scores_and_information(fit: Fit) -> tuple[Array, Array]:
+def scores_and_information(working: Working) -> tuple[Array, Array]:
     """Return the first and second derivatives of each row's log likelihood along the index."""
-    weights, slopes = fit.working.weights, fit.smooth.slopes[0]
-    return weights * slopes * fit.working.residuals, weights * slopes**2
+    weights, slopes = working.weights, working.smooth.slopes[0]
+    return weights * slopes * working.residuals, weights * slopes**2
 
 
 def promise(fit: Fit, basis: Basis) -> float:
     """Return the squared score of a column's functions, over its variance under no effect."""
-    functions, scores = basis.evaluate(fit.sample.values), scores_and_information(fit)[0]
+    functions, scores = basis.evaluate(fit.sample.values), scores_and_information(fit.working)[0]
     return float(np.sum((functions @ scores) ** 2) / (np.sum(functions**2 @ scores**2) + 1e-300))
 
 
 def ranked_pairs(fit: Fit, bases: Sequence[Basis]) -> list[tuple[Basis, Basis]]:
     """Rank the products of each two bases by a rough z-value, from one matrix product."""
-    sample, scores = fit.sample, scores_and_information(fit)[0]
-    functions = np.vstack([basis.evaluate(sample.values) for basis in bases])
+    working = fit.working.condensed()[0]
+    sample, scores = working.sample, scores_and_information(working)[0]
+    functions = np.vstack(list(map(sample.reader().functions, bases)))
     starts = np.cumsum([0, *(len(basis.table) for basis in bases[:-1])])
     sums, squares = (functions * scores) @ functions.T, functions**2
     variances = (squares * (scores**2 / sample.counts)) @ squares.T
@@ -43,13 +45,19 @@ def z_values(fit: Fit, terms: Sequence[Term]) -> Array:
     """Score-test each new term, allowing for what the present terms could absorb of it."""
     if not terms or fit.posterior is None:
         return np.zeros(len(terms))
-    sample, working, (scores, information) = fit.sample, fit.working, scores_and_information(fit)
-    matrix, reader = sample.matrix(), Reader(sample.values)
+    working = fit.working.condensed()[0]
+    sample, (scores, information) = working.sample, scores_and_information(working)
+    # A reader of their own, since most of the terms will not be needed again.
+    reader, shares = Reader(sample.values), information / (information.sum() + 1e-100)
     functions = np.vstack([term.evaluate(reader) for term in terms])
-    functions -= (functions @ information / (information.sum() + 1e-100))[:, None]
-    overlaps = matrix @ (functions * (information / working.dispersion)).T
-    left, moments = functions - fit.posterior.covariances(overlaps).T @ matrix, []
-    ends = np.cumsum([term.size for term in terms])[:-1]
+    functions -= (functions @ shares)[:, None]
+    overlaps = np.zeros((sample.design.width, len(functions)))
+    for batch in sample.batches:
+        overlaps += sample.matrix(batch) @ (functions[:, batch] * information[batch]).T
+    absorbed, left = fit.posterior.covariances(overlaps / working.dispersion).T, functions.copy()
+    for batch in sample.batches:
+        left[:, batch] -= absorbed @ sample.matrix(batch)
+    ends, moments = np.cumsum([term.size for term in terms])[:-1], []
     for own, own_left in zip(np.split(functions, ends), np.split(left, ends), strict=True):
         seen = sample.group_sums(own * scores) @ sample.group_sums(own_left * scores).T
         # Where a class is nearly certain, the residuals are too small to show their own variance.
@@ -57,7 +65,6 @@ def z_values(fit: Fit, terms: Sequence[Term]) -> Array:
         covariance = max(working.optimism * seen, expected, key=np.trace)
         squares = np.sum((own @ scores) ** 2)
         moments.append([squares, covariance.trace(), np.sum(covariance * covariance.T)])
-    sample.release()  # with many classes, each holds a matrix
     return _normal_score(*np.transpose(moments))
 
 

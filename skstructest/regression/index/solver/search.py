@@ -191,7 +191,6 @@ def _on_lepski(fit: Fit, lepski: Lepski) -> Fit:
 def _on_all_rows(fit: Fit, sample: Sample) -> Fit:
     """Refine a fit on ever more of the sample."""
     while (used := len(fit.sample.y)) < len(sample.y):
-        fit.sample.release()
         part = sample.thin(2 * GROWTH * used)
         sample.workers.report(f"Refining on {len(part.y):,} rows")
         # New rows may hold a rare level, whose log odds take several steps.

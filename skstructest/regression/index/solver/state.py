@@ -130,26 +130,5 @@ class Fit:
             return self
         sample = replace(sample, design=self.sample.design)
         index = sample.index(self.directions)
-        sample.release()  # with many classes, each would hold a matrix
         smooth = self.smooth.at(index)
         return replace(self, sample=sample, index=index, smooth=smooth, robustness=1.0, offset=0.0)
-
-    def condensed(self) -> Self:
-        """Return the fit on rows that stand for all, or itself if they are few."""
-        if self.sample.stand_ins is None:
-            return self
-        rows, chances = self.sample.stand_ins
-        values, slopes, basis = self.smooth.values, self.smooth.slopes, self.smooth.basis
-        smooth = replace(
-            self.smooth,
-            values=values[rows],
-            slopes=slopes[:, rows],
-            basis=None if basis is None else basis[:, rows],
-        )
-        return replace(
-            self,
-            sample=self.sample.take(rows, chances),
-            index=self.index[:, rows],
-            smooth=smooth,
-            robustness=np.broadcast_to(self.robustness, len(values))[rows],
-        )

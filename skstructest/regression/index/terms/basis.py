@@ -1,6 +1,6 @@
 """Functions of one column, kept as a table. Arrays have the rows along their last axis."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -29,7 +29,11 @@ class Basis:
 
     def evaluate(self, values: Array) -> Array:
         """Return the functions at the rows."""
-        return Reader(values).functions(self)
+        return self.functions(Reader(values))
+
+    def functions(self, reader: "Reader") -> Array:
+        """Return the functions at a reader's rows."""
+        return reader.read(self, self.table)
 
     def standardised(self, values: Array, weights: Array) -> Self:
         """Centre the functions, drop the constant ones, and make their variances add up to one.
@@ -45,12 +49,26 @@ class Basis:
 
 
 class Reader:
-    """Reads tables at a run of rows, and finds each column's place among its knots only once."""
+    """Reads tables at a run of rows, and keeps each column's places and each basis's functions."""
 
-    def __init__(self, values: Array) -> None:
-        self.values = values
+    def __init__(self, values: Array, whole: tuple[Self, Array | slice] | None = None) -> None:
+        self.values, self._whole = values, whole
         self._places: dict[Hashable, tuple[Array, Array | None]] = {}
-        self._functions: dict[Basis, Array] = {}
+        self._kept: dict[Hashable, Array] = {}
+
+    def take(self, rows: Array | slice) -> Self:
+        """Return a reader of some of the rows, which gets its functions from this one."""
+        return type(self)(self.values[:, rows], (self, rows))
+
+    def kept(self, evaluate: Callable[["Reader"], Array]) -> Array:
+        """Return ``evaluate(self)``, which is computed once and must not be changed."""
+        if evaluate not in self._kept:
+            if self._whole is None:
+                self._kept[evaluate] = evaluate(self)
+            else:
+                whole, rows = self._whole
+                self._kept[evaluate] = whole.kept(evaluate)[:, rows]
+        return self._kept[evaluate]
 
     def places(self, basis: Basis) -> tuple[Array, Array | None]:
         """Return the column of the table at or below each row, and how far it is to the next."""
@@ -76,22 +94,20 @@ class Reader:
         below, beyond = self.places(basis)
         values = table.take(below, axis=-1)
         if beyond is not None:
-            rises = np.diff(table).take(below, axis=-1)
+            rises = (table[..., 1:] - table[..., :-1]).take(below, axis=-1)
             values += np.multiply(rises, beyond, out=rises)
         return values
 
     def functions(self, basis: Basis) -> Array:
         """Return a basis's functions at the rows."""
-        if basis not in self._functions:
-            self._functions[basis] = self.read(basis, basis.table)
-        return self._functions[basis]
+        return self.kept(basis.functions)
 
     def totals(self, basis: Basis, weights: Array) -> Array:
         """Share the rows' weights among the table's columns: the transpose of `read`."""
         (below, beyond), size = self.places(basis), basis.table.shape[1]
         totals = np.bincount(below, weights, size)
-        return (
-            totals
-            if beyond is None
-            else totals - np.diff(np.bincount(below, weights * beyond, size), prepend=0)
-        )
+        if beyond is not None:
+            passed = np.bincount(below, weights * beyond, size)
+            totals -= passed
+            totals[1:] += passed[:-1]
+        return totals

@@ -50,6 +50,9 @@ class Linear(Term):
         return [((column,), 1) for column in self.columns]
 
     def evaluate(self, reader: Reader) -> Array:  # noqa: D102
+        return reader.kept(self._standardised)
+
+    def _standardised(self, reader: Reader) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
             columns = reader.values[self.positions].astype(float, copy=False)
             for place, (low, high, share) in self._placed_tapers():
@@ -92,10 +95,8 @@ class Linear(Term):
         )
 
     def _placed_tapers(self) -> list[tuple[int, tuple[float, float, float]]]:
-        if not self.tapers:  # as in every step of the solver
-            return []
-        places = np.flatnonzero(np.isin(self.positions, list(self.tapers))).tolist()
-        return [(place, self.tapers[self.positions[place]]) for place in places]
+        columns = self.columns if self.tapers else ()
+        return [(place, self.tapers[j]) for place, j in enumerate(columns) if j in self.tapers]
 
 
 def _moments(columns: Array, weights: Array) -> tuple[Array, Array]:

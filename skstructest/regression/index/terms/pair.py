@@ -42,7 +42,8 @@ class Pair(Term):
 
     def evaluate(self, reader: Reader) -> Array:  # noqa: D102
         first, second = map(reader.functions, self.bases)
-        return (first[:, None] * second).reshape(self.size, -1) - self.means[:, None]
+        products = (first[:, None] * second).reshape(self.size, -1)
+        return np.subtract(products, self.means[:, None], out=products)
 
     def combine(self, reader: Reader, coefficients: Array) -> Array:  # noqa: D102
         first, second = map(reader.functions, self.bases)

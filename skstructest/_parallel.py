@@ -1,8 +1,9 @@
 """The one place where work is handed to joblib."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
 
 from joblib import effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
@@ -48,3 +49,42 @@ def _run_on_cluster(function: Callable[..., Result], chunk: Any, shared: Any) ->
     shared = shared if isinstance(shared, tuple) else shared.result()
     with parallel_config(backend="sequential"):
         return function(chunk, *shared)
+
+
+class Workers(NamedTuple):
+    """How an index model hands its work to joblib, which runs it in threads by default."""
+
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    def map(
+        self,
+        function: Callable[..., Result],
+        chunks: Iterable[Any],
+        *shared: Any,
+        per_task: int = 1,
+    ) -> list[Result]:
+        """Return ``function(chunk, *shared)`` for each chunk, in order."""
+        listed = list(chunks)
+        tasks = (listed[start : start + per_task] for start in range(0, len(listed), per_task))
+        done = map_chunks(
+            partial(_task, function), tasks, *shared, n_jobs=self.n_jobs, prefer="threads"
+        )
+        return list(chain.from_iterable(done))
+
+    def starmap(self, function: Callable[..., Result], *columns: Iterable[Any]) -> list[Result]:
+        """Do as the built-in ``map`` does with several iterables."""
+        return self.map(partial(_call, function), zip(*columns, strict=True))
+
+    def report(self, message: str) -> None:
+        """Show progress, if asked to."""
+        if self.verbose:
+            print(f"[skstructest] {message}", flush=True)
+
+
+def _call(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+    return function(*arguments)
+
+
+def _task(function: Callable[..., Result], chunks: Sequence[Any], *shared: Any) -> list[Result]:
+    return [function(chunk, *shared) for chunk in chunks]

@@ -9,10 +9,10 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 
 from skstructest import SingleIndexLepskiRegressor
+from skstructest._parallel import Workers
 from skstructest._validation import generator
 from skstructest.regression.index.fit import fit_linear_index
 from skstructest.regression.index.prepare import merge_rows
-from skstructest.regression.index.sample import Workers
 
 SEED, ROWS = 2718, 1000
 # Shares of intervals need more samples than errors do.

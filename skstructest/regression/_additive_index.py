@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from skstructest._parallel import Workers
 from skstructest._typing import Array
 from skstructest._validation import check_coverage, check_option
 from skstructest.regression._base import IndexEstimator
@@ -19,7 +20,7 @@ from skstructest.regression.index.inference.term_tests import REMAINDER, Columns
 from skstructest.regression.index.model import multinomial_inputs
 from skstructest.regression.index.prepare import with_calendar
 from skstructest.regression.index.remainder.function import Remainder
-from skstructest.regression.index.sample import Sample, Workers
+from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.terms.calendar import Cycle, find_cycles, with_cycles
 
 

@@ -10,6 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, RegressorMixin, Transf
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
+from skstructest._parallel import Workers
 from skstructest._saved import Saved
 from skstructest._table.read import read_queries, read_training
 from skstructest._table.schema import Schema
@@ -28,7 +29,7 @@ from skstructest.regression.index.law.predicted import PredictedDistribution
 from skstructest.regression.index.losses import LOSSES
 from skstructest.regression.index.model import IndexModel
 from skstructest.regression.index.prepare import merge_rows
-from skstructest.regression.index.sample import Sample, Workers
+from skstructest.regression.index.sample import Sample
 
 # Sparse input is made dense for the fit: this many entries take 2 GB.
 MAX_SPARSE_ENTRIES = 250_000_000

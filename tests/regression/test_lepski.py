@@ -9,13 +9,13 @@ from scipy.interpolate import CubicHermiteSpline
 from sklearn.preprocessing import PolynomialFeatures
 
 from skstructest import MultiIndexLepskiRegressor, SingleIndexLepskiRegressor
+from skstructest._parallel import Workers
 from skstructest.regression.index.link.function import Link
 from skstructest.regression.index.link.grid import FEWEST_CELLS, Grid, lay_grid
 from skstructest.regression.index.link.ladder import Ladder, fit_ladder
 from skstructest.regression.index.link.lepski import lepski_shares
 from skstructest.regression.index.link.noise import noise_variance
 from skstructest.regression.index.link.series import series
-from skstructest.regression.index.sample import Workers
 
 
 def grid_of(index):

@@ -10,11 +10,11 @@ from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 from sklearn.gaussian_process import kernels
 
+from skstructest._parallel import Workers
 from skstructest.regression.index.remainder.cells import cells
 from skstructest.regression.index.remainder.kernel import Block, Matern, covariances
 from skstructest.regression.index.remainder.metric import Metric, held_out_error
 from skstructest.regression.index.remainder.smoother import fit_smoother, smooth_held_out
-from skstructest.regression.index.sample import Workers
 
 KERNELS = Matern(np.array([1, 0.5, 2]), 3.0, 0.8), Matern(np.array([4, 4, 1.0]), 0.5, 0.2)
 

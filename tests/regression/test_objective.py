@@ -13,12 +13,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
+from skstructest._parallel import Workers
 from skstructest.regression.index.link.series import STIFF_SERIES, Series
 from skstructest.regression.index.losses import Gamma, LogLoss, Loss, Poisson, SquaredError
 from skstructest.regression.index.means import Exponential
 from skstructest.regression.index.model import against_the_rest
 from skstructest.regression.index.prepare import merge_rows, with_linear_design
-from skstructest.regression.index.sample import Workers
 from skstructest.regression.index.solver.criterion import (
     held_out_loss,
     held_out_values,

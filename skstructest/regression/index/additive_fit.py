@@ -45,7 +45,7 @@ def fit_additive_indices(
     losses = allowed_losses(samples[0].y, samples[0].weights, loss, link_function)
     finish = partial(_as_model, has_free_link=has_free_link, is_multinomial=len(rows) > 1)
     flexible, plains = fit_terms(samples, losses, levels, steering, has_free_link)
-    fits, models = zip(*map(finish, flexible, plains), strict=True)
+    fits, models = zip(*rows[0].workers.starmap(finish, flexible, plains), strict=True)
     tables = term_tests.assess_terms(fits, models, levels)
     readable = [
         AdditiveIndex(model, _column_importances(table, model), table)
@@ -90,12 +90,12 @@ def _with_remainder(
     has_free_link: bool,
 ) -> tuple[tuple[Fit, ...], list[AdditiveIndex]]:
     """Finish the fits that end in a remainder, and report them in the readable models' terms."""
-    fits, joined = [], []
-    for own, part in zip(readable, parts, strict=True):
-        fit, model = _as_model(part.fit, part.fit, has_free_link, len(parts) > 1)
+    finish = partial(_as_model, has_free_link=has_free_link, is_multinomial=len(parts) > 1)
+    fits, joined = [part.fit for part in parts], []
+    finished = readable_fit.sample.workers.starmap(finish, fits, fits)
+    for own, part, (fit, model) in zip(readable, parts, finished, strict=True):
         if has_free_link and len(parts) == 1:  # otherwise the link sets the units
             model = in_units_of(own.model, model)
-        fits.append(fit)
         joined.append(part.with_errors(own.model, fit, model, remainder.unexplained))
     models, results = [own.model for own in readable], []
     shifts = effect_shifts(models, joined, remainder, readable_fit, levels)
@@ -103,7 +103,7 @@ def _with_remainder(
         tests = part.listed_in(shifted(own.tests, shift), model)
         importances = _column_importances(tests, model, remainder)
         results.append(AdditiveIndex(model, importances, tests, part.share))
-    return tuple(fits), results
+    return tuple(fit for fit, _ in finished), results
 
 
 def _as_model(

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 from sklearn.utils import gen_batches
 
+from skstructest._parallel import Workers
 from skstructest._table.rows import count_rows
 from skstructest._table.times import DATES, Clock
 from skstructest._typing import Array
 from skstructest.regression.index import remote
 from skstructest.regression.index.design import Design
 from skstructest.regression.index.losses import SquaredError
-from skstructest.regression.index.sample import Sample, Workers
+from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.solver.clustering import group_effect
 from skstructest.regression.index.solver.descent import plain_fit
 from skstructest.regression.index.terms.base import Term

@@ -1,22 +1,19 @@
 """The training rows in the form that the solver reads."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from itertools import chain
-from typing import Any, NamedTuple, Self, TypeVar
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import gen_batches
 
 from skstructest._numerics.statistics import effective_size, spaced_rows
-from skstructest._parallel import map_chunks
+from skstructest._parallel import Result, Workers
 from skstructest._typing import Array
 from skstructest.regression.index.design import Design
 from skstructest.regression.index.terms.basis import Reader
-
-Result = TypeVar("Result")
 
 # Entries of the design matrix that are held whole, and that are made at a time beyond that.
 HELD_ENTRIES, BATCH_ENTRIES = 2**23, 2**20
@@ -26,37 +23,6 @@ TASK_BATCHES = 2
 RUN_ROWS = 2**14
 # Rows enough to show whether ties share their residuals.
 TIE_ROWS = 4_000
-
-
-class Workers(NamedTuple):
-    """How work is handed to joblib."""
-
-    n_jobs: int | None = None
-    verbose: int = 0
-
-    def map(
-        self,
-        function: Callable[..., Result],
-        chunks: Iterable[Any],
-        *shared: Any,
-        per_task: int = 1,
-    ) -> list[Result]:
-        """Return ``function(chunk, *shared)`` for each chunk, in order."""
-        listed = list(chunks)
-        tasks = (listed[start : start + per_task] for start in range(0, len(listed), per_task))
-        done = map_chunks(
-            partial(_task, function), tasks, *shared, n_jobs=self.n_jobs, prefer="threads"
-        )
-        return list(chain.from_iterable(done))
-
-    def report(self, message: str) -> None:
-        """Show progress, if asked to."""
-        if self.verbose:
-            print(f"[skstructest] {message}", flush=True)
-
-
-def _task(function: Callable[..., Result], chunks: Sequence[Any], *shared: Any) -> list[Result]:
-    return [function(chunk, *shared) for chunk in chunks]
 
 
 @dataclass(frozen=True, eq=False)

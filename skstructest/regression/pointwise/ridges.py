@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import toeplitz
 
+from skstructest._parallel import Workers
 from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.regression.index.link.grid import Grid
 from skstructest.regression.index.link.ladder import Ladder
 from skstructest.regression.index.link.lepski import lepski_shares
-from skstructest.regression.index.sample import Workers
 from skstructest.regression.pointwise.frames import Frame
 from skstructest.regression.pointwise.kernels import kernel
 

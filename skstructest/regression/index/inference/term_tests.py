@@ -87,25 +87,28 @@ def assess_terms(
     fits: Sequence[Fit], models: Sequence[IndexModel], levels: Sequence[tuple[Any, ...] | None]
 ) -> list[TermTests]:
     """Return the table of one additive model, or of each class in a multinomial one."""
-    sandwiches, tables = list(map(fit_sandwich, fits)), []
+    workers = fits[0].sample.workers
+    sandwiches = workers.map(fit_sandwich, fits)
     effects, suffixes = _one_number_effects(fits, models, sandwiches, levels)
-    for fit, model, sandwich, own in zip(fits, models, sandwiches, effects, strict=True):
-        terms = list_terms(fit.sample.design, len(levels))
-        members, n_pairs = membership(fit.sample.design, terms), len(terms) - len(levels)
-        effect, error = np.pad(own, ((0, 0), (0, n_pairs)), constant_values=np.nan)
-        tables.append(
-            TermTests(
-                terms,
-                importances(fit, terms) / model.lengths[0],
-                members @ (fit.posterior.dof if fit.posterior else np.zeros(members.shape[1])),
-                _p_values(fit, terms, sandwich) if sandwich else np.full(len(terms), np.nan),
-                effect,
-                error,
-                (*suffixes, *[""] * n_pairs),
-                sandwich.dof if sandwich else 1.0,
-            )
-        )
-    return tables
+    return workers.starmap(partial(_table, suffixes), fits, models, sandwiches, effects)
+
+
+def _table(
+    suffixes: Array, fit: Fit, model: IndexModel, sandwich: Sandwich | None, effects: Array
+) -> TermTests:
+    terms = list_terms(fit.sample.design, len(suffixes))
+    members, n_pairs = membership(fit.sample.design, terms), len(terms) - len(suffixes)
+    effect, error = np.pad(effects, ((0, 0), (0, n_pairs)), constant_values=np.nan)
+    return TermTests(
+        terms,
+        importances(fit, terms) / model.lengths[0],
+        members @ (fit.posterior.dof if fit.posterior else np.zeros(members.shape[1])),
+        _p_values(fit, terms, sandwich) if sandwich else np.full(len(terms), np.nan),
+        effect,
+        error,
+        (*suffixes, *[""] * n_pairs),
+        sandwich.dof if sandwich else 1.0,
+    )
 
 
 def _one_number_effects(

@@ -12,9 +12,9 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from skstructest._numerics.polynomials import exponents, monomials, product_table, solve_positive
+from skstructest._parallel import Workers
 from skstructest._typing import Array
 from skstructest.regression.index.link.grid import Grid
-from skstructest.regression.index.sample import Workers
 
 LOCAL_DEGREE = 2
 GLOBAL_DEGREES = (3, 2, 1)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from skstructest._parallel import Workers
 from skstructest._typing import Array
 from skstructest.regression.index.link.function import Link
 from skstructest.regression.index.link.grid import Grid, lay_grid
 from skstructest.regression.index.link.ladder import TASK_SIZE, Ladder, fit_ladder
 from skstructest.regression.index.link.noise import noise_variance, relative_variances, unshared
 from skstructest.regression.index.link.working import Smooth, Smoother, Working
-from skstructest.regression.index.sample import Workers
 
 # A squared difference is too large beyond this many times the variance that it saves...
 THRESHOLD = 1.2

@@ -16,7 +16,8 @@ from skstructest.regression.index.remainder.smoother import fit_smoother
 from skstructest.regression.index.remainder.training import Training
 from skstructest.regression.index.remainder.trial import refined, run_trial
 from skstructest.regression.index.sample import thin_alike
-from skstructest.regression.index.solver.additive import CHOICE_ROWS, rebalanced
+from skstructest.regression.index.solver.additive import CHOICE_ROWS
+from skstructest.regression.index.solver.classes import rebalanced
 from skstructest.regression.index.solver.growth import Steering, extended
 from skstructest.regression.index.solver.state import Fit
 from skstructest.regression.index.terms.remainder import RemainderTerm
@@ -43,7 +44,7 @@ def fit_remainder(
     )
     # A bent link may have been mimicking the interactions, so a straight one is a candidate too.
     straights = [False] if fits[0].smooth.link is None else [False, True]
-    candidates = [Training.of(parts, coordinates, barred, one) for one in straights]
+    candidates = Training.candidates(parts, coordinates, barred, straights)
     metric = Metric.start(coordinates.owners, importances[list(coordinates.columns)] ** 2)
     metric, best, is_promising = run_trial(candidates, metric)
     if not (is_forced or is_promising):
@@ -51,7 +52,7 @@ def fit_remainder(
 
     sample.workers.report(f"Smoothing the remainder on {len(sample.y):,} rows")
     if (times_longer := len(sample.y) / len(parts[0].sample.y)) > 1:
-        candidates = [Training.of(fits, coordinates, barred, one) for one in straights[: best + 1]]
+        candidates = Training.candidates(fits, coordinates, barred, straights[: best + 1])
     readable_deviance, training = candidates[0].held_out.deviance(0.0), candidates[best]
     del candidates
     return _fitted(training, refined(metric, training, times_longer), readable_deviance, is_forced)

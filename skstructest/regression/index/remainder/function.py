@@ -8,13 +8,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import gen_batches
 
+from skstructest._parallel import Workers
 from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.regression.index.design import Design
 from skstructest.regression.index.remainder.coordinates import RANGE, Coordinates
 from skstructest.regression.index.remainder.corrections import TargetScale
 from skstructest.regression.index.remainder.smoother import LocalSmoother
-from skstructest.regression.index.sample import HELD_ENTRIES, Workers
+from skstructest.regression.index.sample import HELD_ENTRIES
 from skstructest.regression.index.solver.state import Fit
 from skstructest.regression.index.terms.basis import Reader
 
@@ -78,7 +79,7 @@ class Remainder:
         signal, change = 1 / self.unexplained - 1, np.zeros(len(excess))
         for kernel in self.smoother.kernels:
             distances = RANGE * np.linalg.norm(excess * kernel.scales[firsts], axis=1)
-            change += 2 * (kernel.amplitude - kernel.at(distances))
+            change += 2 * (kernel.amplitude - kernel.at(distances, kernel.decays(distances)))
         return np.exp(-np.sum((excess / FADE) ** 2, axis=1)) * signal / (signal + change)
 
     def appended_to(self, X: Any, workers: Workers) -> Any:

@@ -29,22 +29,29 @@ class Matern:
     def distances(self, first: Array, second: Array) -> Array:
         """Return r between each of some points and each of others."""
         centre = second.mean(axis=0)  # the expansion of the square cancels least about it
-        first, second = (first - centre) * self.scales, (second - centre) * self.scales
-        norms = [np.einsum("nd,nd->n", one, one) + BLUNTNESS / 2 for one in (first, second)]
-        squares = (
-            np.c_[first, norms[0], np.ones(len(first))]
-            @ np.c_[-2 * second, np.ones(len(second)), norms[1]].T
-        )
+        left, right = (np.ones((len(one), len(centre) + 2)) for one in (first, second))
+        for lifted, points, place in (left, first, -2), (right, second, -1):
+            lifted[:, :-2] = points = (points - centre) * self.scales
+            lifted[:, place] = np.einsum("nd,nd->n", points, points) + BLUNTNESS / 2
+        right[:, :-2] *= -2
+        squares = left @ right.T
         return np.sqrt(squares, out=squares)
 
     def __call__(self, first: Array, second: Array) -> Array:
         """Return the covariances."""
-        return self.at(self.distances(first, second))
+        distances = self.distances(first, second)
+        return self.at(distances, self.decays(distances))
 
-    def at(self, distances: Array) -> Array:
-        """Return the covariance at each distance, and overwrite the distances."""
-        covariances = distances * (self.amplitude * self.smoothness) + self.amplitude
-        covariances *= np.exp(np.negative(distances, out=distances), out=distances)
+    def decays(self, distances: Array) -> Array:
+        """Return ``amplitude * exp(-r)``."""
+        exponents = np.log(self.amplitude) - distances
+        return np.exp(exponents, out=exponents)
+
+    def at(self, distances: Array, decays: Array) -> Array:
+        """Return the covariance at each distance, given its decay."""
+        covariances = distances * self.smoothness
+        covariances += 1
+        covariances *= decays
         return covariances
 
 
@@ -76,7 +83,7 @@ class Process:
     def __init__(self, block: Block, covariance: Array) -> None:
         self.block = block
         covariance.flat[:: len(covariance) + 1] += block.noise
-        self._whitener = triangles.inverted(np.linalg.cholesky(covariance))
+        self._whitener = triangles.inverted(np.linalg.cholesky(covariance.T))
         self.coefficients = self._whitener.T @ (self._whitener @ block.targets)
         self.leverages = 1 - block.noise * np.einsum("ij,ij->j", self._whitener, self._whitener)
         # Without groups, what is left out is one of the observations that a row stands for.
@@ -97,11 +104,16 @@ class Process:
         """Turn a loss's slopes along the held-out residuals into those along the covariances."""
         slopes, precision = self._left_out(slopes), self.precision
         if self.block.groups is None:
-            through = precision * (np.sum(slopes * self.residuals, axis=1) / self.block.counts)
+            # A loss rises with the size of each residual, so these have roots.
+            pulls = np.sum(slopes * self.residuals, axis=1) / self.block.counts
+            rooted = precision * np.sqrt(pulls)
+            gradient = rooted @ rooted.T
         else:
-            through = precision @ (self._together * (slopes @ self.residuals.T))
-        gradient = through @ precision - (precision @ slopes) @ self.coefficients.T
-        return (gradient + gradient.T) / 2
+            pulls = self._together * (slopes @ self.residuals.T)
+            gradient = precision @ ((pulls + pulls.T) / 2) @ precision
+        halves = [precision @ slopes / 2, self.coefficients]
+        gradient -= np.hstack(halves) @ np.hstack(halves[::-1]).T
+        return gradient
 
     def _left_out(self, values: Array) -> Array:
         if self.block.groups is None:

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from operator import iadd
 from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from skstructest._parallel import Workers
 from skstructest._typing import Array
 from skstructest.regression.index.remainder.kernel import Block, Matern, Process
 
@@ -22,6 +24,8 @@ LEANING = 0.1
 LOG_SCALES, LOG_AMPLITUDES, SMOOTHNESS_LOGITS = (-7, 4), (-7, 12), (-5, 7)
 # The prior variance of a column's log length, about the mean of its kernel's.
 LENGTH_VARIANCE = 1 / 3
+# A worker gets this many cells at once. Fewer take less time than a call of joblib.
+TASK_CELLS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +64,13 @@ class Metric:
         """About the number of lengths that the data have moved from their prior."""
         return float(np.sum(self.departures**2 / (LENGTH_VARIANCE + self.departures**2)))
 
-    def improved(self, blocks: list[Block], rounds: int) -> Self:
+    def improved(self, blocks: list[Block], rounds: int, workers: Workers) -> Self:
         """Take steps of L-BFGS on `held_out_error`."""
 
         def cost(flat: Array) -> tuple[float, Array]:
-            value, slopes = held_out_error(replace(self, parameters=flat.reshape(shape)), blocks)
+            value, slopes = held_out_error(
+                replace(self, parameters=flat.reshape(shape)), blocks, workers
+            )
             return value, slopes.ravel()
 
         shape = self.parameters.shape
@@ -74,9 +80,11 @@ class Metric:
         return replace(self, parameters=found.x.reshape(shape))
 
 
-def held_out_error(metric: Metric, blocks: list[Block]) -> tuple[float, Array]:
+def held_out_error(metric: Metric, blocks: list[Block], workers: Workers) -> tuple[float, Array]:
     """Return the log of the held-out squared error, with the prior's penalty, and its gradient."""
-    errors, slopes = zip(*(_block_error(block, metric) for block in blocks), strict=True)
+    errors, slopes = zip(
+        *workers.map(_block_error, blocks, metric, per_task=TASK_CELLS), strict=True
+    )
     error, n_rows = sum(errors) + 1e-100, sum(len(block.noise) for block in blocks)
     gradient = np.sum(slopes, axis=0) / error
     gradient[:, :-2] += 2 * metric.departures / LENGTH_VARIANCE / n_rows
@@ -86,16 +94,17 @@ def held_out_error(metric: Metric, blocks: list[Block]) -> tuple[float, Array]:
 def _block_error(block: Block, metric: Metric) -> tuple[float, Array]:
     kernels, points = metric.kernels, block.points - block.points.mean(axis=0)
     distances = [kernel.distances(points, points) for kernel in kernels]
-    decays = [kernel.amplitude * np.exp(-r) for kernel, r in zip(kernels, distances, strict=True)]
+    decays = [kernel.decays(r) for kernel, r in zip(kernels, distances, strict=True)]
     parts = list(zip(kernels, distances, decays, strict=True))
-    process = Process(block, reduce(np.add, (d * (1 + k.smoothness * r) for k, r, d in parts)))
+    process = Process(block, reduce(iadd, (kernel.at(r, decay) for kernel, r, decay in parts)))
     weighted = process.residuals / block.noise[:, None]
     by_covariance, gradient = process.gradient(2 * weighted), []
-    for kernel, r, decay in parts:
-        smoothness, pulls = kernel.smoothness, by_covariance * decay
+    for kernel, r, pulls in parts:
+        smoothness, pulls = kernel.smoothness, np.multiply(pulls, by_covariance, out=pulls)
         by_smoothness = np.vdot(pulls, r)
         by_amplitude = pulls.sum() + smoothness * by_smoothness
-        pulls *= (smoothness - 1) / r - smoothness  # now twice the slopes along squared distances
+        # Now twice the slopes along squared distances.
+        pulls *= np.subtract(np.divide(smoothness - 1, r, out=r), smoothness, out=r)
         by_scale = 2 * (pulls.sum(axis=1) @ points**2 - np.sum(points * (pulls @ points), axis=0))
         by_column = np.bincount(metric.owners, by_scale * kernel.scales**2)
         gradient.append([*by_column, by_amplitude, by_smoothness * smoothness * (1 - smoothness)])

@@ -10,11 +10,11 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from sklearn.utils import gen_batches
 
+from skstructest._parallel import Workers
 from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.regression.index.remainder.cells import cells
 from skstructest.regression.index.remainder.kernel import Block, Matern, Process, covariances
-from skstructest.regression.index.sample import Workers
 
 # A point blends the leaves of this many nearest centres, and a row belongs to all of those.
 N_BLENDED = 3

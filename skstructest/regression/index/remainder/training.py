@@ -41,15 +41,32 @@ class Training:
     block: Block
 
     @classmethod
-    def of(
-        cls, fits: list[Fit], coordinates: Coordinates, barred: Collection[int], is_straight: bool
-    ) -> Self:
+    def candidates(
+        cls,
+        fits: list[Fit],
+        coordinates: Coordinates,
+        barred: Collection[int],
+        straights: list[bool],
+    ) -> list[Self]:
         """Read one additive fit, or that of each class, under its own link or a straight one."""
+        sample = fits[0].sample
         # How far each row's index moves when the row is left out.
-        moves = np.array([held_out_values(fit) - fit.smooth.values for fit in fits])
-        fits = list(map(_on_working_scale, fits))
+        moves = np.array(sample.workers.map(held_out_values, fits))
+        moves -= [fit.smooth.values for fit in fits]
+        fits, points = list(map(_on_working_scale, fits)), coordinates.points(sample.values)
         moves /= np.vstack([fit.smooth.slopes for fit in fits])
-        fits = list(map(_straightened, fits)) if is_straight else fits
+        linked = (list(map(_straightened, fits)) if one else fits for one in straights)
+        return [cls._of(one, moves, coordinates, points, barred) for one in linked]
+
+    @classmethod
+    def _of(
+        cls,
+        fits: list[Fit],
+        moves: Array,
+        coordinates: Coordinates,
+        points: Array,
+        barred: Collection[int],
+    ) -> Self:
         fit, sample, loss = fits[0], fits[0].sample, fits[0].loss
         indices = tuple(PartialIndex.of(one, barred) for one in fits)
         slopes = np.vstack([one.smooth.slopes for one in fits])
@@ -77,9 +94,7 @@ class Training:
         scores += levels[:, None] * (len(fits) > 1)
         held_out = HeldOut(sample, responses, scores, fit.smooth, loss, fit.working.dispersion)
         series = np.vstack([np.ones(len(noise)), targets, residuals]).T
-        block = Block(
-            coordinates.points(sample.values), series, noise, sample.counts, sample.groups
-        )
+        block = Block(points, series, noise, sample.counts, sample.groups)
         return cls(fits, indices, coordinates, scale, held_out, partial + moves, block)
 
     @property

@@ -44,7 +44,8 @@ def refined(metric: Metric, training: Training, times_longer: float) -> Metric:
 
 def _learnt(metric: Metric, training: Training, size: int, count: int) -> Metric:
     block = training.block._replace(targets=training.metric_targets.T)
-    return metric.improved(list(map(block.take, _cells(training, metric, size, count))), ROUNDS)
+    blocks = list(map(block.take, _cells(training, metric, size, count)))
+    return metric.improved(blocks, ROUNDS, training.held_out.sample.workers)
 
 
 def _cells(training: Training, metric: Metric, size: int, count: int) -> list[Array]:

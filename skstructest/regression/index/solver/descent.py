@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from skstructest._typing import Array
 from skstructest.regression.index.link.noise import FLOOR
 from skstructest.regression.index.link.working import Smoother, Working
 from skstructest.regression.index.losses import Loss
@@ -43,28 +44,31 @@ def minimise(fit: Fit, rounds: int = MOST_ROUNDS) -> Fit:
         fit = _robust(fit)
         working = fit.working
         fit, target = newton_step(fit)
-        before, index = objective(fit, working), fit.sample.index(target) + fit.offset
-        moves = np.sum(fit.smooth.slopes * (index - fit.index), axis=0)
-        for length in fit.loss.mean.step_limit(fit.smooth.values, moves) * STEP_LENGTHS:
-            moved = replace(
-                fit,
-                directions=fit.directions + length * (target - fit.directions),
-                index=fit.index + length * (index - fit.index),
-            )
-            if fit.smoother.is_free and not moved.is_spread:
-                continue
-            moved = relinked(moved, fit.smoother, working)
-            if (gain := before - objective(moved, working)) > -SMALL_GAIN:
-                break
-        else:
-            break
-        scores = moved.working.weights * moved.working.residuals
-        # A further index is there to follow what one leaves, also where a column has few values.
-        measure = clustering if len(fit.index) == 1 else group_effect
-        fit = replace(moved, clustering=measure(fit.sample, scores))
+        fit, gain = advanced(fit, target, working)
         if gain < SMALL_GAIN * (1 + (fit.smooth.dof + fit.direction_dof) / 10):
             break
     return fit
+
+
+def advanced(fit: Fit, target: Array, working: Working) -> tuple[Fit, float]:
+    """Move the directions towards a target and refit the link. Also return the objective's fall."""
+    before, index = objective(fit, working), fit.sample.index(target) + fit.offset
+    moves = np.sum(fit.smooth.slopes * (index - fit.index), axis=0)
+    for length in fit.loss.mean.step_limit(fit.smooth.values, moves) * STEP_LENGTHS:
+        moved = replace(
+            fit,
+            directions=fit.directions + length * (target - fit.directions),
+            index=fit.index + length * (index - fit.index),
+        )
+        if fit.smoother.is_free and not moved.is_spread:
+            continue
+        moved = relinked(moved, fit.smoother, working)
+        if (gain := before - objective(moved, working)) > -SMALL_GAIN:
+            scores = moved.working.weights * moved.working.residuals
+            # A further index follows what one leaves, also where a column has few values.
+            measure = clustering if len(fit.index) == 1 else group_effect
+            return replace(moved, clustering=measure(fit.sample, scores)), gain
+    return fit, 0.0
 
 
 def plain_fit(sample: Sample, loss: Loss) -> Fit:

@@ -56,6 +56,10 @@ class Reader:
         self._places: dict[Hashable, tuple[Array, Array | None]] = {}
         self._kept: dict[Hashable, Array] = {}
 
+    def __reduce__(self) -> tuple[type, tuple[Array]]:
+        """Send another process the rows alone, which is quicker than sending their functions."""
+        return Reader, (self.values,)
+
     def take(self, rows: Array | slice) -> Self:
         """Return a reader of some of the rows, which gets its functions from this one."""
         return type(self)(self.values[:, rows], (self, rows))

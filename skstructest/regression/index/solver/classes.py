@@ -58,7 +58,7 @@ def _sharing_priors(fits: list[Fit]) -> list[Fit]:
     means: defaultdict[Hashable, float] = defaultdict(float)
     for fit, own in zip(fits, keys, strict=True):
         for key, variance in dict(zip(own, fit.variances[0], strict=True)).items():
-            means[key] += variance / len(fits) if fit.posterior else 0
+            means[key] += variance / len(fits) if fit.directions.any() else 0
     floors = (np.array([means[key] for key in own]) for own in keys)
     return [replace(fit, least_variances=one) for fit, one in zip(fits, floors, strict=True)]
 

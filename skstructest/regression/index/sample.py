@@ -15,10 +15,10 @@ from skstructest._typing import Array
 from skstructest.regression.index.design import Design
 from skstructest.regression.index.terms.basis import Reader
 
-# Entries of the design matrix that are held whole, and that are made at a time beyond that.
-HELD_ENTRIES, BATCH_ENTRIES = 2**23, 2**20
+# Entries of the design matrix that are held whole, and that are made at a time.
+HELD_ENTRIES, BATCH_ENTRIES = 2**23, 2**19
 # A worker gets this many batches at once, since each call of joblib takes some milliseconds.
-TASK_BATCHES = 2
+TASK_BATCHES = 4
 # Rows whose temporaries stay in the cache.
 RUN_ROWS = 2**14
 # Rows enough to show whether ties share their residuals.

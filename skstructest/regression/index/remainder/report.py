@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn.utils import gen_batches
 
 from skstructest._numerics.statistics import spaced_rows
@@ -53,13 +53,17 @@ class RemainderFit(NamedTuple):
         error = np.sqrt(self.leverage * working.dispersion / (information or np.inf))
         term = replace(term, error=float(error), faded_error=self.size * _coefficient(model))
         curves = _stretch(readable, model) * readable.error_factor
-        factor = sparse.block_diag([curves, sparse.csr_array([[0.0], [1.0]])], "csr")
+        # The remainder's second function is its error.
+        if sparse.issparse(curves):
+            factor = sparse.block_diag([curves, sparse.diags_array([0.0, 1.0])], "csr")
+        else:
+            factor = linalg.block_diag(curves.T, 0, 1).T
         return replace(
             model,
             design=replace(model.design, others=(*others, term)),
-            error_factor=factor if sparse.issparse(curves) else factor.toarray(),
+            error_factor=factor,
             # Neighbours make up for the curves' error, as they do for the rest of the residuals.
-            error_shares=np.append(np.full(curves.shape[1], unexplained), 1)[:, None],
+            error_shares=np.append(np.full(curves.shape[1], unexplained), [1, 1])[:, None],
         )
 
 

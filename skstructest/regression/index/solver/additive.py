@@ -36,7 +36,33 @@ def fit_terms(
     has_free_link: bool,
 ) -> tuple[list[Fit], list[Fit]]:
     """Return each sample's fit with every term, and its plain fit."""
-    parts, workers = thin_alike(samples, CHOICE_ROWS), samples[0].workers
+    fits, plains = _chosen(
+        thin_alike(samples, CHOICE_ROWS), losses, levels, steering, has_free_link
+    )
+    if len(fits[0].sample.y) < len(samples[0].y):
+        samples[0].workers.report(f"Refining on {len(samples[0].y):,} rows")
+        # The functions at the first rows make room for those at all.
+        fits, plains = (
+            [replace(fit, sample=replace(fit.sample, kept=None)) for fit in one]
+            for one in (fits, plains)
+        )
+        fits = [
+            replace(fit.on(one), smoother=Fixed()) for fit, one in zip(fits, samples, strict=True)
+        ]
+        fits = minimise_all(fits, PASS_ROUNDS if fits[0].loss.known_dispersion else 1)
+    fits = [tapered(fit, samples[0], steering.linear) for fit in rebalanced(fits)]
+    return fits, fits if len(fits) > 1 else [tapered(plains[0], samples[0], steering.linear)]
+
+
+def _chosen(
+    parts: list[Sample],
+    losses: list[Loss],
+    levels: Sequence[Sized | None],
+    steering: Steering,
+    has_free_link: bool,
+) -> tuple[list[Fit], list[Fit]]:
+    """Fit curves, which make the plain fits, and then add the terms that the rows call for."""
+    workers = parts[0].workers
     by_rows = {id(part.values): Grower(part, levels, steering) for part in parts}
     growers = [by_rows[id(part.values)] for part in parts]
     workers.report(f"Fitting curves on {len(parts[0].y):,} rows")
@@ -74,15 +100,7 @@ def fit_terms(
         before, fits = fits, grown(fits)
         if fits is before:
             break
-    fits = minimise_all(list(map(pruned, fits, plains)), PASS_ROUNDS)
-    if parts[0] is not samples[0]:
-        workers.report(f"Refining on {len(samples[0].y):,} rows")
-        fits = [
-            replace(fit.on(one), smoother=Fixed()) for fit, one in zip(fits, samples, strict=True)
-        ]
-        fits = minimise_all(fits, PASS_ROUNDS if fits[0].loss.known_dispersion else 1)
-    fits = [tapered(fit, samples[0], steering.linear) for fit in rebalanced(fits)]
-    return fits, fits if len(fits) > 1 else [tapered(plains[0], samples[0], steering.linear)]
+    return minimise_all(list(map(pruned, fits, plains)), PASS_ROUNDS), plains
 
 
 def with_lepski_link(fit: Fit, plain: Fit, has_free_link: bool) -> Fit:

@@ -81,7 +81,7 @@ class Grower:
         curves = [term.basis for term in sample.design.others if isinstance(term, Curve)]
         for curve in set(curves) - set(self._cuts):
             self._cuts[curve] = Cuts.of(curve, sample.values)
-        rows = sample.values, sample.weights, scores, information * fit.working.dispersion
+        rows = sample.reader(), sample.weights, scores, information * fit.working.dispersion
         steps = [self._cuts[one].likeliest(*rows) for one in curves if len(one.table) >= SLOW_WAVES]
         terms = self._pairs(fit, PAIRS_A_PASS) if is_open else []
         terms += [replace(one, candidates=len(steps) * N_KNOTS // 2) for one in steps if one.size]

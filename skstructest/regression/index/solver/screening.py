@@ -49,16 +49,23 @@ def z_values(fit: Fit, terms: Sequence[Term]) -> Array:
     sample, (scores, information) = working.sample, scores_and_information(working)
     # A reader of their own, since most of the terms will not be needed again.
     reader, shares = Reader(sample.values), information / (information.sum() + 1e-100)
-    functions = np.vstack([term.evaluate(reader) for term in terms])
-    functions -= (functions @ shares)[:, None]
-    overlaps = np.zeros((sample.design.width, len(functions)))
+
+    def centred(term: Term) -> Array:
+        functions = term.evaluate(reader)
+        return functions - (functions @ shares)[:, None]
+
+    # This is the largest array of a fit, so there is only one.
+    ends = np.cumsum([term.size for term in terms])
+    left, overlaps = np.empty((ends[-1], len(scores))), np.zeros((sample.design.width, ends[-1]))
+    lefts, moments = np.split(left, ends[:-1]), []
+    for term, own_left in zip(terms, lefts, strict=True):
+        own_left[:] = centred(term)
     for batch in sample.batches:
-        overlaps += sample.matrix(batch) @ (functions[:, batch] * information[batch]).T
-    absorbed, left = fit.posterior.covariances(overlaps / working.dispersion).T, functions.copy()
+        overlaps += sample.matrix(batch) @ (left[:, batch] * information[batch]).T
+    absorbed = fit.posterior.covariances(overlaps / working.dispersion).T
     for batch in sample.batches:
         left[:, batch] -= absorbed @ sample.matrix(batch)
-    ends, moments = np.cumsum([term.size for term in terms])[:-1], []
-    for own, own_left in zip(np.split(functions, ends), np.split(left, ends), strict=True):
+    for own, own_left in zip(map(centred, terms), lefts, strict=True):
         seen = sample.group_sums(own * scores) @ sample.group_sums(own_left * scores).T
         # Where a class is nearly certain, the residuals are too small to show their own variance.
         expected = (own * information) @ own_left.T * working.dispersion

@@ -1,7 +1,7 @@
 """Functions of one column, kept as a table. Arrays have the rows along their last axis."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -35,7 +35,11 @@ class Basis:
         """Return the functions at a reader's rows."""
         return reader.read(self, self.table)
 
-    def standardised(self, values: Array, weights: Array) -> Self:
+    def with_table(self, table: Array) -> "Basis":
+        """Return other functions, at the same knots or levels."""
+        return Basis(self.column, self.knots, table, self.period)
+
+    def standardised(self, values: Array, weights: Array) -> "Basis":
         """Centre the functions, drop the constant ones, and make their variances add up to one.
 
         A level or a gap that no row holds gets zeros, which is the average effect.
@@ -45,7 +49,7 @@ class Basis:
         is_knot = np.arange(len(shares)) < (0 if self.knots is None else len(self.knots))
         variances = table**2 @ shares
         table = (table * (is_knot | (shares > 0)))[variances > ROUNDING]
-        return replace(self, table=table / np.sqrt(variances.sum() + ROUNDING))
+        return self.with_table(table / np.sqrt(variances.sum() + ROUNDING))
 
 
 class Reader:

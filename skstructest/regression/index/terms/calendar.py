@@ -1,6 +1,6 @@
 """The cycles of a date, as further columns, and the blocks of time that share their noise."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -77,7 +77,7 @@ class Holidays(Indicators):
         # A holiday comes back, and a storm does not: more than one block of time must show it.
         blocks = sample.group_sums(reader.read(days, table) * scores)
         table = table[blocks.sum(axis=1) ** 2 > 1.5 * np.sum(blocks**2, axis=1)]
-        basis = replace(days, table=table).standardised(sample.values, sample.weights)
+        basis = days.with_table(table).standardised(sample.values, sample.weights)
         return cls(basis, candidates=YEAR_DAYS)
 
 

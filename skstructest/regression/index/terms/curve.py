@@ -1,6 +1,6 @@
 """The bends of a numeric column's effect."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -30,6 +30,23 @@ class Curve(Tabulated):
         return heights * beyond.get(self.basis.column, 0.0)
 
 
+@record("waves")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Waves(Basis):
+    """Cosines of the knots' progress. They are saved without their table, which is far larger."""
+
+    table: Array = field(init=False)
+    progress: Array
+    amplitudes: Array
+    starts: Array  # each one's value at the first knot
+    gaps: Array  # and at a gap
+
+    def __post_init__(self) -> None:
+        phases = np.pi * np.outer(1 + np.arange(len(self.starts)), self.progress)
+        table = self.starts[:, None] + self.amplitudes[:, None] * (np.cos(phases) - 1)
+        object.__setattr__(self, "table", np.column_stack([table, self.gaps, 0 * self.gaps]))
+
+
 def waves(values: Array, weights: Array, column: int, count: int, period: float | None) -> Basis:
     """Return up to ``count`` waves along a column that varies. A period joins their ends."""
     orders = np.arange(1, count + 1)[:, None]
@@ -41,7 +58,12 @@ def waves(values: Array, weights: Array, column: int, count: int, period: float 
         knots, orders = np.linspace(0, period, N_KNOTS + 1), (orders + 1) // 2
         phases = 2 * np.pi * orders * knots / period + np.pi / 2 * np.arange(count)[:, None]
     table = np.pad(np.cos(phases) * orders**-DECAY, ((0, 0), (0, 2)))
-    return Basis(column, knots, table, period).standardised(values, weights)
+    basis = Basis(column, knots, table, period).standardised(values, weights)
+    if period is not None or len(basis.table) < len(orders):
+        return basis
+    first, starts, gaps = basis.table[0, :-2], *basis.table.T[[0, -2]]
+    amplitudes = np.ptp(first) / 2 * orders[:, 0] ** -DECAY
+    return Waves(column, knots, progress=progress, amplitudes=amplitudes, starts=starts, gaps=gaps)
 
 
 def knots_and_progress(x: Array, weights: Array) -> tuple[Array, Array]:

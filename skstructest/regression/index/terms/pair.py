@@ -65,13 +65,13 @@ def pair_basis(
         basis = Levels.of(values, weights, column, n_levels).basis
         spreads = basis.evaluate(values) ** 2 @ weights
         commonest = np.argsort(-spreads.round(8), kind="stable")[:-1][: 2 * PAIR_FUNCTIONS]
-        basis = replace(basis, table=basis.table[commonest])
+        basis = basis.with_table(basis.table[commonest])
     elif np.any(np.diff(x[~np.isnan(x)])):
         basis = waves(values, weights, column, PAIR_FUNCTIONS - 1, period)
         if period is None and basis.knots is not None and len(basis.knots) > PAIR_FUNCTIONS:
             line = Linear.of(values, weights, np.array([column]))
             standard = np.r_[(basis.knots - line.centre) / line.scale, 0, 0]
-            basis = replace(basis, table=np.vstack([2 * np.tanh(standard / 2), basis.table]))
+            basis = basis.with_table(np.vstack([2 * np.tanh(standard / 2), basis.table]))
     else:
         return None
     basis = basis.standardised(values, weights)

@@ -16,7 +16,7 @@ from skstructest import (
 )
 from skstructest.regression.index.losses import Gamma, Huber, LogLoss, Poisson, SquaredError
 from skstructest.regression.index.means import Exponential, Identity, Logistic, Softplus
-from skstructest.regression.index.solver.prior import solve
+from skstructest.regression.index.solver.prior import Regression, solve
 
 REGRESSORS = [SingleIndexLepskiRegressor, MultiIndexLepskiRegressor, AdditiveIndexLepskiRegressor]
 
@@ -34,13 +34,15 @@ def test_the_posterior_is_that_of_ridge_regression(n_rows, n_columns, seed):
         rng.lognormal(size=n_columns),
     )
     covariance = np.linalg.inv(root.T @ root + np.diag(1 / variances))
-    posterior = solve(root, target, variances)
+    parts = (root, target) if n_rows < n_columns else (root.T @ root, target @ root)
+    regression = Regression(*parts, target @ target)
+    posterior = solve(regression, variances)
     assert_allclose(posterior.mean, covariance @ root.T @ target, atol=1e-9)
     assert_allclose(posterior.covariances(np.eye(n_columns)), covariance, atol=1e-9)
     assert_allclose(posterior.dof, np.diag(covariance @ root.T @ root), atol=1e-9)
     stacked = np.r_[root, np.diag(variances**-0.5)], np.r_[target, np.zeros(n_columns)]
     assert_allclose(
-        solve(root, target, variances, np.eye(n_columns)).mean, nnls(*stacked)[0], atol=1e-8
+        solve(regression, variances, np.eye(n_columns)).mean, nnls(*stacked)[0], atol=1e-8
     )
 
 

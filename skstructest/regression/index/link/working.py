@@ -16,7 +16,8 @@ from skstructest.regression.index.sample import RUN_ROWS, Sample
 
 # Past this leverage, the linear approximation to leaving a row out fails.
 MAX_LEVERAGE = 0.6
-# Rows are left out of the curvature only if they hold less information than this between them.
+# Rows are left out of the curvature only if they hold less information on the log odds than this,
+# all together. They still count in the gradient, so the fit converges to the same place.
 IDLE_INFORMATION = 1.0
 
 # Maps indices of shape (indices, rows) to a link's values, and its slopes along each.
@@ -114,13 +115,14 @@ class Working:
 
     def condensed(self) -> tuple[Self, Array | slice]:
         """Return rows that show the curvature of the loss as all of them do, and their places."""
-        rows, chances = self.sample.stand_ins or (np.arange(n := len(self.weights)), np.ones(n))
-        # Rows that are all but certain of their class have next to no curvature.
-        counts = self.weights[rows] / chances > IDLE_INFORMATION * self.dispersion / len(rows)
-        if 0 < 2 * counts.sum() < len(rows):
-            rows, chances = rows[counts], chances[counts]
-        if len(rows) == len(self.weights):
-            return self, slice(None)
+        if self.sample.stand_ins is not None:
+            rows, chances = self.sample.stand_ins
+        else:
+            # A row that is all but certain of its class has next to no curvature.
+            rows = np.flatnonzero(self.precisions * self.sample.counts.sum() > IDLE_INFORMATION)
+            if not (self.loss.known_dispersion and 0 < 2 * len(rows) < len(self.weights)):
+                return self, slice(None)
+            chances = np.ones(len(rows))
         smooth, basis = self.smooth, self.smooth.basis
         return replace(
             self,

@@ -60,10 +60,10 @@ def test_the_gradient_of_the_held_out_error(groups):
     metric = Metric.start(np.array([0, 0, 1]), np.array([3.0, 1]))
 
     def error(flat):
-        return held_out_error(replace(metric, parameters=flat.reshape(2, -1)), [rows])[0]
+        return held_out_error(replace(metric, parameters=flat.reshape(2, -1)), [rows], Workers())[0]
 
     expected = approx_fprime(metric.parameters.ravel(), error, 1e-6)
-    assert_allclose(held_out_error(metric, [rows])[1].ravel(), expected, atol=1e-5)
+    assert_allclose(held_out_error(metric, [rows], Workers())[1].ravel(), expected, atol=1e-5)
 
 
 def test_one_leaf_is_the_whole_process_and_many_come_close():

@@ -17,7 +17,7 @@ def searcher(knots: Array, n_queries: int) -> Callable[[Array], Array]:
     and the two that catch all far queries, are left to the binary search.
     """
     inner = knots[1:-1]
-    low, high = knots[[len(knots) // 200, -1 - len(knots) // 200]]
+    low, high = knots[len(knots) // 200], knots[-1 - len(knots) // 200]
     n_buckets = min(n_queries, BUCKETS)
     if n_queries < 2 * len(knots) or high - low < 1e-290:
         return lambda x: inner.searchsorted(x, side="right")

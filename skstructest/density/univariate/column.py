@@ -141,7 +141,7 @@ class Column:
     def _mirror(self) -> "Column":
         values, masses, widths = self.atoms
         atoms = Atoms(-values[::-1], masses[::-1], widths[::-1])
-        return Column(self.curve.mirror(), self.smooth_share, atoms)
+        return Column(self.curve.mirror, self.smooth_share, atoms)
 
     def _with_atoms(self, smooth: Array, x: Array, side: Literal["left", "right"]) -> Array:
         """Turn the curve's distribution function into the mixture's, in place."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri_exp
+from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from skstructest._numerics.search import searcher
 from skstructest._saved.records import record
@@ -52,7 +53,7 @@ class Curve:
 
     def normalised(self) -> Self:
         """Rescale the heights to unit mass."""
-        total = self._cumulative()[-1] + self.mirror()._cumulative()[0]
+        total = self._cumulative[-1] + self.mirror._cumulative[0]
         return replace(self, heights=self.heights / total)
 
     def log_pdf(self, x: Array) -> Array:
@@ -62,25 +63,24 @@ class Curve:
 
     def cdf(self, x: Array) -> Array:
         """Return the probability of a value at most ``x``."""
-        locate, cumulative = searcher(self.knots, len(x)), self._cumulative()
-        mirror = self.mirror()
+        locate = searcher(self.knots, len(x))
 
         def mass_below(x: Array) -> Array:
             segment = locate(x)
-            mass = self._mass_below(x, segment, self._height(x, segment), cumulative)
+            mass = self._mass_below(x, segment, self._height(x, segment))
             if (left := x <= self.knots[0]).any():
                 mass[left] = np.exp(self._log_tail_below(x[left]))
             if (right := x >= self.knots[-1]).any():
-                mass[right] = 0.0 - np.expm1(mirror._log_tail_below(-x[right]))
+                mass[right] = 0.0 - np.expm1(self.mirror._log_tail_below(-x[right]))
             return np.minimum(mass, 1)
 
         return in_chunks(mass_below, x)
 
     def ppf(self, q: Array) -> Array:
         """Return the value below which lies probability ``q``."""
-        cumulative, mirror = self._cumulative(), self.mirror()
-        locate, widths = searcher(cumulative, q.size), np.diff(self.knots)
+        cumulative, widths = self._cumulative, np.diff(self.knots)
         firsts, rises = self.heights[:-1] * widths, 2 * np.diff(self.heights) * widths
+        locate = searcher(cumulative, q.size)
 
         def quantile(q: Array) -> Array:
             segment = locate(q)
@@ -93,27 +93,37 @@ class Curve:
                 if (left := q <= cumulative[0]).any():
                     x[left] = self._tail_quantile(np.log(q[left]))
                 if (right := q >= min(cumulative[-1], 1)).any():
-                    x[right] = -mirror._tail_quantile(np.log1p(-q[right]))
+                    x[right] = -self.mirror._tail_quantile(np.log1p(-q[right]))
             return x.clip(*self.bounds)
 
         return in_chunks(quantile, q.ravel()).reshape(q.shape)
 
     def to_normal(self, x: Array) -> tuple[Array, Array]:
         """Return standard normal values of the same rank, finite even at a bound, and `log_pdf`."""
-        below, above = self._log_cdf(x), self.mirror()._log_cdf(-x)
-        log_mass = np.minimum(below, above)
-        depth = ndtri_exp(np.where(log_mass == -np.inf, np.log(TINY), log_mass))
-        return np.where(above <= below, -depth, depth), self.log_pdf(x)
+        segment = searcher(self.knots, len(x))(x)
+        height = self._height(x, segment)
+        below = self._mass_below(x, segment, height)
+        above = self.mirror._mass_below(-x, len(self.knots) - 2 - segment, height)
+        depth = ndtri(np.maximum(np.minimum(below, above), TINY))
+        for past, curve, far in self._tails(x):
+            log_mass = curve._log_tail_below(far)
+            depth[past] = ndtri_exp(np.where(log_mass == -np.inf, np.log(TINY), log_mass))
+        return np.where(above <= below, -depth, depth), self._log_with_tails(x, height)
 
     def from_normal(self, z: Array) -> Array:
         """Invert `to_normal`."""
-        x, log_mass = np.full(z.shape, np.nan), log_ndtr(-np.abs(z))
-        x[z <= 0] = self._log_quantile(log_mass[z <= 0])
-        x[z > 0] = -self.mirror()._log_quantile(log_mass[z > 0])
+        x = np.full(z.shape, np.nan)
+        for sign, curve, side in ((1, self, z <= 0), (-1, self.mirror, z > 0)):
+            if len(own := np.flatnonzero(side)):
+                values = curve.ppf(ndtr(depths := sign * z[own]))
+                if (past := values < curve.knots[0]).any():
+                    values[past] = curve._tail_quantile(log_ndtr(depths[past]))
+                x[own] = sign * values
         return x
 
+    @cached_property
     def mirror(self) -> "Curve":
-        """Reflect about zero, so that the left tail's formulas serve the right tail too."""
+        """The reflection about zero, by which the left tail's formulas serve the right too."""
         knots, bounds = -self.knots[::-1], (-self.bounds[1], -self.bounds[0])
         return Curve(knots, self.heights[::-1], self.tail_scales[::-1], bounds, self.tail_power)
 
@@ -127,6 +137,7 @@ class Curve:
         whole = np.log(self.heights[0] * self.tail_scales[0] / self.tail_power)
         return whole, float(self.tail_power * self._log_decay(self.bounds[0]))
 
+    @cached_property
     def _cumulative(self) -> Array:
         whole, lost = self._tail_mass()
         areas = np.diff(self.knots) * (self.heights[:-1] + self.heights[1:]) / 2
@@ -134,23 +145,28 @@ class Curve:
 
     def _height(self, x: Array, segment: Array) -> Array:
         """Return the height in each value's segment; np.interp's slopes overflow in odd units."""
-        start, end = self.knots.take(segment), self.knots[1:].take(segment)
-        share = (x.clip(self.knots[0], self.knots[-1]) - start) / (end - start)
-        return self.heights.take(segment) * (1 - share) + self.heights[1:].take(segment) * share
+        start, end = self.knots[segment], self.knots[1:][segment]
+        share = (np.minimum(np.maximum(x, start), end) - start) / (end - start)
+        return self.heights[segment] * (1 - share) + self.heights[1:][segment] * share
+
+    def _tails(self, x: Array) -> Iterator[tuple[Array, "Curve", Array]]:
+        """Yield which values lie past each end, a curve whose left end that is, and them on it."""
+        if np.count_nonzero(past := x < self.knots[0]):
+            yield past, self, x[past]
+        if np.count_nonzero(past := x > self.knots[-1]):
+            yield past, self.mirror, -x[past]
 
     def _log_with_tails(self, x: Array, height: Array) -> Array:
         scores = np.log(height)
-        for side, past in enumerate([x < self.knots[0], x > self.knots[-1]]):
-            if past.any():
-                curve, far = (self.mirror(), -x[past]) if side else (self, x[past])
-                decay = (self.tail_power + 1) * curve._log_decay(far)
-                scores[past] += np.where(far < curve.bounds[0], -np.inf, decay)
+        for past, curve, far in self._tails(x):
+            decay = (self.tail_power + 1) * curve._log_decay(far)
+            scores[past] += np.where(far < curve.bounds[0], -np.inf, decay)
         return scores
 
-    def _mass_below(self, x: Array, segment: Array, height: Array, cumulative: Array) -> Array:
+    def _mass_below(self, x: Array, segment: Array, height: Array) -> Array:
         """Return the distribution function at values between the end knots."""
-        run = x.clip(self.knots[0], self.knots[-1]) - self.knots.take(segment)
-        return cumulative.take(segment) + run * (self.heights.take(segment) + height) / 2
+        run = np.minimum(np.maximum(x, self.knots[0]), self.knots[-1]) - self.knots[segment]
+        return self._cumulative[segment] + run * (self.heights[segment] + height) / 2
 
     def _log_tail_below(self, x: Array) -> Array:
         """Return the log of the distribution function at values left of the first knot."""
@@ -166,19 +182,6 @@ class Curve:
         with np.errstate(over="ignore"):
             x = self.knots[0] - self.tail_scales[0] * np.expm1(-share / self.tail_power)
         return np.where(log_mass == -np.inf, self.bounds[0], np.maximum(x, self.bounds[0]))
-
-    def _log_cdf(self, x: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            log_mass = np.log(self.cdf(x))
-        left = x < self.knots[0]
-        log_mass[left] = self._log_tail_below(x[left])
-        return log_mass
-
-    def _log_quantile(self, log_mass: Array) -> Array:
-        x = self.ppf(np.exp(log_mass))
-        left = x < self.knots[0]
-        x[left] = self._tail_quantile(log_mass[left])
-        return x
 
 
 def chunks(length: int) -> Iterator[slice]:

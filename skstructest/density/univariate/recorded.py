@@ -33,7 +33,7 @@ class Thinned:
 
     def _from(self, is_upper: bool) -> tuple[Curve, Array, Array]:
         """Return the curve as seen from one side, and its mass up to each edge, whole and kept."""
-        curve = self.curve.mirror() if is_upper else self.curve
+        curve = self.curve.mirror if is_upper else self.curve
         levels = curve.cdf(-self.edges[::-1] if is_upper else self.edges)
         kept = running_total(np.diff(levels) * self.shares[:: -1 if is_upper else 1])
         return curve, levels, kept / (kept[-1] or 1)

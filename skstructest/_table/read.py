@@ -62,7 +62,8 @@ def open_table(X: Any, *, accept_sparse: bool = False) -> Any:
             raise TypeError("X is a lazy frame. Call collect() on it first.")
         if isinstance(frame, nw.Series | nw.DataFrame):
             frame = frame.to_frame() if isinstance(frame, nw.Series) else frame
-            check_array(np.broadcast_to(0.0, frame.shape), ensure_all_finite=False)
+            if not all(frame.shape):
+                check_array(np.empty(frame.shape))  # for scikit-learn's own words of refusal
             return frame
     if sparse.issparse(X):
         formats = "csr" if accept_sparse else False
@@ -156,6 +157,14 @@ def split_columns(table: Any, labels: Collection[int] = ()) -> Iterator[Column]:
     """Yield the columns of an open table. Those at the positions ``labels`` are categories."""
     is_frame = isinstance(table, nw.DataFrame)
     names = column_names(table.shape[1], table.columns if is_frame else None)
+    if is_frame and table.implementation.is_pandas():
+        for j, (_, native) in enumerate(table.to_native().items()):
+            # Wrapping a column for narwhals takes longer than predicting from it does.
+            if str(native.dtype) in ("float64", "float32", "int64") and j not in labels:
+                yield Column(native.to_numpy())
+            else:
+                yield columns.from_series(names[j], table[:, j], j in labels)
+        return
     read = columns.from_series if is_frame else columns.from_array
     for j, cells in enumerate(table.iter_columns() if is_frame else table.T):
         yield read(names[j], cells, j in labels)

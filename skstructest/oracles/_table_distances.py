@@ -96,12 +96,16 @@ def nearest_distances(rows: Array, real: Array, is_level: Array, *, skip: int = 
     def parts(ranks: Array) -> tuple[Array, Array]:
         # A gap has the middle rank, and differs from any value as one level does from another.
         levels = np.c_[np.nan_to_num(ranks[:, is_level], nan=-1), np.isnan(ranks[:, ~is_level])]
-        return np.nan_to_num(ranks[:, ~is_level], nan=0.5), levels
+        return np.nan_to_num(ranks[:, ~is_level], nan=0.5), levels.T.astype(np.int32, order="C")
 
     (numbers, levels), (real_numbers, real_levels) = parts(rows), parts(real)
     nearest = np.empty(len(rows))
     for batch in gen_batches(len(rows), BATCH_CELLS // len(real) + 1):
-        distances = cdist(numbers[batch], real_numbers, "cityblock") / len(is_level)
-        distances += cdist(levels[batch], real_levels, "hamming")
+        # Counting in narrow integers is many times faster than scipy's Hamming distance.
+        differences = np.zeros((len(rows[batch]), len(real)), np.min_scalar_type(len(levels)))
+        for own, others in zip(levels[:, batch], real_levels, strict=True):
+            differences += own[:, None] != others
+        distances = differences / len(is_level)
+        distances += cdist(real_numbers, numbers[batch], "cityblock").T / len(is_level)
         nearest[batch] = np.partition(distances, skip)[:, skip]
     return nearest

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from skstructest.oracles import compare_tables
+from skstructest.oracles._table_distances import nearest_distances
 from skstructest.plotting import ComparisonDisplay
 
 
@@ -102,3 +103,17 @@ def test_the_display_draws_the_figures_and_names_stay_text(honest):
     assert r"pay \$x\$" in [label.get_text() for label in shown.axes_[0].get_yticklabels()]
     lone = ComparisonDisplay.from_tables(REAL[["age"]], FRESH[["age"]], ax=Figure().subplots())
     assert len(lone.bars_[1]) == 0
+
+
+@pytest.mark.parametrize("n_columns", [4, 600])
+def test_nearest_distances_are_those_of_a_plain_loop(n_columns):
+    rng, is_level = np.random.default_rng(0), np.arange(n_columns) % 4 > 0
+    ranks = np.where(is_level, rng.integers(9, size=(30, n_columns)), rng.random((30, n_columns)))
+    ranks[rng.random(ranks.shape) < 0.2] = np.nan
+
+    def gower(x, y):
+        apart = np.abs(np.nan_to_num(x, nan=0.5) - np.nan_to_num(y, nan=0.5))
+        return np.mean(np.where(is_level, apart > 0, apart + (np.isnan(x) != np.isnan(y))))
+
+    expected = [min(gower(x, y) for y in ranks[10:]) for x in ranks[:10]]
+    assert nearest_distances(ranks[:10], ranks[10:], is_level) == pytest.approx(expected)

@@ -14,6 +14,8 @@ from skstructest.density.ensemble.clusters import Kernels, fit_ellipses, separat
 from skstructest.density.joint.columns import GAP, Axis
 from skstructest.density.joint.levels.search import fit_conditionals
 from skstructest.density.joint.levels.sequence import complete, total_by_row
+from skstructest.density.joint.smooth import em
+from skstructest.density.joint.smooth.blocks import solve_blocks
 from skstructest.density.joint.smooth.chain import fit_chain
 from skstructest.density.joint.smooth.directions import fit_directions
 from skstructest.density.joint.smooth.em import NORMAL, STUDENT, fit_mixture
@@ -42,6 +44,51 @@ def test_a_mixture_with_gaps_and_covariates_agrees_with_scipy(seed, freedom):
         law = stats.multivariate_t((coefficients[k] @ design[:, i])[has], shape, freedom)
         expected[i] += softmax(gates @ design[:, i])[k] * law.pdf(values[has, i])
     assert_allclose(mixture.log_pdf(Points(values, design)), np.log(expected), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 1), (1, 9), (5, 2), (5, 40), (40, 70)])
+def test_few_and_many_blocks_are_solved_as_numpy_solves_them(size, count):
+    rng = np.random.default_rng(0)
+    roots, sides = rng.normal(size=(3, 50, 60)), rng.normal(size=(2, 3, size, count))
+    matrices, patterns = roots @ roots.mT, rng.random((50, count)).argsort(axis=0)[:size]
+    solved, volumes = solve_blocks(matrices, patterns, sides)
+    for k, p in itertools.product(range(3), range(count)):
+        block = matrices[k][np.ix_(patterns[:, p], patterns[:, p])]
+        assert_allclose(solved[:, k, :, p] @ block, sides[:, k, :, p], atol=1e-10)
+        assert volumes[k, p] == pytest.approx(np.linalg.slogdet(block)[1])
+
+
+@pytest.mark.parametrize("n_whiteners", [1, 60])
+@pytest.mark.parametrize("n_patterns", [1, 12, 700])
+def test_batches_of_rows_with_gaps_agree_with_scipy_and_with_single_rows(n_whiteners, n_patterns):
+    rng = np.random.default_rng(0)
+    means, whiteners = rng.normal(size=(60, 10)), rng.normal(size=(n_whiteners, 10, 10))
+    whiteners += 6 * np.eye(10)
+    volumes = np.linalg.slogdet(whiteners)[1]
+    mixture = Mixture(np.zeros((60, 1)), means[..., None], whiteners, volumes, np.inf)
+    values = np.asfortranarray(rng.normal(size=(10, 700)))
+    values[1:][(rng.random((9, n_patterns)) < 0.3)[:, np.arange(700) % n_patterns]] = np.nan
+    scores = mixture.log_pdf(Points.plain(values))
+    shapes = np.broadcast_to(np.linalg.inv(whiteners.mT @ whiteners), (60, 10, 10))
+    for x, score in zip(values.T[::70], scores[::70], strict=True):
+        has = ~np.isnan(x)
+        laws = zip(means[:, has], shapes[:, has][..., has], strict=True)
+        expected = np.mean([stats.multivariate_normal.pdf(x[has], *law) for law in laws])
+        assert score == pytest.approx(np.log(expected))
+        assert mixture.log_pdf(Points.plain(x[:, None]))[0] == pytest.approx(score, abs=1e-10)
+
+
+def test_em_is_the_same_in_batches_as_at_once(monkeypatch):
+    rng = np.random.default_rng(0)
+    design = np.array([np.ones(900), rng.normal(size=900)])
+    values = rng.normal(size=(4, 900)) + design[1] + 3 * (second := rng.random(900) < 0.4)
+    values[rng.random(values.shape) < 0.25] = np.nan
+    data = Points(values, design), rng.random(900) + 0.5, 1.0 * np.array([second, ~second]), STUDENT
+    whole = fit_mixture(*data)
+    monkeypatch.setattr(em, "BATCH_CELLS", 1)
+    batched = fit_mixture(*data)
+    for name in ("gates", "coefficients", "whiteners"):
+        assert_allclose(getattr(batched, name), getattr(whole, name), atol=1e-9)
 
 
 def test_laplace_kernels_with_gaps_agree_with_scipy():

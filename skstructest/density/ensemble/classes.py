@@ -21,7 +21,7 @@ from skstructest.density.ensemble.clusters import (
     share_within,
 )
 from skstructest.density.ensemble.encoding import DUMMY, Encoding, fit_encoding
-from skstructest.density.joint.smooth.mixture import BATCH_CELLS, LEAST_BATCH, Mixture
+from skstructest.density.joint.smooth.mixture import Mixture
 from skstructest.density.joint.smooth.points import Points
 from skstructest.density.joint.smooth.subsample import draw_observations
 from skstructest.density.univariate.column import Column
@@ -97,13 +97,11 @@ class ClassDensities(NamedTuple):
         """Return each class's log density (rows), less the highest. An absent class gets zero."""
         classes, starts = np.unique(self.owners, return_index=True)
         priors = np.logaddexp.reduceat(self.mixture.log_shares(np.ones((1, 1))), starts)
-        scores = np.zeros((n_classes, values.shape[1]))
-        size = max(BATCH_CELLS // self.mixture.coefficients.size, LEAST_BATCH)
-        for batch in gen_batches(values.shape[1], size):
-            points = Points.plain(values[: self.mixture.coefficients.shape[1], batch])
+        scores, means = np.zeros((n_classes, values.shape[1])), self.mixture.coefficients
+        for batch, points in Points.plain(values[: means.shape[1]]).batches(means.size):
             terms = self.mixture.log_terms(points, self.mixture.residuals(points))
             own = np.logaddexp.reduceat(terms, starts) - priors
-            scores[classes, batch] = own - own.max(axis=0)
+            scores[np.ix_(classes, np.arange(values.shape[1])[batch])] = own - own.max(axis=0)
         return scores
 
 

@@ -6,12 +6,11 @@ from math import ceil
 import numpy as np
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
-from sklearn.utils import gen_batches
 
 from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.density.joint.smooth.em import NORMAL, fit_mixture
-from skstructest.density.joint.smooth.mixture import BATCH_CELLS, LEAST_BATCH, Mixture, normalise
+from skstructest.density.joint.smooth.mixture import Mixture, normalise
 from skstructest.density.joint.smooth.points import Points
 from skstructest.density.joint.smooth.starts import assign
 
@@ -40,12 +39,12 @@ class Kernels:
 
     def log_pdf(self, points: Points) -> Array:
         """Return the log density of the values that each row has."""
-        scores, size = np.empty(len(points)), max(BATCH_CELLS // len(self.centres), LEAST_BATCH)
-        for batch in gen_batches(len(points), size):
-            distances = cdist(self.centres, points.filled[:, batch].T / self.widths, "cityblock")
-            if points.missing[:, batch].any():
-                distances -= np.abs(self.centres) @ points.missing[:, batch]
-            scores[batch] = normalise(self.log_shares[:, None] - distances)[1]
+        scores = np.empty(len(points))
+        for rows, batch in points.batches(len(self.centres)):
+            distances = cdist(self.centres, batch.filled.T / self.widths, "cityblock")
+            if batch.has_gaps:
+                distances -= np.abs(self.centres) @ batch.missing
+            scores[rows] = normalise(self.log_shares[:, None] - distances)[1]
         return scores - np.log(2 * self.widths) @ ~points.missing
 
 
@@ -130,7 +129,7 @@ def separate(shared: Mixture, values: Array, weights: Array, members: Array) -> 
 def fill_gaps(values: Array, weights: Array) -> Array:
     """Replace each gap by its linear prediction from the rest of its row."""
     points, whole = Points.plain(values), np.ones((1, len(weights)))
-    if not points.gaps:
+    if not points.has_gaps:
         return values
     ellipse = fit_mixture(points, weights, whole, NORMAL, FILL_ROUNDS)
     return np.where(

@@ -1,6 +1,7 @@
 """How a table's columns become a table of levels and a table of smooth values, and back."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,34 +36,34 @@ class Layout:
     totals: tuple[Total, ...]
     factors: tuple[Factor, ...] = ()
 
-    @property
+    @cached_property
     def free(self) -> dict[int, Reading]:
         """The columns that no others determine."""
         derived = {total.column for total in self.totals}
         return {j: reading for j, reading in enumerate(self.readings) if j not in derived}
 
-    @property
+    @cached_property
     def numbers(self) -> dict[int, Number]:
         """The columns of numbers, totals included."""
         return {j: one for j, one in enumerate(self.readings) if isinstance(one, Number)}
 
-    @property
+    @cached_property
     def smooth(self) -> dict[int, Number]:
         """The columns that have smooth values."""
         return {j: one for j, one in self.free.items() if isinstance(one, Number) and one.is_smooth}
 
-    @property
+    @cached_property
     def dummies(self) -> set[int]:
         """The columns that belong to a factor."""
         return {j for factor in self.factors for j in factor.columns.tolist()}
 
-    @property
+    @cached_property
     def levelled(self) -> list[int]:
         """The columns that have levels of their own. The factors follow them in the table."""
         dummies = self.dummies
         return [j for j, reading in self.free.items() if reading.size > 1 and j not in dummies]
 
-    @property
+    @cached_property
     def sizes(self) -> Array:
         """The number of levels in each column of the table of levels."""
         own = [self.readings[j].size for j in self.levelled]

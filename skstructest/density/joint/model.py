@@ -1,6 +1,7 @@
 """The joint density: the chance of a row's levels, times the density of its values given them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,9 +24,9 @@ from skstructest.density.joint.smooth.covariates import Covariates
 from skstructest.density.joint.smooth.points import Points
 from skstructest.density.univariate.column import Column
 
-# Rows are scored and drawn in batches, so that temporaries stay small. Rows with gaps in their
-# levels multiply, so a batch of them holds this many rows times levels.
-BATCH_ROWS, BRANCHING_CELLS = 16384, 2**14
+# Rows are scored and drawn in batches, so that temporaries stay small. A row with gaps in its
+# levels counts once for each way to fill them.
+BATCH_ROWS = 16384
 # Past this many draws for each row that is kept, all are kept, so that sampling ends.
 MOST_DRAWS = 200
 
@@ -83,7 +84,7 @@ class JointDensity:
         ways = np.prod(self.layout.sizes[gaps & self._needed] - 1, dtype=float)
         return Marginal(self, columns) if ways <= MAX_COMPLETIONS else None
 
-    @property
+    @cached_property
     def _needed(self) -> Array:
         """Whether anything depends on each column of levels."""
         used = set(self.covariates.columns).union(*(one.parents for one in self.conditionals))
@@ -92,13 +93,13 @@ class JointDensity:
     def _log_pdf(self, X: Array) -> Array:
         columns = np.array(X.T, dtype=float, order="C")
         low, high = self.bounds[:, :1], self.bounds[:, 1:]
-        table, smooth, scores = self.layout.split(columns.clip(low, high))
-        needed = self._needed
-        branching = needed @ (table == GAP)
-        plain = _batches((~branching).nonzero()[0], BATCH_ROWS)
-        ways = max([MAX_COMPLETIONS, *(len(one.seen) for one in self.conditionals)])
-        for group in plain + _batches(branching.nonzero()[0], BRANCHING_CELLS // ways + 1):
-            rows, filled, terms = complete(self.conditionals, table.take(group, 1), needed)
+        table, smooth, scores = self.layout.split(np.minimum(np.maximum(columns, low), high))
+        groups, lacking = [np.arange(len(X))], table == GAP
+        if lacking.any():
+            ways = np.maximum(self.layout.sizes, MAX_COMPLETIONS) * self._needed
+            groups = cut_by_cost(groups[0], (ways * lacking.T).max(axis=1, initial=1), BATCH_ROWS)
+        for group in groups:
+            rows, filled, terms = complete(self.conditionals, table.take(group, 1), self._needed)
             if self.flows:
                 points = Points(smooth.take(group[rows], 1), self.covariates.design(filled))
                 terms += stack.log_pdf(self.flows, points)
@@ -147,6 +148,12 @@ class Marginal:
     def marginal(self, columns: list[int]) -> "Column | Marginal | None":
         """Return the density of fewer columns still."""
         return self.joint.marginal([self.columns[j] for j in columns])
+
+
+def cut_by_cost(rows: Array, costs: Array, budget: int) -> list[Array]:
+    """Cut some rows into batches, whose costs add up to about a budget."""
+    ends = np.flatnonzero(np.diff(costs[rows].cumsum() // budget)) + 1
+    return np.split(rows, ends) if len(rows) else []
 
 
 def _batches(rows: Array, size: int) -> list[Array]:

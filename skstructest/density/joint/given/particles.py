@@ -16,7 +16,7 @@ from skstructest.density.joint.given.levels import complete_levels
 from skstructest.density.joint.given.totals import add_up, deduce, meet_totals
 from skstructest.density.joint.given.values import corrections, fold_back, keep_in_range
 from skstructest.density.joint.layout import Layout
-from skstructest.density.joint.model import JointDensity
+from skstructest.density.joint.model import JointDensity, cut_by_cost
 from skstructest.density.joint.smooth import stack
 from skstructest.density.joint.smooth.mixture import normalise
 from skstructest.density.joint.smooth.points import Points
@@ -53,8 +53,7 @@ def batches(joint: JointDensity, columns: Array, rows: Array, size: int) -> list
     lacking = np.isnan(columns[layout.levelled]) * layout.sizes[: len(layout.levelled), None]
     # Particles that agree share their chances of the levels, so those count for less.
     cells = size * len(columns) + lacking.max(axis=0, initial=0) * max(size // 4, len(columns))
-    ends = np.flatnonzero(np.diff(cells[rows].cumsum() // BATCH_CELLS)) + 1
-    return np.split(rows, ends) if len(rows) else []
+    return cut_by_cost(rows, cells, BATCH_CELLS)
 
 
 def even_uniforms(joint: JointDensity, n_rows: int, size: int) -> Array:
@@ -80,10 +79,14 @@ def draw_particles(
     columns, levels = given[:, source], layout.own_levels(table)[:, taken]
     is_drawn, values = np.isnan(columns), np.full(columns.shape, np.nan)
     is_measured = is_drawn & _is_no_level(layout, levels)
-    if (active := np.flatnonzero(is_measured[smooth].any(axis=0))).size:
-        ways, places = np.unique(taken[active], return_inverse=True)
-        drawn = stack.fill(joint.flows, points[ways], places, of_values[:, active])
+    active = np.flatnonzero(is_measured[smooth].any(axis=0))
+    ways, places = np.unique(taken[active], return_inverse=True)
+    if len(ways):
+        drawn, log_pdfs = stack.fill(joint.flows, points[ways], places, of_values[:, active])
         values[np.ix_(np.array(smooth), active)] = drawn
+        scores[ways] += log_pdfs
+    if joint.flows and len(others := np.delete(np.arange(len(points)), ways)):
+        scores[others] += stack.log_pdf(joint.flows, points[others])
     for j, reading in layout.free.items():
         own = np.flatnonzero(is_drawn[j])
         columns[j, own] = reading.decode(levels[j, own], values[j, own], of_cells[j, own])
@@ -102,7 +105,7 @@ def draw_particles(
 def _draw_levels(
     joint: JointDensity, given: Array, uniforms: Array
 ) -> tuple[Array, Points, Array, Array]:
-    """Return the ways to fill levels, their points and log weights, and each particle's way."""
+    """Return the ways to fill levels, their points, their levels' log weights, and those taken."""
     layout, (order, starts) = joint.layout, sort_rows(given)
     # Equal rows share their ways, and the work of scoring them.
     places = starts.searchsorted(order.argsort(), "right") - 1
@@ -115,8 +118,7 @@ def _draw_levels(
         table, within = np.vstack([table, merged]), within + log_within * (merged != GAP)
     rows, table, scores, taken = complete_levels(joint, table, smooth, is_open, source, uniforms)
     points = Points(smooth[:, rows], joint.covariates.design(table))
-    of_values = stack.log_pdf(joint.flows, points) if joint.flows else 0
-    return table, points, within[rows] + scores + of_values, taken
+    return table, points, within[rows] + scores, taken
 
 
 def _dimensions(joint: JointDensity) -> Array:

@@ -28,7 +28,7 @@ class GapModel:
     def draw(self, columns: Array, recorded: Array, uniforms: Array) -> tuple[Array, Array]:
         """Draw gaps outside the ``recorded`` cells, and return the log chance of none in them."""
         bins, sizes = find_bins(columns[self.binned], self.edges), count_bins(self.edges)
-        table = np.vstack([bins, np.isnan(columns[self.incomplete])])
+        table = np.vstack([bins, np.isnan(columns[self.incomplete])], dtype=np.intp)
         gaps, scores = np.zeros(columns.shape, dtype=bool), np.zeros(columns.shape[1])
         for conditional, own in zip(self.conditionals, uniforms, strict=True):
             column = self.incomplete[conditional.column - len(bins)]

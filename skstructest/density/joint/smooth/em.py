@@ -1,12 +1,14 @@
 """Fit a mixture by weighted EM. Gaps are integrated over."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from skstructest._typing import Array
+from skstructest.density.joint.smooth.blocks import places
 from skstructest.density.joint.smooth.mixture import Mixture, Residuals, log_student, normalise
-from skstructest.density.joint.smooth.points import Points
+from skstructest.density.joint.smooth.points import Batch, Points
 from skstructest.density.joint.smooth.shrinkage import LEAST_ROWS, whiten
 from skstructest.density.joint.smooth.starts import START_CLIP
 
@@ -24,6 +26,17 @@ VALUE_TOLERANCE, TOTAL_TOLERANCE = 4e-4, 1.5
 # With many gaps, that leaves slopes a standard error short. A fit that must not be goes on to this.
 CONVERGED = 0.05
 MAX_ROUNDS = 30
+# The residuals of a batch of rows hold this many numbers. Larger arrays are slow to allocate.
+BATCH_CELLS = 2**19
+
+
+class Expectation(NamedTuple):
+    """The residuals of each batch; then each row's distances, memberships and log density."""
+
+    batches: list[tuple[Batch, Residuals]]
+    distances: Array
+    members: Array
+    scores: Array
 
 
 def fit_mixture(
@@ -39,7 +52,7 @@ def fit_mixture(
     totals = members @ points.filled.clip(-START_CLIP, START_CLIP).T
     coefficients = np.zeros((size, d, p))
     coefficients[..., 0] = totals / np.maximum(members @ ~points.missing.T, 1)
-    whiteners, freedom = np.broadcast_to(np.eye(d), (size, d, d)), freedoms[len(freedoms) // 3]
+    whiteners, freedom = np.eye(d)[None], freedoms[len(freedoms) // 3]
     start = Mixture(np.zeros((size, p)), coefficients, whiteners, np.zeros(size), freedom)
     return refit_mixture(start, points, weights, freedoms, members, rounds)
 
@@ -57,42 +70,57 @@ def refit_mixture(
     """Resume EM, then set the tails to suit rows that the fit has not seen."""
     tolerance = max(VALUE_TOLERANCE * points.effort, TOTAL_TOLERANCE / len(weights))
     tolerance = CONVERGED / len(weights) if converged else tolerance
-    residuals, reached = mixture.residuals(points), -np.inf
-    if members is None:
-        members = normalise(mixture.log_terms(points, residuals))[0]
+    batches = list(points.batches(mixture.coefficients[..., 0].size, BATCH_CELLS))
+    expected, reached = _expect(mixture, batches, len(points)), -np.inf
+    if members is not None:
+        expected = expected._replace(members=members)
     for _ in range(rounds):
-        mixture, leverages = _maximise(mixture, points, weights, members, residuals)
-        residuals = mixture.residuals(points)
-        members, scores = normalise(mixture.log_terms(points, residuals))
-        previous, reached = reached, scores @ weights / weights.sum()
+        mixture, leverages = _maximise(mixture, points, weights, expected)
+        expected = _expect(mixture, batches, len(points))
+        previous, reached = reached, expected.scores @ weights / weights.sum()
         if abs(reached - previous) < tolerance:
             break
     # Sherman and Morrison's formula removes a row's own scatter from its component.
-    left_out = residuals.distances / np.maximum(1 - leverages * residuals.distances, 0.1)
-    mixture = _set_tails(mixture, points, weights, members, left_out, freedoms)
+    left_out = expected.distances / np.maximum(1 - leverages * expected.distances, 0.1)
+    mixture = _set_tails(mixture, points, weights, expected.members, left_out, freedoms)
     # Eigenvectors have arbitrary signs, and draws would inherit them. A triangle has none.
     triangles = np.asarray(np.linalg.qr(mixture.whiteners, mode="r"))
     signs = np.sign(triangles.diagonal(axis1=1, axis2=2))
     return replace(mixture, whiteners=triangles * signs[..., None])
 
 
+def _expect(mixture: Mixture, batches: list[Batch], n_rows: int) -> Expectation:
+    """Do EM's E-step."""
+    (distances, terms), compared = np.empty((2, len(mixture.gates), n_rows)), []
+    for rows, batch in batches:
+        residuals = mixture.residuals(batch, with_covariances=True)
+        distances[:, rows] = residuals.distances
+        terms[:, rows] = mixture.log_terms(batch, residuals)
+        compared.append(((rows, batch), residuals))
+    return Expectation(compared, distances, *normalise(terms))
+
+
 def _maximise(
-    mixture: Mixture, points: Points, weights: Array, members: Array, residuals: Residuals
+    mixture: Mixture, points: Points, weights: Array, expected: Expectation
 ) -> tuple[Mixture, Array]:
     """Do EM's M-step. Also return the factor of each row's own scatter in each covariance."""
-    masses = members * weights
+    masses = expected.members * weights
     shares = masses.sum(axis=1)
     sizes = shares**2 / (masses @ weights)
     # A Student component discounts a row by its distance.
     pulls = masses * (1 + points.dimensions / mixture.freedom)
-    pulls /= 1 + residuals.distances / mixture.freedom
+    pulls /= 1 + expected.distances / mixture.freedom
     totals = pulls.sum(axis=1)
     pulls /= totals[:, None]
-    pulled = residuals.values * pulls[:, None]
-    scatters = pulled @ residuals.values.mT
-    _add_gaps(scatters, points, residuals, masses / totals[:, None])
+    size, d, p = mixture.coefficients.shape
+    scatters, crosses = np.zeros((size, d, d)), np.zeros((size, d, p))
+    for (rows, batch), residuals in expected.batches:
+        pulled = residuals.values * pulls[:, None, rows]
+        scatters += pulled @ residuals.values.mT
+        crosses += pulled @ batch.design.T
+        _add_gaps(scatters, batch, residuals, masses[:, rows] / totals[:, None])
     coefficients, scatters, spent = _regress(
-        mixture.coefficients, points.design, pulls, pulled, scatters, sizes
+        mixture.coefficients, points.design, pulls, crosses, scatters, sizes
     )
     gates = _step_gates(mixture, points.design, weights, masses)
     alive = sizes >= min(LEAST_ROWS, sizes.max())
@@ -107,23 +135,22 @@ def _maximise(
 def _add_gaps(scatters: Array, points: Points, residuals: Residuals, masses: Array) -> None:
     """Add to each component's scatter the covariance that the rows leave open in their gaps."""
     size, d, _ = scatters.shape
+    components = np.arange(size)[:, None]
     for gaps, covariances in zip(points.gaps, residuals.gap_covariances, strict=True):
-        cells = (d * gaps.patterns[:, :, None] + gaps.patterns[:, None]).ravel()
-        for k in range(size):
-            shares = np.bincount(gaps.pattern_of, masses[k, gaps.rows])[:, None, None]
-            scatters[k] += np.bincount(cells, (shares * covariances[k]).ravel(), d * d).reshape(
-                d, d
-            )
+        owners = components * gaps.patterns.shape[1] + gaps.pattern_of
+        shares = np.bincount(owners.ravel(), masses[:, gaps.rows].ravel()).reshape(size, 1, 1, -1)
+        cells = components * d * d + places(gaps.patterns, d).ravel()
+        terms = np.multiply(covariances, shares, order="C")
+        scatters += np.bincount(cells.ravel(), terms.ravel(), scatters.size).reshape(size, d, d)
 
 
 def _regress(
-    coefficients: Array, design: Array, pulls: Array, pulled: Array, scatters: Array, sizes: Array
+    coefficients: Array, design: Array, pulls: Array, crosses: Array, scatters: Array, sizes: Array
 ) -> tuple[Array, Array, Array]:
     """Return new coefficients, the scatters about them, and the degrees of freedom they use."""
-    crosses = pulled @ design.T
     if len(design) == 1:
         return coefficients + crosses, scatters - crosses * crosses.mT, np.ones(len(sizes))
-    grams = (design * pulls[:, None]) @ design.T
+    grams = np.array([design * own @ design.T for own in pulls])
     slopes = np.diag(np.arange(len(design)) > 0)
     moments = crosses + coefficients @ grams
     # The pooled slopes come from variation within the components.
@@ -143,7 +170,7 @@ def _step_gates(mixture: Mixture, design: Array, weights: Array, masses: Array) 
         return np.log(masses.sum(axis=1, keepdims=True))
     expected = np.exp(mixture.log_shares(design)) * weights
     prior = np.diag(np.arange(len(design)) > 0) + 1e-9 * np.eye(len(design))
-    curvatures = (design * ((masses + expected) / 2)[:, None]) @ design.T + prior
+    curvatures = np.array([design * own @ design.T for own in masses + expected]) / 2 + prior
     slopes = (masses - expected) @ design.T - mixture.gates @ prior
     return mixture.gates + np.linalg.solve(curvatures, slopes[..., None])[..., 0]
 

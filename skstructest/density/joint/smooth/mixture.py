@@ -1,6 +1,7 @@
 """A mixture of Student distributions whose shares and means depend on covariates."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import lgamma, log
 from typing import NamedTuple
 
@@ -9,11 +10,11 @@ from scipy.special import chdtri, gammaln, ndtri
 
 from skstructest._saved.records import record
 from skstructest._typing import Array, Random
-from skstructest.density.joint.smooth.points import Points
+from skstructest.density.joint.smooth.blocks import solve_blocks
+from skstructest.density.joint.smooth.points import BATCH_CELLS, Points
 
-# Rows are scored in batches whose residuals hold this many numbers, and so stay in the cache.
-BATCH_CELLS = 2**17
-LEAST_BATCH = 256
+# An inverse costs several solutions, and pays once a pattern of gaps has more rows than this.
+SHARING_ROWS = 3
 
 
 class Residuals(NamedTuple):
@@ -22,7 +23,7 @@ class Residuals(NamedTuple):
     values: Array  # in a gap, the residual that the row's other values predict
     distances: Array  # squared, and over the values that are present
     log_determinants: Array
-    gap_covariances: list[Array]  # for each group and pattern of gaps, given the other values
+    gap_covariances: list[Array]  # of each group, by component, gap, gap and pattern
 
 
 @record("mixture")
@@ -41,13 +42,17 @@ class Mixture:
     log_determinants: Array
     freedom: float
 
+    @cached_property
+    def precisions(self) -> Array:
+        """The inverses of the scale matrices."""
+        return self.whiteners.mT @ self.whiteners
+
     def log_pdf(self, points: Points) -> Array:
         """Return the log density of the values that each row has."""
-        size = max(BATCH_CELLS // self.coefficients[..., 0].size, LEAST_BATCH)
-        if len(points) > size:
-            starts = range(0, len(points), size)
-            return np.concatenate([self.log_pdf(points[start : start + size]) for start in starts])
-        return normalise(self.log_terms(points, self.residuals(points)))[1]
+        scores = np.empty(len(points))
+        for rows, batch in points.batches(self.coefficients[..., 0].size):
+            scores[rows] = normalise(self.log_terms(batch, self.residuals(batch)))[1]
+        return scores
 
     def sample(self, design: Array, rng: Random) -> Array:
         """Draw values for each column of covariates."""
@@ -67,21 +72,23 @@ class Mixture:
 
         Each draw takes a uniform number for each value, for its component and for its radius.
         """
-        residuals, values = self.residuals(points), np.full(uniforms[2:].shape, np.nan)
+        residuals = self.residuals(points, with_covariances=True)
+        values = np.full(uniforms[2:].shape, np.nan)
         labels = draw(normalise(self.log_terms(points, residuals))[0][:, source], uniforms[0])
         means = self.coefficients @ points.design + residuals.values
         for gaps, covariances in zip(points.gaps, residuals.gap_covariances, strict=True):
             draws = np.flatnonzero(np.isin(source, gaps.rows))
             rows, own = source[draws], labels[draws]
             pattern_of = gaps.pattern_of[gaps.rows.searchsorted(rows)]
-            cells = gaps.patterns[pattern_of]
+            cells = gaps.patterns.T[pattern_of]
             noise = ndtri(uniforms[2 + cells, draws[:, None]])
             if self.freedom < np.inf:
                 chi_square = chdtri(self.freedom + len(values) - cells.shape[1], uniforms[1, draws])
                 widths = (self.freedom + residuals.distances[own, rows]) / chi_square
                 noise *= np.sqrt(widths)[:, None]
-            used, place = np.unique(own * len(gaps.patterns) + pattern_of, return_inverse=True)
-            roots = _square_roots(covariances.reshape(-1, *covariances.shape[2:])[used])
+            count = gaps.patterns.shape[1]
+            used, place = np.unique(own * count + pattern_of, return_inverse=True)
+            roots = _square_roots(covariances[used // count, ..., used % count])
             length = BATCH_CELLS // roots[0].size + 1
             for run in (slice(start, start + length) for start in range(0, len(draws), length)):
                 noise[run] = np.einsum("nij,nj->ni", roots[place[run]], noise[run])
@@ -95,34 +102,59 @@ class Mixture:
         odds = self.gates @ design
         return odds - normalise(odds)[1]
 
-    def residuals(self, points: Points) -> Residuals:
+    def residuals(self, points: Points, *, with_covariances: bool = False) -> Residuals:
         """Compare the rows with each component, and integrate over their gaps."""
-        means = self.coefficients
-        values = points.filled - (means @ points.design if len(points.design) > 1 else means)
-        log_determinants, covariances = self.log_determinants[:, None], []
-        if points.gaps:
-            log_determinants = log_determinants.repeat(len(points), axis=1)
-            precisions = self.whiteners.mT @ self.whiteners
-            slopes = precisions @ values
-        for rows, patterns, pattern_of in points.gaps:
-            blocks = precisions[:, patterns[:, :, None], patterns[:, None]]
-            covariances.append(np.linalg.inv(blocks))
-            cells = slice(None), patterns[pattern_of], rows[:, None]
-            if len(patterns) == 1:
-                values[cells] -= slopes[cells] @ covariances[-1][:, 0]
-            else:
-                spread = covariances[-1][:, pattern_of]
-                values[cells] -= np.einsum("knij,knj->kni", spread, slopes[cells])
-            log_determinants[:, rows] -= np.linalg.slogdet(blocks)[1][:, pattern_of] / 2
-        white = self.whiteners @ values
-        distances = np.einsum("kjn,kjn->kn", white, white)
-        return Residuals(values, distances, log_determinants, covariances)
+        means, (p, n) = self.coefficients, points.design.shape
+        if p > 1:
+            means = (means.reshape(-1, p) @ points.design).reshape(*means.shape[:2], n)
+        # In this order, the residuals can be flattened and still written to.
+        values = np.subtract(points.filled, means, order="C")
+        # A matrix that all components share need see each row only once.
+        if is_shared := len(self.whiteners) < len(values) and p == 1:
+            slopes = self.precisions @ points.filled - self.precisions @ means
+        elif points.has_gaps:
+            slopes = self.precisions @ values
+        log_determinants = self.log_determinants[:, None]
+        covariances: list[Array] = []
+        if points.has_gaps:
+            volumes, covariances = self._integrate(points, values, slopes, with_covariances)
+            log_determinants = log_determinants - volumes / 2
+        # Squares keep their precision along collinear columns. A shared matrix is always blurred.
+        factors = (values, slopes) if is_shared else (self.whiteners @ values,) * 2
+        return Residuals(values, np.einsum("kjn,kjn->kn", *factors), log_determinants, covariances)
 
     def log_terms(self, points: Points, residuals: Residuals) -> Array:
         """Return the log of each component's share times its density."""
         terms = log_student(residuals.distances, points.dimensions, self.freedom)
         terms += self.log_shares(points.design) + residuals.log_determinants
         return terms
+
+    def _integrate(
+        self, points: Points, values: Array, slopes: Array, with_covariances: bool
+    ) -> tuple[Array, list[Array]]:
+        """Move the residuals in gaps to their means. Return log determinants and covariances."""
+        volumes, covariances = np.zeros((len(self.whiteners), len(points))), []
+        for rows, patterns, pattern_of in points.gaps:
+            cells = (own := patterns[:, pattern_of]) * len(points) + rows
+            sides = slopes.reshape(len(values), -1).take(cells, axis=1)
+            if with_covariances or len(rows) > SHARING_ROWS * patterns.shape[1]:
+                identity = np.eye(len(own))[:, None, :, None]
+                inverses, by_pattern = solve_blocks(self.precisions, patterns, identity)
+                covariances.append(inverses.swapaxes(0, 1))
+                steps = _products(covariances[-1], pattern_of, sides)
+                volumes[:, rows] = by_pattern[:, pattern_of]
+            else:
+                stacked = sides.reshape(-1, len(volumes), *own.shape)
+                steps, volumes[:, rows] = solve_blocks(self.precisions, own, stacked)
+            values.reshape(len(values), -1)[:, cells] -= steps.reshape(sides.shape)
+        return volumes, covariances
+
+
+def _products(inverses: Array, pattern_of: Array, sides: Array) -> Array:
+    """Multiply each row's vectors by the matrices of its pattern."""
+    if inverses.shape[3] == 1:
+        return inverses[..., 0] @ sides
+    return np.einsum("kijn,kjn->kin", inverses.take(pattern_of, axis=3), sides)
 
 
 def _square_roots(covariances: Array) -> Array:
@@ -144,10 +176,10 @@ def normalise(log_terms: Array) -> tuple[Array, Array]:
     """Return the softmax and the log-sum-exp down the first axis, for the price of one."""
     if len(log_terms) == 1:
         return np.ones(log_terms.shape), log_terms[0]
-    top = log_terms.max(axis=0)
+    top = np.maximum.reduce(log_terms)
     # The floor avoids subnormal numbers, on which arithmetic is very slow.
     terms = np.exp(np.maximum(log_terms - top, -200))
-    totals = terms.sum(axis=0)
+    totals = np.add.reduce(terms)
     terms /= totals
     return terms, top + np.log(totals)
 

@@ -1,22 +1,28 @@
 """Rows as a mixture takes them: values that may have gaps, and the covariates they depend on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from skstructest._typing import Array
 
 # Rows with gaps are handled in groups whose matrices hold about this many numbers a component.
 GROUP_CELLS = 2**17
+# Rows are scored in batches that hold this many numbers, and so stay in the cache.
+BATCH_CELLS, LEAST_BATCH = 2**17, 256
+
+Batch: TypeAlias = tuple[Array | slice, "Points"]
 
 
 class Gaps(NamedTuple):
     """Rows that lack equally many values."""
 
     rows: Array
-    patterns: Array  # each distinct set of missing columns
+    patterns: Array  # a column for each distinct set of missing values
     pattern_of: Array
 
 
@@ -39,6 +45,21 @@ class Points:
         values, design = self.values[:, rows], self.design[:, rows]
         return Points(np.ascontiguousarray(values), np.ascontiguousarray(design))
 
+    def batches(self, width: int, cells: int = BATCH_CELLS) -> Iterator[Batch]:
+        """Yield rows and their points, for work that takes ``width`` numbers a row."""
+        if len(self) <= (size := max(cells // width, LEAST_BATCH)):
+            yield slice(None), self
+            return
+        # Rows with like gaps come together, to make few and large groups.
+        order = np.lexsort([*self.missing, self.missing.sum(axis=0)]) if self.has_gaps else None
+        for run in gen_batches(len(self), size):
+            yield (rows := run if order is None else order[run]), self[rows]
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether any value is missing."""
+        return bool(self.missing.any())
+
     @cached_property
     def missing(self) -> Array:
         """Where the gaps are."""
@@ -52,12 +73,12 @@ class Points:
     @cached_property
     def filled(self) -> Array:
         """The values, with zeros in the gaps."""
-        return np.where(self.missing, 0, self.values) if self.gaps else self.values
+        return np.where(self.missing, 0, self.values) if self.has_gaps else self.values
 
     @cached_property
     def dimensions(self) -> Array | int:
         """How many values each row has."""
-        return len(self.values) - (self.missing.sum(axis=0) if self.gaps else 0)
+        return len(self.values) - (self.missing.sum(axis=0) if self.has_gaps else 0)
 
     @cached_property
     def observed(self) -> float:
@@ -68,21 +89,27 @@ class Points:
     @cached_property
     def effort(self) -> float:
         """The work of fitting a row, in values. Each pattern of gaps adds a matrix to invert."""
-        inverted = sum(gaps.patterns.size * gaps.patterns.shape[1] for gaps in self.gaps)
+        inverted = sum(gaps.patterns.size * len(gaps.patterns) for gaps in self.gaps)
         return len(self.values) + inverted / len(self)
 
     @cached_property
     def gaps(self) -> list[Gaps]:
         """The rows with gaps, grouped so that each group is one batch of linear algebra."""
-        if not self.missing.any():
+        if not self.has_gaps:
             return []
-        groups, lacking = [], self.missing.sum(axis=0)
-        for size in np.unique(lacking[lacking > 0]):
+        lacking = self.missing.sum(axis=0)
+        runs: list[Array] = []
+        for size in (np.flatnonzero(np.bincount(lacking)[1:]) + 1).tolist():
             alike = np.flatnonzero(lacking == size)
-            for rows in np.array_split(
-                alike, min(1 + len(alike) * size**2 // GROUP_CELLS, len(alike))
-            ):
-                columns = np.nonzero(self.missing[:, rows].T)[1].reshape(len(rows), size)
-                patterns, pattern_of = np.unique(columns, axis=0, return_inverse=True)
-                groups.append(Gaps(rows, patterns, pattern_of.ravel()))
-        return groups
+            count = min(1 + len(alike) * size**2 // GROUP_CELLS, len(alike))
+            runs += np.array_split(alike, count) if count > 1 else [alike]
+        return [self._group(rows) for rows in runs]
+
+    def _group(self, rows: Array) -> Gaps:
+        missing = self.missing.T[rows]
+        # As strings of bits, patterns compare many times faster than as rows.
+        bits = np.ascontiguousarray(np.packbits(missing, axis=1))
+        strings = bits.view(f"S{bits.shape[1]}")[:, 0]
+        _, firsts, pattern_of = np.unique(strings, return_index=True, return_inverse=True)
+        patterns = np.nonzero(missing[firsts])[1].reshape(len(firsts), -1)
+        return Gaps(rows, np.ascontiguousarray(patterns.T), pattern_of)

@@ -73,20 +73,22 @@ def sample(flows: tuple[Flow, ...], design: Array, complete: Array, rng: Random)
     return values
 
 
-def fill(flows: tuple[Flow, ...], points: Points, source: Array, uniforms: Array) -> Array:
+def fill(
+    flows: tuple[Flow, ...], points: Points, source: Array, uniforms: Array
+) -> tuple[Array, Array]:
     """Draw the gaps of the rows at ``source``, from the flows that can integrate over gaps.
 
-    Each draw takes three uniform numbers, and one for each value.
+    Each draw takes three uniform numbers, and one for each value. Also return each row's `log_pdf`.
     """
     terms, values = list(_terms(INCOMPLETE, flows, points)), points.values[:, source]
-    chances = normalise(np.array([term.scores for term in terms]))[0]
+    chances, scores = normalise(np.array([term.scores for term in terms]))
     labels = draw(chances[:, source], uniforms[0])
     for label in np.unique(labels):
         (maps, mixture, mapped, _), own = terms[label], np.flatnonzero(labels == label)
         rows, places = np.unique(source[own], return_inverse=True)
         drawn = invert(maps, mixture.fill(mapped[rows], places, uniforms[1:, own]))
         values[:, own] = np.where(np.isnan(drawn), values[:, own], drawn)
-    return values
+    return values, scores
 
 
 def apply(maps: tuple[Map, ...], points: Points) -> tuple[Points, Array]:

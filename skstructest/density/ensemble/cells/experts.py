@@ -5,6 +5,7 @@ raise that bin's chance. A constant for each row and column is left open.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from math import ceil
 
 import numpy as np
@@ -41,7 +42,10 @@ class Discriminant:
 
     def log_factors(self, grid: Grid, bins: Array) -> Array:
         """Return the evidence of straight and of monotone relations."""
-        residuals = self.normal.residuals(Points.plain(grid.points(bins))).values[0]
+        points = Points.plain(grid.points(bins))
+        residuals = points.values - self.normal.coefficients[0]
+        if points.has_gaps:
+            residuals = self.normal.residuals(points).values[0]
         whitener = self.normal.whiteners[0]
         slopes = whitener.T @ (whitener @ residuals) - self.own_precisions @ residuals
         return self.offsets - (grid.features @ slopes).T
@@ -64,7 +68,7 @@ class Neighbourhoods:
             # In single precision, a product's last digits would depend on the other rows.
             lifts = self.lifts[span].astype(float)
             # Dividing by a cell's own lift leaves the posterior without it.
-            own_lifts = lifts[own]
+            own_lifts = lifts.take(own, axis=0)
             own_lifts[own == GAP] = 1
             factors[:, span] = np.divide(posteriors, own_lifts, out=own_lifts) @ lifts.T
         return np.log(factors, out=factors)
@@ -83,8 +87,8 @@ class Pairs:
         factors = np.zeros((bins.shape[1], len(grid.values)), dtype=np.float32)
         for partners, tables, span in zip(self.partners, self.log_lifts, grid.spans, strict=True):
             if tables:
-                lifts = [table[own] for table, own in zip(tables, bins[partners], strict=True)]
-                factors[:, span] = np.min(lifts, axis=0)
+                lifts = (table.take(bins[k], 0) for table, k in zip(tables, partners, strict=True))
+                factors[:, span] = reduce(np.minimum, lifts)
         return factors
 
 
@@ -137,12 +141,13 @@ def _fit_neighbourhoods(
 
 
 def _fit_pairs(grid: Grid, bins: Array, points: Array, weights: Array, shares: Array) -> Pairs:
+    firsts = grid.owners.searchsorted(np.arange(len(bins)))
     # Whether a cell is recorded at all can be the clue, as when only women are asked.
-    values = np.vstack([np.nan_to_num(points), bins != GAP])
+    values = np.insert(np.nan_to_num(points), firsts, bins != GAP, axis=0)
     values -= np.average(values, axis=1, weights=weights)[:, None]
     values *= np.sqrt(weights / (values**2 @ weights + 1e-9)[:, None])
-    owners, strengths = np.append(grid.owners, np.arange(len(bins))), np.zeros((len(bins),) * 2)
-    np.maximum.at(strengths, np.ix_(owners, owners), np.abs(values @ values.T).round(6))
+    starts, strengths = firsts + np.arange(len(bins)), np.abs(values @ values.T)
+    strengths = np.maximum.reduceat(np.maximum.reduceat(strengths, starts), starts, axis=1).round(6)
     np.fill_diagonal(strengths, -1)
     partners = np.argsort(-strengths, axis=1, kind="stable")[:, : min(PARTNERS, len(bins) - 1)]
 

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain
+from math import ceil
 from typing import Any, NamedTuple, TypeVar
 
 from joblib import effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
+from sklearn.utils import gen_even_slices
 from sklearn.utils.parallel import Parallel, delayed
 
 Result = TypeVar("Result")
@@ -64,26 +66,22 @@ class Workers(NamedTuple):
         *shared: Any,
         per_task: int = 1,
     ) -> list[Result]:
-        """Return ``function(chunk, *shared)`` for each chunk, in order."""
-        listed = list(chunks)
-        tasks = (listed[start : start + per_task] for start in range(0, len(listed), per_task))
+        """Return ``function(chunk, *shared)`` for each chunk, in order.
+
+        A call of joblib takes ten milliseconds, so up to ``per_task`` light chunks go together.
+        """
+        if (count := ceil(len(listed := list(chunks)) / per_task)) < 2:
+            return _task(function, listed, *shared)
+        tasks = (listed[own] for own in gen_even_slices(len(listed), count))
         done = map_chunks(
             partial(_task, function), tasks, *shared, n_jobs=self.n_jobs, prefer="threads"
         )
         return list(chain.from_iterable(done))
 
-    def starmap(self, function: Callable[..., Result], *columns: Iterable[Any]) -> list[Result]:
-        """Do as the built-in ``map`` does with several iterables."""
-        return self.map(partial(_call, function), zip(*columns, strict=True))
-
     def report(self, message: str) -> None:
         """Show progress, if asked to."""
         if self.verbose:
             print(f"[skstructest] {message}", flush=True)
-
-
-def _call(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
-    return function(*arguments)
 
 
 def _task(function: Callable[..., Result], chunks: Sequence[Any], *shared: Any) -> list[Result]:

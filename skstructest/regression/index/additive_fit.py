@@ -45,7 +45,7 @@ def fit_additive_indices(
     losses = allowed_losses(samples[0].y, samples[0].weights, loss, link_function)
     finish = partial(_as_model, has_free_link=has_free_link, is_multinomial=len(rows) > 1)
     flexible, plains = fit_terms(samples, losses, levels, steering, has_free_link)
-    fits, models = zip(*rows[0].workers.starmap(finish, flexible, plains), strict=True)
+    fits, models = zip(*flexible[0].sample.over_classes(finish, flexible, plains), strict=True)
     tables = term_tests.assess_terms(fits, models, levels)
     readable = [
         AdditiveIndex(model, _column_importances(table, model), table)
@@ -92,7 +92,7 @@ def _with_remainder(
     """Finish the fits that end in a remainder, and report them in the readable models' terms."""
     finish = partial(_as_model, has_free_link=has_free_link, is_multinomial=len(parts) > 1)
     fits, joined = [part.fit for part in parts], []
-    finished = readable_fit.sample.workers.starmap(finish, fits, fits)
+    finished = readable_fit.sample.over_classes(finish, fits, fits)
     for own, part, (fit, model) in zip(readable, parts, finished, strict=True):
         if has_free_link and len(parts) == 1:  # otherwise the link sets the units
             model = in_units_of(own.model, model)

@@ -1,8 +1,8 @@
 """The training rows in the form that the solver reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,8 +17,8 @@ from skstructest.regression.index.terms.basis import Reader
 
 # Entries of the design matrix that are held whole, and that are made at a time.
 HELD_ENTRIES, BATCH_ENTRIES = 2**23, 2**19
-# A worker gets this many batches at once, since each call of joblib takes some milliseconds.
-TASK_BATCHES = 4
+# A worker gets this many entries at once.
+TASK_ENTRIES = 2**22
 # Rows whose temporaries stay in the cache.
 RUN_ROWS = 2**14
 # Rows enough to show whether ties share their residuals.
@@ -93,7 +93,17 @@ class Sample:
 
     def over_batches(self, function: Callable[..., Result], *shared: Any) -> list[Result]:
         """Return ``function(batch, self, *shared)`` for each batch."""
-        return self.workers.map(function, self.batches, self, *shared, per_task=TASK_BATCHES)
+        per_task = TASK_ENTRIES // BATCH_ENTRIES
+        return self.workers.map(function, self.batches, self, *shared, per_task=per_task)
+
+    def over_classes(
+        self, function: Callable[..., Result], *columns: Iterable[Any]
+    ) -> list[Result]:
+        """Return the function of each class's entry in the columns, for fits as large as this."""
+        per_task = TASK_ENTRIES // (len(self.y) * (self.design.width + 1)) + 1
+        return self.workers.map(
+            partial(_call, function), zip(*columns, strict=True), per_task=per_task
+        )
 
     def over_runs(self, function: Callable[..., Result], *shared: Any) -> list[Result]:
         """Do the same for work that makes no design matrix, which threads would only slow."""
@@ -183,6 +193,10 @@ def thin_alike(samples: list[Sample], most: int) -> list[Sample]:
         else one.thin(most)
         for one in samples
     ]
+
+
+def _call(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+    return function(*arguments)
 
 
 def _remoteness(batch: slice, sample: Sample) -> Array:

@@ -88,7 +88,7 @@ def fit_field(
 ) -> FieldFit:
     """Fit a ridge for each direction and length of window, and compare them around each node."""
     plane, units = find_plane(sample, rng), SquaredError.of(sample.y, sample.weights)
-    n_jobs, verbose = sample.workers
+    workers = {**sample.workers._asdict(), "prefer": "threads"}
     points = sample.index(plane).T
     shift, sphering = whiten_bulk(points, sample.weights)
     points, basis = (points - shift) @ sphering, plane @ sphering
@@ -105,14 +105,14 @@ def fit_field(
     # Local polynomials of degree 1, 2, 4, ... act as kernels of order 2, 4, 6, ...
     settings = shapes, max(1, kernel_order - 2), threshold
     rows = points, (sample.y - units.offset) / units.scale, sample.weights
-    parts = map_chunks(_fit_direction, angles, *rows, *settings, n_jobs=n_jobs, verbose=verbose)
+    parts = map_chunks(_fit_direction, angles, *rows, *settings, **workers)
     ridges, binned = zip(*(candidate for part in parts for candidate in part), strict=True)
 
     frame = common_frame(points)
     evidence = gather_evidence(frame, np.array(binned), sample.size)
     rivals = np.array_split(angles, min(len(angles), RIVAL_TASKS))
     rule = evidence, nodes_across[-1], threshold
-    excesses = map_chunks(direction_excess, rivals, *rule, n_jobs=n_jobs, verbose=verbose)
+    excesses = map_chunks(direction_excess, rivals, *rule, **workers)
     risks = np.max([evidence.row_excess, *excesses], axis=0) + FREEDOM_COST * evidence.freedom
     risks += NODE_COST * np.array([ridge.frame.shape[1] for ridge in ridges])
     risks /= TEMPERATURE

@@ -87,10 +87,10 @@ def assess_terms(
     fits: Sequence[Fit], models: Sequence[IndexModel], levels: Sequence[tuple[Any, ...] | None]
 ) -> list[TermTests]:
     """Return the table of one additive model, or of each class in a multinomial one."""
-    workers = fits[0].sample.workers
-    sandwiches = workers.map(fit_sandwich, fits)
+    over_classes = fits[0].sample.over_classes
+    sandwiches = over_classes(fit_sandwich, fits)
     effects, suffixes = _one_number_effects(fits, models, sandwiches, levels)
-    return workers.starmap(partial(_table, suffixes), fits, models, sandwiches, effects)
+    return over_classes(partial(_table, suffixes), fits, models, sandwiches, effects)
 
 
 def _table(

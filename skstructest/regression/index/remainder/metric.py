@@ -24,8 +24,8 @@ LEANING = 0.1
 LOG_SCALES, LOG_AMPLITUDES, SMOOTHNESS_LOGITS = (-7, 4), (-7, 12), (-5, 7)
 # The prior variance of a column's log length, about the mean of its kernel's.
 LENGTH_VARIANCE = 1 / 3
-# A worker gets this many cells at once. Fewer take less time than a call of joblib.
-TASK_CELLS = 8
+# A worker gets this many cells at once.
+TASK_CELLS = 4
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from skstructest._saved.records import record
 from skstructest._typing import Array
 from skstructest.regression.index.remainder.cells import cells
 from skstructest.regression.index.remainder.kernel import Block, Matern, Process, covariances
+from skstructest.regression.index.sample import RUN_ROWS
 
 # A point blends the leaves of this many nearest centres, and a row belongs to all of those.
 N_BLENDED = 3
@@ -23,8 +24,8 @@ N_BLENDED = 3
 CENTRE_ROWS, MOST_LEAF_ROWS = 200, 1_200
 # Queries meet a leaf's rows this many at a time, which keeps their covariances in the cache.
 QUERY_ROWS = 128
-# A worker gets this many leaves at once, so that a single query starts no workers.
-TASK_LEAVES = 4
+# A worker gets this many leaves to solve, or queries to answer, at once.
+TASK_LEAVES, TASK_QUERIES = 4, 1_000
 
 
 @record("leaf")
@@ -47,9 +48,10 @@ class LocalSmoother:
 
     def __call__(self, points: Array, workers: Workers) -> Array:
         """Return the smoothed targets, of shape (points, series)."""
-        blend = _blend(points, self.centres, self.kernels)
+        blend = _blend(points, self.centres, self.kernels, workers)
         used = np.flatnonzero(np.diff(blend.indptr)).tolist()
-        values = workers.map(_predict, used, self, blend, points, per_task=TASK_LEAVES)
+        per_task = ceil(TASK_QUERIES * len(used) / len(points))
+        values = workers.map(_predict, used, self, blend, points, per_task=per_task)
         return _blended(values, used, blend)
 
 
@@ -60,7 +62,7 @@ def fit_smoother(
     size = CENTRE_ROWS if len(block.points) > MOST_LEAF_ROWS else MOST_LEAF_ROWS
     parts = cells(block.points * neighbour_scales(kernels), size)
     centres = np.unique([block.points[rows].mean(axis=0).round(9) for rows in parts], axis=0)
-    blend = _blend(block.points, centres, kernels)
+    blend = _blend(block.points, centres, kernels, workers)
     places = range(len(centres))
     solved = workers.map(_solve, places, block, kernels, blend, per_task=TASK_LEAVES)
     sums = _blended([values for _, values in solved], places, blend)
@@ -80,12 +82,16 @@ def smooth_held_out(block: Block, kernels: tuple[Matern, ...]) -> tuple[Array, P
     return block.targets - process.residuals, process
 
 
-def _blend(points: Array, centres: Array, kernels: tuple[Matern, ...]) -> sparse.csc_array:
+def _blend(
+    points: Array, centres: Array, kernels: tuple[Matern, ...], workers: Workers
+) -> sparse.csc_array:
     """Return each point's share in each leaf, which vanishes as the leaf leaves the nearest few."""
     if len(centres) == 1:
         return sparse.csc_array(np.ones((len(points), 1)))
     scales, count = neighbour_scales(kernels), min(N_BLENDED + 1, len(centres))
-    distances, nearest = KDTree(centres * scales).query(points * scales, count)
+    runs = np.array_split(points * scales, len(points) // RUN_ROWS + 1)
+    found = workers.map(KDTree(centres * scales).query, runs, count)
+    distances, nearest = map(np.vstack, zip(*found, strict=True))
     squares = distances**2
     # Where several centres are equally near, as on a grid, none of them is lost.
     shares = (squares[:, -1:] - squares[:, :-1]) ** 2 + 1e-20

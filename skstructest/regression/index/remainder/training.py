@@ -51,7 +51,7 @@ class Training:
         """Read one additive fit, or that of each class, under its own link or a straight one."""
         sample = fits[0].sample
         # How far each row's index moves when the row is left out.
-        moves = np.array(sample.workers.map(held_out_values, fits))
+        moves = np.array(sample.over_classes(held_out_values, fits))
         moves -= [fit.smooth.values for fit in fits]
         fits, points = list(map(_on_working_scale, fits)), coordinates.points(sample.values)
         moves /= np.vstack([fit.smooth.slopes for fit in fits])

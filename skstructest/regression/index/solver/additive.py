@@ -84,7 +84,7 @@ def _chosen(
         plains = minimise_all(list(map(extended, plains, pairs)), MOST_ROUNDS)
 
     def grown(fits: list[Fit]) -> list[Fit]:
-        if not any(found := workers.starmap(Grower.called_for, growers, fits)):
+        if not any(found := fits[0].sample.over_classes(Grower.called_for, growers, fits)):
             return fits
         workers.report(f"Adding {sum(map(len, found))} pairs and steps")
         return minimise_all(list(map(extended, fits, found)), PASS_ROUNDS)

@@ -27,7 +27,7 @@ def minimise_all(fits: list[Fit], rounds: int) -> list[Fit]:
         return [minimise(fits[0], rounds)]
     for _ in range(rounds if fits[0].sample.design.varies else 0):
         before, fits = _deviance(fits), rebalanced(_sharing_priors(fits))
-        steps = zip(fits[0].sample.workers.map(newton_step, fits), fits, strict=True)
+        steps = zip(fits[0].sample.over_classes(newton_step, fits), fits, strict=True)
         # Another process would return a copy of the rows.
         fits = _in_turn([replace(new, sample=old.sample) for (new, _), old in steps], _stepped)
         dof = sum(fit.direction_dof for fit in fits)

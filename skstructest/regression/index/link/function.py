@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -169,15 +170,18 @@ class Link:
     def _spline(self, points: Array, with_slopes: bool) -> list[Array]:
         if self.slopes is not None:
             return _hermite(self.knots[0], self.values, self.slopes, points[0], with_slopes)
+        orders = np.eye(len(points) + 1, len(points), -1, dtype=int)
+        return [self._surface(points.T, nu=order) for order in orders[: None if with_slopes else 1]]
+
+    @cached_property
+    def _surface(self) -> NdBSpline:
         coefficients, breaks, degrees = self.values, [], []
         for axis, knots in enumerate(self.knots):
             spline = make_interp_spline(knots, coefficients, min(3, len(knots) - 1), axis=axis)
             coefficients = np.moveaxis(spline.c, 0, axis)
             breaks.append(spline.t)
             degrees.append(spline.k)
-        surface = NdBSpline(tuple(breaks), coefficients, tuple(degrees))
-        orders = np.eye(len(breaks) + 1, len(breaks), -1, dtype=int)
-        return [surface(points.T, nu=order) for order in orders[: None if with_slopes else 1]]
+        return NdBSpline(tuple(breaks), coefficients, tuple(degrees))
 
 
 def _limited_slopes(knots: Array, values: Array) -> Array:

@@ -1,9 +1,12 @@
 """The nodes at which a link is fitted, and Gaussian sums along them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from math import prod
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -68,17 +71,22 @@ class Grid:
 
     def smooth(self, fields: Array, widths: Sequence[float] | Array) -> Array:
         """Take sums of fields over the nodes, under a Gaussian kernel of height one."""
-        sums = fields
-        for axis, width in enumerate(widths):
-            sums = sums.reshape(-1, self.shape[axis], prod(self.shape[axis + 1 :]))
-            if self.shape[axis] > DENSE_NODES:
-                sums = _pooled_sums(sums, self.places[axis], width)
-                continue
-            # The floor keeps products clear of denormal numbers, which are slow.
-            heights = np.exp(-np.minimum((np.arange(self.lengths[axis]) / width) ** 2 / 2, 60))
-            kernel = heights.take(self._distances[axis])
-            sums = sums[..., 0] @ kernel if sums.shape[2] == 1 else kernel @ sums
-        return sums.reshape(fields.shape)
+        return next(self.smooth_each(fields, [widths]))
+
+    def smooth_each(self, fields: Array, rungs: Iterable[Any], axis: int = 0) -> Iterator[Array]:
+        """Do so for each of some distinct widths. Those that begin alike share their first sums."""
+        for width, alike in groupby(rungs, itemgetter(axis)):
+            sums = self._along(fields, axis, width).reshape(fields.shape)
+            yield from self.smooth_each(sums, alike, axis + 1) if self.shape[axis + 1 :] else [sums]
+
+    def _along(self, fields: Array, axis: int, width: float) -> Array:
+        fields = fields.reshape(-1, self.shape[axis], prod(self.shape[axis + 1 :]))
+        if self.shape[axis] > DENSE_NODES:
+            return _pooled_sums(fields, self.places[axis], width)
+        # The floor keeps products clear of denormal numbers, which are slow.
+        heights = np.exp(-np.minimum((np.arange(self.lengths[axis]) / width) ** 2 / 2, 60))
+        kernel = heights.take(self._distances[axis])
+        return fields[..., 0] @ kernel if fields.shape[2] == 1 else kernel @ fields
 
     @cached_property
     def _distances(self) -> list[Array]:

@@ -113,9 +113,9 @@ def _detrended(grid: Grid, design: Array, target: Array) -> Array:
 def _local_fits(widths: Array, grid: Grid, design: Array, scatter: Array, targets: Array) -> Array:
     n_terms, n_products = (len(exponents(len(grid.knots), k * LOCAL_DEGREE)) for k in (1, 2))
     fields = np.vstack([design[:n_products], *targets[:n_terms]])
-    sums = np.stack([grid.smooth(fields, width) for width in widths], axis=1)
+    sums = np.stack(list(grid.smooth_each(fields, widths)), axis=1)
     # Variances need the squared kernel, which is a narrower Gaussian.
-    noise = np.stack([grid.smooth(scatter[:n_products], width / 2**0.5) for width in widths], 1)
+    noise = np.stack(list(grid.smooth_each(scatter[:n_products], widths / 2**0.5)), axis=1)
     responses = sums[n_products:].reshape(n_terms, -1, *sums.shape[1:])
     return _polynomial_fits(grid, LOCAL_DEGREE, sums[:n_products], noise, responses)
 

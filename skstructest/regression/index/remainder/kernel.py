@@ -78,7 +78,10 @@ class Block(NamedTuple):
 
 
 class Process:
-    """The process given a block's targets. It overwrites the kernels' covariance matrix."""
+    """The process given a block's targets.
+
+    It reads only the upper triangle of the kernels' covariance matrix, and changes the diagonal.
+    """
 
     def __init__(self, block: Block, covariance: Array) -> None:
         self.block = block

@@ -78,7 +78,11 @@ def neighbour_scales(kernels: tuple[Matern, ...]) -> Array:
 
 def smooth_held_out(block: Block, kernels: tuple[Matern, ...]) -> tuple[Array, Process]:
     """Return each row's smoothed targets, had it been left out of its block."""
-    process = Process(block, covariances(kernels, block.points, block.points))
+    points, upper = block.points, np.zeros((len(block.points),) * 2)
+    for start in range(0, len(points), QUERY_ROWS):
+        run = slice(start, start + QUERY_ROWS)
+        upper[run, start:] = covariances(kernels, points[run], points[start:])
+    process = Process(block, upper)
     return block.targets - process.residuals, process
 
 

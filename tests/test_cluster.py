@@ -20,6 +20,7 @@ from skstructest.datasets import make_multi_index, make_single_index
 from skstructest.density import BlockSteinDensity
 from skstructest.oracles import compare_with_oracle
 from skstructest.regression import (
+    AdditiveIndexLepskiClassifier,
     AdditiveIndexLepskiRegressor,
     MultiIndexLepskiRegressor,
     SingleIndexLepskiRegressor,
@@ -92,6 +93,12 @@ def on_many_rows(kind):
     return kind().fit(*truth.sample(70_000, 0)).predict(X)
 
 
+def many_classes():
+    rows, response = truth.sample(9_000, 0)
+    classes = np.digitize(response, np.quantile(response, np.arange(1, 10) / 10))
+    return AdditiveIndexLepskiClassifier().fit(rows, classes).predict_proba(X)
+
+
 def joint_density():
     return BlockSteinDensity().fit(X).score_samples(X)
 
@@ -125,9 +132,10 @@ def test_results_equal_the_serial_ones_when_a_worker_dies(job, crash):
         partial(regress, method="pointwise", design_density=0.25),
         two_indices,
         partial(on_many_rows, AdditiveIndexLepskiRegressor),
+        many_classes,
         joint_density,
     ],
-    ids=["note", "two indices", "additive", "joint density"],
+    ids=["note", "two indices", "additive", "classes", "joint density"],
 )
 def test_results_equal_the_serial_ones(job, client):
     with parallel_config(backend="dask"), get_task_stream(client) as stream:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from math import ceil
 from typing import Any, Self
 
 import numpy as np
@@ -93,14 +94,14 @@ class Sample:
 
     def over_batches(self, function: Callable[..., Result], *shared: Any) -> list[Result]:
         """Return ``function(batch, self, *shared)`` for each batch."""
-        per_task = TASK_ENTRIES // BATCH_ENTRIES
+        per_task = ceil(TASK_ENTRIES / BATCH_ENTRIES)
         return self.workers.map(function, self.batches, self, *shared, per_task=per_task)
 
     def over_classes(
         self, function: Callable[..., Result], *columns: Iterable[Any]
     ) -> list[Result]:
         """Return the function of each class's entry in the columns, for fits as large as this."""
-        per_task = TASK_ENTRIES // (len(self.y) * (self.design.width + 1)) + 1
+        per_task = ceil(TASK_ENTRIES / len(self.y) / (self.design.width + 1))
         return self.workers.map(
             partial(_call, function), zip(*columns, strict=True), per_task=per_task
         )

@@ -55,15 +55,14 @@ def marginal_effects(
     ]
     dummies = factor_dummies(fits[0].sample)
     for number, (column, switch) in enumerate(features):
-        change = feature_change(fits[0], averages[0].values, column, switch, dummies)
-        places, functions, indices = zip(*(one.changed(change) for one in averages), strict=True)
-        inputs = np.array(indices)  # (fits, ends, rows)
+        change = feature_change(fits[0], averages[0].part.values, column, switch, dummies)
+        inputs = np.array([one.indices_under(change) for one in averages])  # (fits, ends, rows)
         if link_inputs is not None:
             inputs = np.stack([link_inputs(inputs[:, end]) for end in (0, 1)], axis=1)
         # A row whose number is missing has no slope along it.
         counted = ~np.isnan(change.low[0])
         for k, average in enumerate(averages):
-            results[k, :, number] = average.difference(places[k], functions[k], inputs[k], counted)
+            results[k, :, number] = average.difference(inputs[k], counted)
         results[..., number] *= fits[0].loss.scale / change.distance
     return results
 
@@ -73,21 +72,19 @@ class _Averager:
 
     def __init__(self, fit: Fit, part: Sample, sandwich: Sandwich) -> None:
         self.fit, self.part, self.sandwich = fit, part, sandwich
-        self.index, self.values = part.index(fit.directions)[0], part.values.copy()
+        self.index, self.ends = part.index(fit.directions)[0], np.array([part.values] * 2)
+        self.columns: list[int] = []
 
-    def changed(self, change: Change) -> tuple[Array, Array, Array]:
-        """Return the places of the functions that change, and them and the index at both ends."""
-        (design, places), functions = self.part.design.reading(change.columns), []
-        for setting in change.low, change.high:
-            self.values[change.columns] = setting
-            functions.append(design.matrix(Reader(self.values)))
-        self.values[change.columns] = self.part.values[change.columns]
-        moves = self.fit.directions[places, 0] @ (functions - design.matrix(self.part.reader()))
-        return places, np.array(functions), self.index + moves
+    def indices_under(self, change: Change) -> Array:
+        """Undo the last change and make another. Return the index at both its ends."""
+        self.ends[:, self.columns], self.columns = self.part.values[self.columns], change.columns
+        self.ends[:, self.columns] = change.low, change.high
+        self.design, self.places = self.part.design.reading(self.columns)
+        self.readers, directions = list(map(Reader, self.ends)), self.fit.directions[self.places]
+        rest = self.index - self.design.index(self.part.reader(), directions)
+        return rest + np.vstack([self.design.index(one, directions) for one in self.readers])
 
-    def difference(
-        self, places: Array, functions: Array, indices: Array, counted: Array
-    ) -> tuple[float, float]:
+    def difference(self, indices: Array, counted: Array) -> tuple[float, float]:
         """Return the mean difference between two settings, unshrunk, and its standard error."""
         shares, mean = self.part.weights * counted, self.fit.loss.mean
         shares /= shares.sum() or 1
@@ -100,7 +97,7 @@ class _Averager:
         by_link = self.sandwich.terms.at(index, values, slopes) @ rates
         pulls = (rates * slopes[0]).reshape(2, -1)
         by_direction = self.part.collect(pulls.sum(axis=0)[None])[0]
-        by_direction[places] = np.einsum("ejn,en->j", functions, pulls)
+        by_direction[self.places] = np.add(*map(self.design.collect, self.readers, pulls[:, None]))
         gradient, effect = np.r_[by_link, by_direction], shares @ changes
         sampling = np.linalg.norm(self.part.group_sums(shares * (changes - effect)))
         error = np.hypot(self.sandwich.errors(gradient[None])[0], sampling)

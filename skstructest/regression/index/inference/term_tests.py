@@ -72,13 +72,14 @@ def importances(fit: Fit, terms: Sequence[Columns]) -> Array:
 def contributions(model: IndexModel, terms: Sequence[Columns], X: Any, with_errors: bool) -> Array:
     """Return each term's part in each row's index and, if asked for, its standard error."""
     members, parts = membership(model.design, terms), []
-    weights = members.multiply(model.directions[:, 0]).tocsr()
+    weights, factor = members.multiply(model.directions[:, 0]).tocsr(), model.error_factor
+    blocks = [(own, factor[own] @ factor[own].T) for own in _functions(members) if with_errors]
     for values in model.batches(X, max(len(model.directions), X.shape[1])):
         matrix = model.design.matrix(Reader(values))
         part = [weights @ matrix]
         if with_errors:
-            factors = (model.error_factor[own].T @ matrix[own] for own in _functions(members))
-            part.append([np.linalg.norm(factor, axis=0) for factor in factors])
+            variances = [np.sum(block @ matrix[own] * matrix[own], axis=0) for own, block in blocks]
+            part.append(np.sqrt(np.maximum(variances, 0)))
         parts.append(part)
     return np.concatenate(parts, axis=2).mT / model.lengths
 

@@ -37,9 +37,9 @@ def run_trial(candidates: list[Training], metric: Metric) -> Trial:
 
 def refined(metric: Metric, training: Training, times_longer: float) -> Metric:
     """Improve the trial's metric, on a table that many times longer than the trial's."""
-    # A short table gets fewer and larger cells for the same work, since every cut is arbitrary.
-    # The work on a row grows as the square of its cell's size.
-    size = round(CELL_ROWS * max(N_CELLS * CELL_ROWS / len(training.block.noise), 1) ** 0.5)
+    # A short table gets fewer and larger cells, since every cut is arbitrary. They stop at twice
+    # the size, as a cell's cost grows with its cube.
+    size = round(CELL_ROWS * np.clip(N_CELLS * CELL_ROWS / len(training.block.noise), 1, 2))
     return _learnt(metric, training, size, round(N_CELLS * times_longer**0.5))
 
 

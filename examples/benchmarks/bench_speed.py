@@ -5,11 +5,14 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
-from catboost import CatBoostRegressor
+import pandas as pd
+from bench_cleaning import miss_forest
+from catboost import CatBoostClassifier, CatBoostRegressor
 from KDEpy import FFTKDE
 from real_tables import encoded, load_task
 from sklearn import ensemble
 from sklearn.base import clone
+from sklearn.datasets import make_classification, make_friedman1
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KernelDensity
 
@@ -39,6 +42,15 @@ def deep(n):
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (n, 8))
     return X, X[:, 0] + 4 * X[:, 1:4].prod(axis=1) + 0.2 * rng.normal(size=n)
+
+
+def with_gaps(n):
+    (X,) = clusters(n)
+    return (pd.DataFrame(X).mask(np.random.default_rng(1).random(X.shape) < 0.2),)
+
+
+def ten_classes(n):
+    return make_classification(n, 16, n_informative=10, n_classes=10, class_sep=2, random_state=0)
 
 
 def fit_and(method, model):
@@ -74,6 +86,8 @@ def density_jobs():
     detectors = sk.BlockSteinOutlierDetector(), ensemble.IsolationForest(random_state=0)
     ours, theirs = (fit_and("predict", model) for model in detectors)
     yield "Outliers, 10,000 rows", ours, "`IsolationForest`", theirs, clusters(10**4)
+    ours = fit_and("transform", sk.BlockSteinImputer())
+    yield "Filling gaps, 4,000 rows", ours, "missForest", miss_forest, with_gaps(4000)
 
 
 def index_jobs():
@@ -97,7 +111,13 @@ def index_jobs():
         ("Multi-index", multi),
     ):
         yield f"{name}, a real frame", ours, "Boosting", theirs, houses
-    catboost = job(CatBoostRegressor(verbose=0, allow_writing_files=False, thread_count=1))
+    wide = make_friedman1(4000, 20, noise=1, random_state=0)
+    yield "Additive, no remainder, 4,000 rows by 20", readable, "Boosting", job(boosting), wide
+    quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    ours, theirs = job(sk.AdditiveIndexLepskiClassifier()), job(CatBoostClassifier(**quiet))
+    for n in 4000, 20_000:
+        yield f"Additive, ten classes, {n:,} rows", ours, "CatBoost", theirs, ten_classes(n)
+    catboost = job(CatBoostRegressor(**quiet))
     for n in 3000, 100_000:
         yield f"Additive with a remainder, {n:,} rows", additive, "CatBoost", catboost, deep(n)
     theirs = job(encoded(ensemble.HistGradientBoostingClassifier(random_state=0)))
@@ -110,10 +130,66 @@ def index_jobs():
     )
 
 
-def seconds(job, data):
-    start = time.process_time()
+def queries():
+    """Yield the name of each call, and the call on a fitted model."""
+    X, y = deep(4000)
+    density, imputer = sk.BlockSteinDensity().fit(X), sk.BlockSteinImputer().fit(X)
+    yield "Density, `score_samples`", density.score_samples
+    yield "Density, `conditional`", partial(conditional_scores, density)
+    yield "Density, `sample`", lambda rows: density.sample(len(rows), 0)
+    yield "Imputer, `transform`", lambda rows: imputer.transform(rows * [np.nan, np.nan, *[1] * 6])
+    yield "Detector, `explain`", sk.BlockSteinOutlierDetector().fit(X).explain
+    for name, model in (
+        ("Single index", sk.SingleIndexLepskiRegressor()),
+        ("Additive, no remainder", sk.AdditiveIndexLepskiRegressor(remainder=False)),
+        ("Additive with a remainder", sk.AdditiveIndexLepskiRegressor()),
+    ):
+        yield f"{name}, `predict`", model.fit(X, y).predict
+        yield f"{name}, a quantile", lambda rows, m=model: m.predict_distribution(rows).ppf(0.9)
+    yield f"{name}, `explain`", model.explain
+
+
+def conditional_scores(density, rows):
+    return density.conditional({0: 0.5}).score_samples(rows[:, 1:])
+
+
+def seconds(job, data, clock=time.process_time):
+    start = clock()
     job(*data)
-    return time.process_time() - start
+    return clock() - start
+
+
+def query_row(name, call):
+    one, many = ([deep(n)[0]] for n in (1, 20_000))
+    return {
+        "Call": name,
+        "One row, ms": 1000 * np.median([seconds(call, one) for _ in range(9)]),
+        "Each of 20,000 rows, µs": 1e6 * seconds(call, many) / 20_000,
+    }
+
+
+def core_rows():
+    additive, classes = sk.AdditiveIndexLepskiRegressor(), sk.AdditiveIndexLepskiClassifier()
+    pointwise, joint = sk.SingleIndexLepskiRegressor("pointwise"), sk.BlockSteinDensity()
+    plane, wide = (
+        make_single_index(n, d, random_state=0)[:2] for n, d in ((10**5, 2), (300_000, 20))
+    )
+    for name, model, data in (
+        ("Additive with a remainder, 100,000 rows", additive, deep(10**5)),
+        ("Additive, ten classes, 4,000 rows", classes, ten_classes(4000)),
+        ("Additive, ten classes, 20,000 rows", classes, ten_classes(20_000)),
+        ("Pointwise, 100,000 rows", pointwise, plane),
+        ("Single index, 300,000 rows by 20", sk.SingleIndexLepskiRegressor(), wide),
+        ("Multi-index, 300,000 rows by 20", sk.MultiIndexLepskiRegressor(), wide),
+        ("Six columns' density, 200,000 rows", joint, clusters(200_000)),
+    ):
+        fits = [clone(model).set_params(n_jobs=n).fit for n in (1, 2)]
+        times = [[seconds(fit, data, time.perf_counter) for fit in fits] for _ in range(3)]
+        yield {
+            "Fit": name,
+            "One core, s": np.median(times, axis=0)[0],
+            "Times as fast on two": np.median(np.divide(*np.transpose(times))),
+        }
 
 
 def row(name, ours, peer, theirs, data):
@@ -134,4 +210,8 @@ def row(name, ours, peer, theirs, data):
 
 
 def measure():
-    return {"speed": [row(*job) for jobs in (density_jobs, index_jobs) for job in jobs()]}
+    return {
+        "speed": [row(*job) for jobs in (density_jobs, index_jobs) for job in jobs()],
+        "queries": [query_row(*query) for query in queries()],
+        "cores": list(core_rows()),
+    }

@@ -54,9 +54,15 @@ def test_a_counted_row_leaves_out_one_of_its_observations():
     )
 
 
+def test_a_fraction_of_an_observation_is_left_out_whole():
+    rows = block(30)
+    fractions = rows._replace(counts=np.linspace(0.01, 1, 30))
+    assert_allclose(smooth_held_out(fractions, KERNELS)[0], smooth_held_out(rows, KERNELS)[0])
+
+
 @pytest.mark.parametrize("groups", [None, np.arange(40) % 7])
 def test_the_gradient_of_the_held_out_error(groups):
-    rows = block(40, groups)._replace(counts=1 + np.arange(40) % 2)
+    rows = block(40, groups)._replace(counts=0.1 + np.arange(40) % 3)
     metric = Metric.start(np.array([0, 0, 1]), np.array([3.0, 1]))
 
     def error(flat):

@@ -12,8 +12,13 @@ from hypothesis import strategies as st
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
+from sklearn.metrics import log_loss
 
-from skstructest import AdditiveIndexLepskiClassifier, AdditiveIndexLepskiRegressor
+from skstructest import (
+    AdditiveIndexLepskiClassifier,
+    AdditiveIndexLepskiRegressor,
+    SingleIndexLepskiClassifier,
+)
 from skstructest._numerics import triangles
 from skstructest._parallel import Workers
 from skstructest._saved.records import pack, unpack
@@ -161,3 +166,19 @@ def test_an_additive_fit_holds_its_functions_only_once():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 80e6
+
+
+@pytest.mark.parametrize("kind", [SingleIndexLepskiClassifier, AdditiveIndexLepskiClassifier])
+def test_a_rare_flag_among_rows_that_are_sure_of_their_class_has_no_effect(kind):
+    rng = np.random.default_rng(15)
+    X = np.c_[rng.normal(size=(2000, 2)), np.arange(2000) < 10]
+    summary = kind().fit(X, X[:, 0] + 0.15 * rng.logistic(size=2000) > 1.8).summary()
+    assert summary["p_value"][0] < 1e-4 < 0.05 < summary["p_value"][2]
+    assert abs(summary["marginal_effect"][2]) < 0.05
+
+
+def test_thirty_classes_are_predicted_better_than_by_their_shares():
+    X, y = curved(2400)
+    classes = np.digitize(y, np.quantile(y, np.arange(1, 30) / 30))
+    model = AdditiveIndexLepskiClassifier(remainder=False).fit(X[:900, :3], classes[:900])
+    assert log_loss(classes[900:], model.predict_proba(X[900:, :3])) < np.log(30) - 0.3

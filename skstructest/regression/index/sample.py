@@ -16,7 +16,7 @@ from skstructest._typing import Array
 from skstructest.regression.index.design import Design
 from skstructest.regression.index.terms.basis import Reader
 
-# Entries of the design matrix that are held whole, and that are made at a time.
+# Entries of the design matrix whose functions are kept, and that are made at a time.
 HELD_ENTRIES, BATCH_ENTRIES = 2**23, 2**19
 # A worker gets this many entries at once.
 TASK_ENTRIES = 2**22
@@ -158,6 +158,7 @@ class Sample:
         else:
             weights, counts = weights / chances, counts / chances
         groups = None if self.groups is None else self.groups[rows]
+        # Rows that stand for others are used once, so they borrow the functions of all.
         reader = Reader(self.values[:, rows]) if chances is None else self.reader(rows)
         return replace(
             self,
@@ -167,7 +168,7 @@ class Sample:
             counts=counts,
             groups=groups,
             exposures=None,
-            kept=self.kept and reader,
+            kept=None if self.kept is None else reader,
         )
 
     @cached_property
@@ -188,12 +189,12 @@ class Sample:
 def thin_alike(samples: list[Sample], most: int) -> list[Sample]:
     """Thin each class's sample. Those that shared their values still do."""
     first = samples[0].thin(most)
-    return [
-        replace(one.thin(most), values=first.values, kept=first.kept)
-        if one.values is samples[0].values and first is not samples[0]
-        else one.thin(most)
-        for one in samples
-    ]
+    shared: dict[str, Any] = {"values": first.values, "kept": first.kept}
+    others = (
+        replace(one.thin(most), **shared if one.values is samples[0].values else {})
+        for one in samples[1:]
+    )
+    return [first, *others]
 
 
 def _call(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:

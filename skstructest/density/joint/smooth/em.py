@@ -27,7 +27,7 @@ VALUE_TOLERANCE, TOTAL_TOLERANCE = 4e-4, 1.5
 CONVERGED = 0.05
 MAX_ROUNDS = 30
 # The residuals of a batch of rows hold this many numbers. Larger arrays are slow to allocate.
-BATCH_CELLS = 2**19
+FIT_CELLS = 2**19
 
 
 class Expectation(NamedTuple):
@@ -70,7 +70,7 @@ def refit_mixture(
     """Resume EM, then set the tails to suit rows that the fit has not seen."""
     tolerance = max(VALUE_TOLERANCE * points.effort, TOTAL_TOLERANCE / len(weights))
     tolerance = CONVERGED / len(weights) if converged else tolerance
-    batches = list(points.batches(mixture.coefficients[..., 0].size, BATCH_CELLS))
+    batches = list(points.batches(mixture.coefficients[..., 0].size, FIT_CELLS))
     expected, reached = _expect(mixture, batches, len(points)), -np.inf
     if members is not None:
         expected = expected._replace(members=members)

@@ -18,6 +18,7 @@ from skstructest.regression.index.link.working import Working
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.solver.starts import COLLINEAR
 from skstructest.regression.index.solver.state import Fit
+from skstructest.regression.index.solver.step import jitter
 
 # The link's error is that of a polynomial with twice its bends, of this degree at most. The
 # spare ones take up its bias.
@@ -81,7 +82,7 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
     noise = link.read(link.noise, fit.index) ** 2
     noise /= np.average(noise, weights=fit.sample.weights)
     whole = replace(fit, robustness=1 / np.maximum(noise, 1))
-    (working, rows), sample = whole.working.condensed(), fit.sample
+    (working, rows), sample = whole.working.standing_in(), fit.sample
     part, index, values = working.sample, fit.index[:, rows], working.smooth.values
     level = np.average(values, weights=working.weights)
     height = np.sqrt(np.average((values - level) ** 2, weights=working.weights))
@@ -208,8 +209,7 @@ def _square_root(products: Array) -> Array:
     """Return rows with these sums of products, which may be singular."""
     scales = np.sqrt(products.diagonal()) + np.finfo(float).tiny ** 0.25
     correlations = products / np.outer(scales, scales)
-    correlations.flat[:: len(scales) + 1] += 1e-14 * len(scales) + 1e-12
-    return np.linalg.cholesky(correlations).T * scales
+    return np.linalg.cholesky(correlations + jitter(len(scales)) * np.eye(len(scales))).T * scales
 
 
 def _inverse_root(matrix: Array) -> tuple[Array, Array]:

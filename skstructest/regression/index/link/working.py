@@ -113,16 +113,22 @@ class Working:
         precisions[far] *= excess
         return replace(self, residuals=residuals, precisions=precisions)
 
+    def standing_in(self) -> tuple[Self, Array | slice]:
+        """Return the rows that stand for all in a long sample, and their places."""
+        return self._take(*self.sample.stand_ins) if self.sample.stand_ins else (self, slice(None))
+
     def condensed(self) -> tuple[Self, Array | slice]:
-        """Return rows that show the curvature of the loss as all of them do, and their places."""
-        if self.sample.stand_ins is not None:
-            rows, chances = self.sample.stand_ins
-        else:
-            # A row that is all but certain of its class has next to no curvature.
+        """Do the same or, in a short sample, leave out the rows that are sure of their class.
+
+        A rare level can lose all its rows, so this serves only where a prior holds every term.
+        """
+        if self.loss.known_dispersion and self.sample.stand_ins is None:
             rows = np.flatnonzero(self.precisions * self.sample.counts.sum() > IDLE_INFORMATION)
-            if not (self.loss.known_dispersion and 0 < 2 * len(rows) < len(self.weights)):
-                return self, slice(None)
-            chances = np.ones(len(rows))
+            if 0 < 2 * len(rows) < len(self.weights):  # otherwise a copy costs more than it saves
+                return self._take(rows, np.ones(len(rows)))
+        return self.standing_in()
+
+    def _take(self, rows: Array, chances: Array) -> tuple[Self, Array]:
         smooth, basis = self.smooth, self.smooth.basis
         return replace(
             self,

@@ -89,8 +89,9 @@ class Process:
         self._whitener = triangles.inverted(np.linalg.cholesky(covariance.T))
         self.coefficients = self._whitener.T @ (self._whitener @ block.targets)
         self.leverages = 1 - block.noise * np.einsum("ij,ij->j", self._whitener, self._whitener)
-        # Without groups, what is left out is one of the observations that a row stands for.
-        self._diagonal = (1 - self.leverages / block.counts) / block.noise
+        # Without groups, what is left out is one of a row's observations, or all of a fraction.
+        self._counts = np.maximum(block.counts, 1)
+        self._diagonal = (1 - self.leverages / self._counts) / block.noise
         if block.groups is not None:
             self._together = block.groups[:, None] == block.groups
             self._group_whitener = triangles.inverted(
@@ -108,7 +109,7 @@ class Process:
         slopes, precision = self._left_out(slopes), self.precision
         if self.block.groups is None:
             # A loss rises with the size of each residual, so these have roots.
-            pulls = np.sum(slopes * self.residuals, axis=1) / self.block.counts
+            pulls = np.sum(slopes * self.residuals, axis=1) / self._counts
             rooted = precision * np.sqrt(pulls)
             gradient = rooted @ rooted.T
         else:

@@ -41,11 +41,6 @@ def fit_terms(
     )
     if len(fits[0].sample.y) < len(samples[0].y):
         samples[0].workers.report(f"Refining on {len(samples[0].y):,} rows")
-        # The functions at the first rows make room for those at all.
-        fits, plains = (
-            [replace(fit, sample=replace(fit.sample, kept=None)) for fit in one]
-            for one in (fits, plains)
-        )
         fits = [
             replace(fit.on(one), smoother=Fixed()) for fit, one in zip(fits, samples, strict=True)
         ]

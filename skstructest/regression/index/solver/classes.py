@@ -37,7 +37,10 @@ def minimise_all(fits: list[Fit], rounds: int) -> list[Fit]:
 
 
 def _stepped(fit: Fit) -> Fit:
-    """Take a Newton step, with the posterior's curvature and the present gradient."""
+    """Take a Newton step, with the posterior's curvature and the present gradient.
+
+    It needs no constraints, since three or more classes can have none.
+    """
     assert fit.posterior is not None
     weights, residuals = fit.working.weights, fit.working.residuals
     scores = weights * (residuals - weights @ residuals / weights.sum()) / fit.working.dispersion

@@ -36,7 +36,7 @@ class Regression(NamedTuple):
 
     matrix: Array
     target: Array
-    total: float  # the residual sum of squares
+    total: float  # of the present residuals' squares, which before any step are the response
 
     @property
     def is_wide(self) -> bool:

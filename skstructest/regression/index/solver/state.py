@@ -128,6 +128,8 @@ class Fit:
         """Return the same model on other rows of the table, without any offset."""
         if sample.values is self.sample.values:
             return self
+        if self.sample.kept and len(sample.y) > len(self.sample.y):
+            self.sample.kept.release()  # the fit has outgrown those rows
         sample = replace(sample, design=self.sample.design)
         index = sample.index(self.directions)
         smooth = self.smooth.at(index)

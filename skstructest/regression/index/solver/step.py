@@ -70,7 +70,7 @@ def _least_squares(fit: Fit) -> tuple[Regression, Array]:
     else:
         part = working.condensed()[0]
         products = reduce(iadd, part.sample.over_batches(_products, part))
-        products.flat[:: len(products) + 1] *= 1 + 1e-14 * len(products) + 1e-12
+        products.flat[:: len(products) + 1] *= 1 + jitter(len(products))
     if part is not working:  # the curvature can come from a few rows, but the gradient needs all
         scores = working.weights * working.residuals / working.dispersion
         by_link = np.empty(0) if basis is None else basis @ scores
@@ -90,6 +90,11 @@ def _least_squares(fit: Fit) -> tuple[Regression, Array]:
         products -= (overlaps.T / (strengths + penalties)) @ overlaps
         matrix, target, total = products[first:, first:], products[0, first:], products[0, 0]
     return Regression(matrix, matrix @ present + target, total), _design_effects(part)
+
+
+def jitter(size: int) -> float:
+    """Return the share of its diagonal that keeps a sum of products positive, despite rounding."""
+    return 1e-14 * size + 1e-12
 
 
 def _moves(fit: Fit, first: int) -> Array:

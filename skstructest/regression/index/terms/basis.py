@@ -69,14 +69,16 @@ class Reader:
         return type(self)(self.values[:, rows], (self, rows))
 
     def kept(self, evaluate: Callable[["Reader"], Array]) -> Array:
-        """Return ``evaluate(self)``, which is computed once and must not be changed."""
-        if evaluate not in self._kept:
-            if self._whole is None:
-                self._kept[evaluate] = evaluate(self)
-            else:
-                whole, rows = self._whole
-                self._kept[evaluate] = whole.kept(evaluate)[:, rows]
-        return self._kept[evaluate]
+        """Return ``evaluate(self)``, which is computed once and is read-only."""
+        if (functions := self._kept.get(evaluate)) is None:
+            whole, rows = self._whole or (None, None)
+            functions = evaluate(self) if whole is None else whole.kept(evaluate)[:, rows]
+            functions.flags.writeable, self._kept[evaluate] = False, functions
+        return functions
+
+    def release(self) -> None:
+        """Free what it has kept."""
+        self._places, self._kept = {}, {}
 
     def places(self, basis: Basis) -> tuple[Array, Array | None]:
         """Return the column of the table at or below each row, and how far it is to the next."""

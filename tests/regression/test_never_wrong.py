@@ -288,3 +288,20 @@ def test_a_category_given_twice_does_not_leak_y(Regressor, seed):
     low, high = model.predict_interval(X[700:], 0.9).T
     assert model.score(X[700:], y[700:]) > -0.05
     assert np.mean((low <= y[700:]) & (y[700:] <= high)) > 0.85
+
+
+@pytest.mark.parametrize("seed", [4, 30])
+def test_thirty_uneven_classes_are_fitted_about_as_well_as_by_the_true_model(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(3900, 4))
+    classes = np.argmax(2 * rows @ rng.normal(size=(4, 30)) + rng.gumbel(size=(3900, 30)), axis=1)
+    classes[:30] = range(30)
+    ours, theirs = (
+        log_loss(
+            classes[900:],
+            model.fit(rows[:900], classes[:900]).predict_proba(rows[900:]),
+            labels=range(30),
+        )
+        for model in (AdditiveClassifier(), LogisticRegression(C=10, max_iter=999))
+    )
+    assert ours < 1.15 * theirs

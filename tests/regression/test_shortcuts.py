@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
-from sklearn.metrics import log_loss
 
 from skstructest import (
     AdditiveIndexLepskiClassifier,
@@ -175,10 +174,3 @@ def test_a_rare_flag_among_rows_that_are_sure_of_their_class_has_no_effect(kind)
     summary = kind().fit(X, X[:, 0] + 0.15 * rng.logistic(size=2000) > 1.8).summary()
     assert summary["p_value"][0] < 1e-4 < 0.05 < summary["p_value"][2]
     assert abs(summary["marginal_effect"][2]) < 0.05
-
-
-def test_thirty_classes_are_predicted_better_than_by_their_shares():
-    X, y = curved(2400)
-    classes = np.digitize(y, np.quantile(y, np.arange(1, 30) / 30))
-    model = AdditiveIndexLepskiClassifier(remainder=False).fit(X[:900, :3], classes[:900])
-    assert log_loss(classes[900:], model.predict_proba(X[900:, :3])) < np.log(30) - 0.3

@@ -110,7 +110,8 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
     step = inverse @ (_score(whole, terms) - np.r_[np.zeros(own.start), prior * direction])
 
     dof = sample.counts.sum() - np.sum(inverse * information)
-    scatter = reduce(iadd, part.over_batches(_scatter, working, index, terms, inverse, step))
+    half = np.tril(inverse) - np.diag(inverse.diagonal() / 2)  # plus its transpose, the inverse
+    scatter = reduce(iadd, part.over_batches(_scatter, working, index, terms, half, step))
     if sample.groups is not None:
         sums = reduce(iadd, (_group_scores(batch, whole, terms, step) for batch in sample.batches))
         n_groups = sums.shape[1]
@@ -183,14 +184,12 @@ def _scatter(
     working: Working,
     index: Array,
     terms: LinkTerms,
-    inverse: Array,
+    half: Array,
     step: Array,
 ) -> Array:
     """Return the scores' sums of products. With groups, this is only what their sums lack."""
     rows, counts = _jacobian(batch, working, index, terms), sample.counts[batch]
     jacobian, residuals = rows[1:], rows[0] - step @ rows[1:]
-    # A symmetric matrix is the sum of a triangle and its transpose.
-    half = np.tril(inverse) - np.diag(inverse.diagonal() / 2)
     leverage = (2 * np.einsum("jn,jn->n", jacobian, triangles.times(half, jacobian))).clip(0, 1)
     # A residual lacks the share of noise that its row's leverage took: all of it at a lone level.
     squares = leverage * working.dispersion

@@ -11,6 +11,10 @@ from skstructest.regression.index.solver.descent import SMALL_GAIN, advanced, mi
 from skstructest.regression.index.solver.state import Fit
 from skstructest.regression.index.solver.step import newton_step
 
+# A prior variance keeps at least this share of itself in a round. Where classes nearly separate, a
+# closer fit shows less evidence, and the two would swing against each other.
+STEEPEST_FALL = 0.25
+
 
 def rebalanced(fits: list[Fit]) -> list[Fit]:
     """Give each class's fit the offset that the other classes' scores now imply."""
@@ -50,9 +54,10 @@ def _stepped(fit: Fit) -> Fit:
 
 
 def _sharing_priors(fits: list[Fit]) -> list[Fit]:
-    """Give each class at least the mean of all classes' prior variances for each term.
+    """Hold each term's prior variance to at least its coefficients' mean square over all classes.
 
-    Only differences between classes count, so a term that marks one class bears on them all.
+    Only differences between classes count, so a term that marks one class bears on them all. The
+    mean of the variances themselves could never fall, and one rare class would raise it for ever.
     """
     keys = [
         list(zip(map(type, d.owners), d.columns, strict=True))
@@ -60,10 +65,17 @@ def _sharing_priors(fits: list[Fit]) -> list[Fit]:
     ]
     means: defaultdict[Hashable, float] = defaultdict(float)
     for fit, own in zip(fits, keys, strict=True):
-        for key, variance in dict(zip(own, fit.variances[0], strict=True)).items():
-            means[key] += variance / len(fits) if fit.directions.any() else 0
-    floors = (np.array([means[key] for key in own]) for own in keys)
-    return [replace(fit, least_variances=one) for fit, one in zip(fits, floors, strict=True)]
+        sizes = fit.sample.design.sizes
+        squares = np.add.reduceat(fit.directions[:, 0] ** 2, sizes.cumsum() - sizes) / sizes
+        for key, square in dict(zip(own, squares, strict=True)).items():
+            means[key] += square / len(fits)
+    floors = [np.array([means[key] for key in own]) for own in keys]
+    return [
+        replace(fit, least_variances=np.maximum(floor, STEEPEST_FALL * fit.variances[0]))
+        if fit.directions.any()
+        else fit
+        for fit, floor in zip(fits, floors, strict=True)
+    ]
 
 
 def _deviance(fits: list[Fit]) -> float:

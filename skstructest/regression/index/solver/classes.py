@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,9 +12,9 @@ from skstructest.regression.index.solver.descent import SMALL_GAIN, advanced, mi
 from skstructest.regression.index.solver.state import Fit
 from skstructest.regression.index.solver.step import newton_step
 
-# A prior variance keeps at least this share of itself in a round. Where classes nearly separate, a
-# closer fit shows less evidence, and the two would swing against each other.
-STEEPEST_FALL = 0.25
+# The priors go this share of the way in a round. Where classes nearly separate, a closer fit shows
+# less evidence, and whole moves would swing to and fro.
+PRIOR_SHARE = 0.6
 
 
 def rebalanced(fits: list[Fit]) -> list[Fit]:
@@ -31,7 +32,11 @@ def minimise_all(fits: list[Fit], rounds: int) -> list[Fit]:
         return [minimise(fits[0], rounds)]
     for _ in range(rounds if fits[0].sample.design.varies else 0):
         before, fits = _deviance(fits), rebalanced(_sharing_priors(fits))
-        steps = zip(fits[0].sample.over_classes(newton_step, fits), fits, strict=True)
+        steps = zip(
+            fits[0].sample.over_classes(partial(newton_step, share=PRIOR_SHARE), fits),
+            fits,
+            strict=True,
+        )
         # Another process would return a copy of the rows.
         fits = _in_turn([replace(new, sample=old.sample) for (new, _), old in steps], _stepped)
         dof = sum(fit.direction_dof for fit in fits)
@@ -69,13 +74,8 @@ def _sharing_priors(fits: list[Fit]) -> list[Fit]:
         squares = np.add.reduceat(fit.directions[:, 0] ** 2, sizes.cumsum() - sizes) / sizes
         for key, square in dict(zip(own, squares, strict=True)).items():
             means[key] += square / len(fits)
-    floors = [np.array([means[key] for key in own]) for own in keys]
-    return [
-        replace(fit, least_variances=np.maximum(floor, STEEPEST_FALL * fit.variances[0]))
-        if fit.directions.any()
-        else fit
-        for fit, floor in zip(fits, floors, strict=True)
-    ]
+    floors = (np.array([means[key] for key in own]) for own in keys)
+    return [replace(fit, least_variances=one) for fit, one in zip(fits, floors, strict=True)]
 
 
 def _deviance(fits: list[Fit]) -> float:

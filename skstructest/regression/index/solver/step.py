@@ -22,8 +22,11 @@ from skstructest.regression.index.solver.state import Fit
 SPARE_ROWS = 10
 
 
-def newton_step(fit: Fit) -> tuple[Fit, Array]:
-    """Update the prior; return the fit with its new posterior, and that posterior's directions."""
+def newton_step(fit: Fit, share: float = 1.0) -> tuple[Fit, Array]:
+    """Update the prior; return the fit with its new posterior, and that posterior's directions.
+
+    A prior that has been fitted before goes ``share`` of the way, in its logarithm.
+    """
     design, n_indices, working = fit.sample.design, len(fit.index), fit.working
     regression, design_effects = _least_squares(fit)
     sizes = np.tile(design.sizes, n_indices)
@@ -41,6 +44,8 @@ def newton_step(fit: Fit) -> tuple[Fit, Array]:
         regression.information / len(sizes) + FLOOR,
         np.add.reduceat(design_effects, starts) / sizes,
     )
+    if fit.posterior is not None:
+        variances *= (fit.variances.ravel() / variances) ** (1 - share)
     variances = np.maximum(variances, fit.least_variances)
     posterior = solve(regression, variances.repeat(sizes), fit.sample.constraints)
 

@@ -32,13 +32,10 @@ def minimise_all(fits: list[Fit], rounds: int) -> list[Fit]:
         return [minimise(fits[0], rounds)]
     for _ in range(rounds if fits[0].sample.design.varies else 0):
         before, fits = _deviance(fits), rebalanced(_sharing_priors(fits))
-        steps = zip(
-            fits[0].sample.over_classes(partial(newton_step, share=PRIOR_SHARE), fits),
-            fits,
-            strict=True,
-        )
+        steps = fits[0].sample.over_classes(partial(newton_step, share=PRIOR_SHARE), fits)
         # Another process would return a copy of the rows.
-        fits = _in_turn([replace(new, sample=old.sample) for (new, _), old in steps], _stepped)
+        fits = [replace(new, sample=old.sample) for (new, _), old in zip(steps, fits, strict=True)]
+        fits = _in_turn(fits, _stepped)
         dof = sum(fit.direction_dof for fit in fits)
         if abs(before - _deviance(fits)) < SMALL_GAIN * (1 + dof / 10):
             break
@@ -59,7 +56,7 @@ def _stepped(fit: Fit) -> Fit:
 
 
 def _sharing_priors(fits: list[Fit]) -> list[Fit]:
-    """Hold each term's prior variance to at least its coefficients' mean square over all classes.
+    """Hold each term's prior variance to at least the one that EM would give all the classes.
 
     Only differences between classes count, so a term that marks one class bears on them all. The
     mean of the variances themselves could never fall, and one rare class would raise it for ever.
@@ -70,8 +67,10 @@ def _sharing_priors(fits: list[Fit]) -> list[Fit]:
     ]
     means: defaultdict[Hashable, float] = defaultdict(float)
     for fit, own in zip(fits, keys, strict=True):
-        sizes = fit.sample.design.sizes
-        squares = np.add.reduceat(fit.directions[:, 0] ** 2, sizes.cumsum() - sizes) / sizes
+        sizes, squares = fit.sample.design.sizes, fit.directions[:, 0] ** 2
+        if fit.posterior:
+            squares += fit.posterior.deviations**2 * (1 - fit.posterior.dof)
+        squares = np.add.reduceat(squares, sizes.cumsum() - sizes) / sizes
         for key, square in dict(zip(own, squares, strict=True)).items():
             means[key] += square / len(fits)
     floors = (np.array([means[key] for key in own]) for own in keys)

@@ -17,7 +17,7 @@ from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KernelDensity
 
 import skstructest as sk
-from skstructest.datasets import DENSITIES, make_single_index
+from skstructest.datasets import DENSITIES, make_multi_index, make_single_index
 
 # Pairs of runs are repeated for about this many seconds.
 PATIENCE = 3
@@ -171,9 +171,8 @@ def query_row(name, call):
 def core_rows():
     additive, classes = sk.AdditiveIndexLepskiRegressor(), sk.AdditiveIndexLepskiClassifier()
     pointwise, joint = sk.SingleIndexLepskiRegressor("pointwise"), sk.BlockSteinDensity()
-    plane, wide = (
-        make_single_index(n, d, random_state=0)[:2] for n, d in ((10**5, 2), (300_000, 20))
-    )
+    plane = make_single_index(10**5, 2, random_state=0)[:2]
+    wide = make_multi_index(300_000, 20, random_state=0)[:2]
     for name, model, data in (
         ("Additive with a remainder, 100,000 rows", additive, deep(10**5)),
         ("Additive, ten classes, 4,000 rows", classes, ten_classes(4000)),

@@ -85,7 +85,7 @@ def test_em_is_the_same_in_batches_as_at_once(monkeypatch):
     values[rng.random(values.shape) < 0.25] = np.nan
     data = Points(values, design), rng.random(900) + 0.5, 1.0 * np.array([second, ~second]), STUDENT
     whole = fit_mixture(*data)
-    monkeypatch.setattr(em, "BATCH_CELLS", 1)
+    monkeypatch.setattr(em, "FIT_CELLS", 1)
     batched = fit_mixture(*data)
     for name in ("gates", "coefficients", "whiteners"):
         assert_allclose(getattr(batched, name), getattr(whole, name), atol=1e-9)

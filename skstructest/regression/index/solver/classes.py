@@ -31,7 +31,7 @@ def minimise_all(fits: list[Fit], rounds: int) -> list[Fit]:
     if len(fits) == 1:
         return [minimise(fits[0], rounds)]
     for _ in range(rounds if fits[0].sample.design.varies else 0):
-        before, fits = _deviance(fits), rebalanced(_sharing_priors(fits))
+        before, fits = _deviance(fits), _in_turn(_sharing_priors(fits), _levelled)
         steps = fits[0].sample.over_classes(partial(newton_step, share=PRIOR_SHARE), fits)
         # Another process would return a copy of the rows.
         fits = [replace(new, sample=old.sample) for (new, _), old in zip(steps, fits, strict=True)]
@@ -42,11 +42,25 @@ def minimise_all(fits: list[Fit], rounds: int) -> list[Fit]:
     return fits
 
 
+def _levelled(fit: Fit) -> Fit:
+    """Scale a class's odds by its count over its expected count.
+
+    The others' moves can leave a rare class far too unlikely. Newton's step for its level would
+    then overshoot, and take every step of its terms down with it.
+    """
+    counts = np.array([fit.response, fit.loss.mean(fit.smooth.values)]) @ fit.sample.weights
+    shift, smooth = -np.diff(np.log(counts + 1e-9))[0], fit.smooth
+    return replace(
+        fit, smooth=replace(smooth, values=smooth.values + shift, shift=smooth.shift + shift)
+    )
+
+
 def _stepped(fit: Fit) -> Fit:
     """Take a Newton step, with the posterior's curvature and the present gradient.
 
     It needs no constraints, since three or more classes can have none.
     """
+    fit = _levelled(fit)
     assert fit.posterior is not None
     weights, residuals = fit.working.weights, fit.working.residuals
     scores = weights * (residuals - weights @ residuals / weights.sum()) / fit.working.dispersion

@@ -64,6 +64,7 @@ class _GlobalOnly:
 
     transform = _only("global")(IndexRegressor.transform)
     fit_transform = _only("global")(IndexRegressor.fit_transform)
+    get_feature_names_out = _only("global")(IndexRegressor.get_feature_names_out)
     link = _only("global")(IndexRegressor.link)
     link_slope = _only("global")(IndexRegressor.link_slope)
     link_bandwidth = _only("global")(IndexRegressor.link_bandwidth)

@@ -279,6 +279,16 @@ def test_each_method_offers_only_what_it_has():
             getattr(refitted, name)
 
 
+def test_a_pointwise_fit_withdraws_the_names_of_its_output():
+    X, y = draw(np.tanh, 50)
+    model = fit(X, y, method="pointwise")
+    with pytest.raises(AttributeError, match="no attribute 'get_feature_names_out'") as caught:
+        model.get_feature_names_out()
+    assert "method='global'" in str(caught.value.__cause__)
+    model.set_params(method="global").fit(X, y)
+    assert model.get_feature_names_out().tolist() == ["singleindexlepskiregressor0"]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_random_state
 
-from skstructest._table.columns import dates_error
 from skstructest._typing import Array, Seed
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -120,6 +119,14 @@ def refuse_disguised(values: Any, name: str = "X") -> None:
         dtypes = list(np.ravel(getattr(values, "dtypes", getattr(values, "dtype", ()))))
     if any(map(_is_temporal, dtypes)):
         raise dates_error(name)
+
+
+def dates_error(name: str) -> TypeError:
+    """Return the refusal of dates where only numbers will do."""
+    return TypeError(
+        f"{name!r} holds dates or durations, where numbers are needed. Convert them in a unit of "
+        "your choice, such as (dates - start) / numpy.timedelta64(1, 'D')."
+    )
 
 
 def _is_temporal(dtype: Any) -> bool:

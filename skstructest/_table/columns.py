@@ -14,6 +14,7 @@ import numpy as np
 from skstructest._table import times
 from skstructest._table.times import Clock
 from skstructest._typing import Array
+from skstructest._validation import dates_error
 
 
 class Column(NamedTuple):
@@ -161,14 +162,6 @@ def days(name: str, column: Column, clock: Clock) -> Array:
     raise TypeError(
         f"Column {name!r} held {_meaning(clock)} at fit, and now holds {held}. Convert it, as "
         "with pandas.to_datetime, to_timedelta or tz_localize."
-    )
-
-
-def dates_error(name: str) -> TypeError:
-    """Return the refusal of dates where only numbers will do."""
-    return TypeError(
-        f"{name!r} holds dates or durations, where numbers are needed. Convert them in a unit of "
-        "your choice, such as (dates - start) / numpy.timedelta64(1, 'D')."
     )
 
 

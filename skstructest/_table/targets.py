@@ -15,6 +15,7 @@ from skstructest._table.storage import describe_column
 from skstructest._table.text import warn_of_case
 from skstructest._table.times import is_temporal
 from skstructest._typing import Array
+from skstructest._validation import dates_error
 
 
 def read_target(y: Any, n_rows: int, name: str = "y") -> Array:
@@ -66,7 +67,7 @@ def read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
     """Return `read_labels` of a classifier's y, which may not be a measurement."""
     classes, places = read_labels(y, n_rows)
     if is_temporal(classes[0]):
-        raise columns.dates_error("y")
+        raise dates_error("y")
     check_classification_targets(classes[places] if classes.dtype.kind == "f" else places)
     warn_of_case("y", tuple(classes))
     return classes, places

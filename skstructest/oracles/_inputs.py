@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from skstructest._table.columns import dates_error
 from skstructest._table.read import read_queries, read_training
 from skstructest._typing import Array
+from skstructest._validation import dates_error
 
 
 def read_numbers(estimator: Any, X: Any, *, reset: bool = False) -> Array:

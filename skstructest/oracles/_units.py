@@ -8,11 +8,10 @@ from scipy import sparse
 from sklearn.base import is_outlier_detector
 
 from skstructest._pipelines import flattened, transformed
-from skstructest._table.columns import dates_error
 from skstructest._table.read import encode, open_table
 from skstructest._table.template import Template
 from skstructest._typing import Array
-from skstructest._validation import refuse_disguised
+from skstructest._validation import dates_error, refuse_disguised
 
 # Central differences over this share of a column's spread are good to about ten digits.
 STEP = 1e-5

@@ -18,12 +18,12 @@ from skstructest._typing import Array
 from skstructest._validation import dates_error
 
 
-def read_target(y: Any, n_rows: int, name: str = "y") -> Array:
+def read_target(y: Any, n_rows: int) -> Array:
     """Return one finite number for each row."""
-    values = columns.numbers(name, _one_column(y, n_rows, name)).astype(float, copy=False)
-    _refuse_gaps(np.isnan(values), name)
+    values = columns.numbers("y", _one_column(y, n_rows, "y")).astype(float, copy=False)
+    _refuse_gaps(np.isnan(values), "y")
     if np.isinf(values).any():
-        raise ValueError(f"{name} holds infinity. Drop those rows, or give them finite values.")
+        raise ValueError("y holds infinity. Drop those rows, or give them finite values.")
     return values
 
 

@@ -92,7 +92,7 @@ class Lepski(Smoother):
         scores = sample.weights * working.precisions * working.residuals
         error = np.sqrt(working.index_variances.direction[0])
         grid, nodes = lay_grid(index, scores, sample.counts, working.smooth.n_cells, error)
-        precisions, variances, noise = _noise_model(index, working, grid, nodes)
+        precisions, variances, noise = _noise_model(working, grid, nodes)
         response = self.share * working.response + (1 - self.share) * self.plain
         level = precisions @ response / sample.size
         rows = index, response - level, precisions, variances
@@ -157,9 +157,7 @@ class Lepski(Smoother):
         return Link.through(link.knots, link.values - taken, link.bandwidths, errors, link.noise)
 
 
-def _noise_model(
-    index: Array, working: Working, grid: Grid, nodes: Array
-) -> tuple[Array, Array, Array]:
+def _noise_model(working: Working, grid: Grid, nodes: Array) -> tuple[Array, Array, Array]:
     """Return each row's weight in the link and its variance, and the noise at each node."""
     sample, residuals = working.sample, working.residuals
     weights = sample.weights * working.precisions

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection
 from functools import wraps
+from math import isnan
 from numbers import Integral, Real
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_array, check_random_state, check_scalar
 
 from skstructest._typing import Array, Seed
 
@@ -57,31 +58,30 @@ def check_option(name: str, value: object, options: Collection[str]) -> None:
 
 def check_flag(name: str, value: object) -> None:
     """Refuse a parameter that is not True or False."""
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False; got {value!r}.")
+    check_scalar(value, name, (bool, np.bool_))
 
 
 def check_positive(name: str, value: Any) -> None:
     """Refuse a parameter that is not a finite number above zero."""
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be a positive number; got {value!r}.")
-    if not 0 < float(value) < np.inf:
-        raise ValueError(f"{name} must be positive and finite; got {value!r}.")
+    _check_number(name, value, Real, min_val=0, max_val=np.inf, include_boundaries="neither")
 
 
 def check_coverage(coverage: float) -> None:
     """Refuse an interval's coverage that is not a share between zero and one."""
-    check_positive("coverage", coverage)
-    if coverage >= 1:
-        raise ValueError(f"coverage must be a share below 1, such as 0.95; got {coverage!r}.")
+    _check_number("coverage", coverage, Real, min_val=0, max_val=1, include_boundaries="neither")
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:
     """Refuse a parameter that is not a whole number of at least ``least``."""
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be a whole number; got {value!r}.")
-    if int(value) < least:
-        raise ValueError(f"{name} must be at least {least}; got {value!r}.")
+    _check_number(name, value, Integral, min_val=least)
+
+
+def _check_number(name: str, value: Any, kind: type, **limits: Any) -> None:
+    """Do as `check_scalar` does, but also refuse a bool and NaN, which it lets through."""
+    if isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {value}.")
+    if isnan(check_scalar(value, name, kind, **limits)):
+        raise ValueError(f"{name} must be a number, not NaN.")
 
 
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Array | None:

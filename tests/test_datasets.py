@@ -74,7 +74,7 @@ def test_multi_index_truth():
     ("call", "message"),
     [
         (lambda: make_multi_index(link="sine"), "link must be"),
-        (lambda: make_multi_index(n_features=1), "n_features must be at least 2"),
+        (lambda: make_multi_index(n_features=1), "n_features == 1, must be >= 2"),
         (lambda: make_single_index(noise=-1), "noise"),
         (lambda: make_single_index(design="grid"), "design"),
         (lambda: NormalMixture((1, 1), (0,), (1,)), "each component"),

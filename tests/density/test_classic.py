@@ -125,8 +125,8 @@ def test_an_estimate_with_no_surviving_block_is_still_a_density():
     [
         (z, {"cutoff": 1e12}, "limit"),
         (z, {"cutoff": 1e9, "block_parameter": 1000}, "500 blocks"),
-        (z, {"cutoff": -1}, "positive"),
-        (z, {"block_parameter": "wide"}, "positive"),
+        (z, {"cutoff": -1}, "cutoff == -1, must be > 0"),
+        (z, {"block_parameter": "wide"}, "block_parameter must be an instance of float"),
         (z[:1], {}, "two distinct values"),
         (np.array([0.3, 0.1 + 0.2] * 9), {}, "two distinct values"),
         (z * 1e307, {}, "rescale"),

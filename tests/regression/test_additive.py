@@ -140,7 +140,7 @@ def test_units_and_the_order_of_rows_do_not_matter(model):
         ({"monotonic_cst": {"u": 2}}, "-1, 0 or 1"),
         ({"monotonic_cst": [1]}, "has 1 entries"),
         ({"periods": {"team": 7}}, "'team' is a category"),
-        ({"periods": {"u": 0}}, "positive"),
+        ({"periods": {"u": 0}}, r"periods\['u'\] == 0, must be > 0"),
     ],
 )
 def test_bad_steering_is_refused_by_name(parameters, message):

@@ -172,7 +172,7 @@ def test_queries_are_independent_and_empty_windows_give_zero():
 @pytest.mark.parametrize(
     ("density", "message"),
     [
-        (0.0, "positive"),
+        (0.0, "design_density.* must be > 0"),
         ("uniform", "function of X"),
         (lambda X: -design_density(X), "logarithm"),
         (lambda X: X, "one value per row"),

@@ -294,7 +294,7 @@ def test_a_pointwise_fit_withdraws_the_names_of_its_output():
     [
         (lambda model: fit([[0], [1]], [0, 1], threshold=1.0), "Only method='pointwise'"),
         (lambda model: fit([[0], [1]], [0, 1], method="local"), "method must be"),
-        (lambda model: model.predict_interval(np.eye(4), 95), "below 1"),
+        (lambda model: model.predict_interval(np.eye(4), 95), "coverage == 95, must be < 1"),
         (lambda model: model.predict_interval(np.eye(4), kind="median"), "kind must be"),
         (lambda model: model.link(np.eye(4)), r"pass \(n, 1\)"),
         (lambda model: model.link([np.nan]), "NaN"),

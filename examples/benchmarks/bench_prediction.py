@@ -27,13 +27,16 @@ NUMBERS = REGRESSION | DEEP_REGRESSION
 LEAST_PROBABILITY = 1e-6
 
 
+def floored_log_loss(y, chances, labels=None):
+    chances = np.maximum(chances, LEAST_PROBABILITY)
+    return log_loss(y, chances / chances.sum(axis=1, keepdims=True), labels=labels)
+
+
 def held_out_loss(model, name):
     X, y = load_task(name)
     if name in NUMBERS:
         return mean_squared_error(y, cross_val_predict(model, X, y, cv=KFold(5)))
-    chances = cross_val_predict(model, X, y, cv=KFold(5), method="predict_proba")
-    chances = np.maximum(chances, LEAST_PROBABILITY)
-    return log_loss(y, chances / chances.sum(axis=1, keepdims=True))
+    return floored_log_loss(y, cross_val_predict(model, X, y, cv=KFold(5), method="predict_proba"))
 
 
 def catboost_loss(name):

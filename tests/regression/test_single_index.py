@@ -279,12 +279,22 @@ def test_each_method_offers_only_what_it_has():
             getattr(refitted, name)
 
 
+def test_a_pointwise_fit_withdraws_the_names_of_its_output():
+    X, y = draw(np.tanh, 50)
+    model = fit(X, y, method="pointwise")
+    with pytest.raises(AttributeError, match="no attribute 'get_feature_names_out'") as caught:
+        model.get_feature_names_out()
+    assert "method='global'" in str(caught.value.__cause__)
+    model.set_params(method="global").fit(X, y)
+    assert model.get_feature_names_out().tolist() == ["singleindexlepskiregressor0"]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda model: fit([[0], [1]], [0, 1], threshold=1.0), "Only method='pointwise'"),
         (lambda model: fit([[0], [1]], [0, 1], method="local"), "method must be"),
-        (lambda model: model.predict_interval(np.eye(4), 95), "below 1"),
+        (lambda model: model.predict_interval(np.eye(4), 95), "coverage == 95, must be < 1"),
         (lambda model: model.predict_interval(np.eye(4), kind="median"), "kind must be"),
         (lambda model: model.link(np.eye(4)), r"pass \(n, 1\)"),
         (lambda model: model.link([np.nan]), "NaN"),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import kl_div
 
-from skstructest._numerics.statistics import effective_size
+from skstructest._numerics.statistics import effective_size, weighted_quantiles
 from skstructest._saved.records import record
 from skstructest._table import grids
 from skstructest._table.copies import independent_counts
@@ -35,8 +35,10 @@ MANY_VALUES = 24
 STOP_ROWS = 7.5
 # A heap is an atom if it holds this share of the weight of all lighter values.
 ATOM_SHARE = 0.03
-# Ties that no grid explains count as one observation for each so many rows.
+# Ties that no smooth law explains count as one observation for at most so many rows.
 CLUSTER_ROWS = 8
+# Among this many values, roughness at most doubles the noise. Among fewer it is the column's shape.
+ROUGH_VALUES = 50
 # The width of an atom in the density, and the cell of a lesser heap, in interquartile ranges.
 ATOM_WIDTH, HEAP_STEP = 0.01, 0.05
 
@@ -227,11 +229,30 @@ def _surprise(counts: Array, expected: Array) -> Array:
 
 
 def _discounted(layer: Layer, cluster: float) -> Layer:
-    """Count fewer observations where ties stand alone on their grid, as copies would."""
+    """Count fewer observations where ties stand alone, as copies would, or counts are rough."""
     _, ceiling = _neighbours(layer)
     excess = np.maximum(layer.counts - ceiling, 0)
-    dispersion = excess / layer.counts * np.minimum(excess / (1 + ceiling), cluster)
-    return layer._replace(counts=layer.counts / np.maximum(dispersion, 1))
+    alone = excess / layer.counts * np.minimum(excess / (1 + ceiling), cluster)
+    most = min(1 + (effective_size(layer.counts) / ROUGH_VALUES) ** 3, cluster)
+    rough = np.minimum(1 + _roughness(layer) * layer.counts, most)
+    return layer._replace(counts=layer.counts / np.maximum(alone, rough))
+
+
+def _roughness(layer: Layer) -> float:
+    """Return r, where a count with mean m has the variance m + r m² about a smooth law.
+
+    Some prices are more popular than the next. That is noise to a curve, however many the rows.
+    """
+    touch = grids.adjacent(layer.values, layer.steps)
+    firsts = np.flatnonzero(touch[:-3] & touch[1:-2] & touch[2:-1] & touch[3:])
+    if not len(firsts):
+        return 0.0
+    runs = layer.counts[firsts[:, None] + np.arange(5)]
+    # Anscombe's root gives Poisson counts unit variance, and a fourth difference drops the curve.
+    energy = np.diff(2 * np.sqrt(runs + 3 / 8), 4)[:, 0] ** 2 / 70
+    means = runs.mean(axis=1)
+    # A median ignores true edges. That of a squared normal variable is 0.455.
+    return max(weighted_quantiles((energy / 0.455 - 1) / means, means, np.array([0.5]))[0], 0)
 
 
 def _spread(values: Array) -> float:

@@ -230,3 +230,37 @@ def test_a_column_of_two_values_keeps_their_shares(counts):
     assert_allclose(2 * model.pdf([2018, 2020]), np.divide(counts, len(x)), atol=1 / len(x))
     assert model.mean() == pytest.approx(x.mean(), abs=1 / len(x))
     assert set(model.sample(5000, 0).ravel()) == {2018, 2020}
+
+
+def waviness(heights):
+    """The total rise and fall over that of a curve with one mode, which gives one."""
+    return np.abs(np.diff(np.r_[0, heights, 0])).sum() / (2 * heights.max())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_prices_of_uneven_popularity_give_a_smooth_curve(seed):
+    rng, prices = np.random.default_rng(seed), np.arange(300.0, 5000)
+    law = stats.lognorm(0.5, scale=1000)
+    chances = law.pdf(prices) * rng.gamma(2, size=len(prices))
+    x = rng.choice(prices, 50_000, p=chances / chances.sum())
+    heights = BlockSteinDensity().fit(x[:, None]).pdf(prices)
+    assert waviness(heights) < 1.2
+    assert np.abs(heights - law.pdf(prices)).sum() < 0.1
+
+
+def test_a_few_values_keep_their_uneven_shares():
+    rng, ages = np.random.default_rng(0), np.arange(30.0, 60)
+    chances = rng.dirichlet(np.full(30, 8))
+    model = BlockSteinDensity().fit(rng.choice(ages, (20_000, 1), p=chances))
+    assert np.abs(model.pmf(ages) - chances).sum() < 0.06
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_incomes_rounded_in_several_ways_leave_no_comb_beside_a_group(seed):
+    rng, grid = np.random.default_rng(seed), np.linspace(10, 150, 500)
+    group, step = rng.integers(2, size=8000), rng.choice([1, 5, 10], 8000)
+    incomes = step * np.round(rng.lognormal(4 + group / 4, 0.45) / step)
+    model = BlockSteinDensity(categorical_features=[1]).fit(np.c_[incomes, group])
+    heights = np.exp(model.score_samples(np.c_[grid, 0 * grid]))
+    assert waviness(heights) < 1.05
+    assert_allclose(heights, stats.lognorm(0.45, scale=np.exp(4)).pdf(grid) / 2, atol=1e-3)

@@ -193,7 +193,8 @@ class Number:
 
     def spread(self, x: Array, rng: Random) -> Array:
         """Return a random place in each value's cell, so that no spike on tied values can win."""
-        ends = self.heaps.widen(x, np.array(self.law.cells(x))).clip(*self.law.bounds)
+        cells = self.law.recording.draw_cells(x, self.law.curve.cdf, rng)
+        ends = self.heaps.widen(x, cells).clip(*self.law.bounds)
         low, high = self.axis.place(ends)
         return rng.uniform(low, high)
 

@@ -72,6 +72,15 @@ def read_tally(tally: Tally) -> Reading:
     return read_values(tally.values, tally.masses, tally.counts, tally.ends, others)
 
 
+def worth_of_a_row(x: Array) -> float:
+    """Return the independent observations that a row gives a curve. Heaps make it less than one."""
+    if len(x := x[~np.isnan(x)]) < 2:
+        return 1.0
+    layers, heaps, *_ = read_tally(tally_rows(x))
+    added = sum(one.variances.sum() - one.masses.sum() / len(x) for one in layers + heaps)
+    return float(1 / (1 + len(x) * added))
+
+
 def stops(tally: Tally, atoms: Atoms) -> Array:
     """Return the values that a column stops at if it ends there: atoms, and those of many rows."""
     is_constant = tally.ends[0] == tally.ends[1]

@@ -1,5 +1,6 @@
 """Write draws from a smooth law as a column's own rows were written."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,6 +21,12 @@ class Rounding(NamedTuple):
     highs: Array
     shares: Array
 
+    def find(self, x: Array) -> tuple[Array, Array]:
+        """Return the cell of each of x, and whether x is that cell's value."""
+        cell = np.searchsorted(self.highs[:-1], x)
+        error = grids.ISOLATION * (self.highs - self.lows)[cell]
+        return cell, np.abs(x - self.values[cell]) <= error
+
 
 @record("recording")
 @dataclass(frozen=True, eq=False)
@@ -35,14 +42,31 @@ class Recording:
 
     def cells(self, x: Array) -> tuple[Array, Array]:
         """Return the ends of the interval that each recorded value stands for."""
-        reach = self.step / 2 * (np.abs(x - self.on_grid(x)) < grids.ON_GRID * self.step)
-        lows, highs = x - reach, x + reach
+        lows, highs = self._finest_cells(x)
         for rounding in self.roundings:
-            cell = np.searchsorted(rounding.highs[:-1], x)
-            error = grids.ISOLATION * (rounding.highs - rounding.lows)[cell]
-            held = np.abs(x - rounding.values[cell]) <= error
+            cell, held = rounding.find(x)
             lows[held], highs[held] = rounding.lows[cell[held]], rounding.highs[cell[held]]
         return lows, highs
+
+    def draw_cells(self, x: Array, cdf: Callable[[Array], Array], rng: Random) -> Array:
+        """Do as `cells` does, but draw the rounding of each value by its chance, given the law.
+
+        50 may be a whole number, or rounded to five or to ten. To take every 50 for the last
+        would empty its own cell, and leave a comb.
+        """
+        ends = np.array(self._finest_cells(x))
+        chances = cdf(ends[1]) - cdf(ends[0]) if self.roundings else 0
+        for rounding in self.roundings:
+            cell, held = rounding.find(x)
+            own = held * (rounding.shares * (cdf(rounding.highs) - cdf(rounding.lows)))[cell]
+            chances = own + chances * (1 - rounding.shares[cell])
+            taken = held & (rng.random(len(x)) * chances <= own)
+            ends[:, taken] = rounding.lows[cell[taken]], rounding.highs[cell[taken]]
+        return ends
+
+    def _finest_cells(self, x: Array) -> tuple[Array, Array]:
+        reach = self.step / 2 * (np.abs(x - self.on_grid(x)) < grids.ON_GRID * self.step)
+        return x - reach, x + reach
 
     def on_grid(self, x: Array) -> Array:
         """Return the nearest points of the even grid, if there is one."""

@@ -17,6 +17,7 @@ from skstructest.density.joint.smooth.points import Points
 from skstructest.density.joint.smooth.search import fit_flows
 from skstructest.density.joint.smooth.stack import Flow
 from skstructest.density.joint.smooth.subsample import draw_observations, remoteness
+from skstructest.density.univariate.fit import worth_of_a_row
 
 # One search takes this many observations. A larger table gets an even number of searches, each on
 # its own draw, and their average.
@@ -50,12 +51,15 @@ def fit_smooth(
     # Several rows of one group would let its levels predict its own values.
     firsts = np.sort(np.unique(groups, return_index=True)[1])
     covariates = fit_covariates(table[:, chosen[firsts]], layout.sizes, values[:, firsts])
+    # Spreading hides the ties, so each curve must be told of them.
+    worths = np.array([worth_of_a_row(x) for x in np.where(np.isnan(values), np.nan, recorded)])
     points, jobs, start = Points(values, covariates.design(table[:, chosen])), [], 0
     for (drawn, _), seed in zip(draws, rng.spawn(len(draws)), strict=True):
         own = slice(start, start + len(drawn))
         start = own.stop
         some, gaps = points[own], np.isnan(recorded[:, own])
-        jobs.append((Sample(some, weights[own], _as_they_come(groups[own]), gaps, some), seed))
+        sample = Sample(some, weights[own], _as_they_come(groups[own]), gaps, some, worths)
+        jobs.append((sample, seed))
     bounds = np.array([_bounds_on_axis(number) for number in layout.smooth.values()])
     flows = [
         flow for found in map_chunks(_search, jobs, bounds, converged, **workers) for flow in found

@@ -30,6 +30,7 @@ class Sample(NamedTuple):
     groups: Array  # numbered from zero, at random. A group's rows are held out together.
     unrecorded: Array
     filled: Points  # for the blends, which would otherwise see only the kind of row without gaps
+    worths: Array  # of a row to each column's curve. Heaped rows are worth less than one.
 
     @property
     def n_groups(self) -> int:
@@ -74,7 +75,9 @@ class Fold:
             points = self.sample.filled if part in BLENDS else self.sample.points
             rows = points.complete | (part not in BLENDS)
             seen = rows & ~self.held
-            maps = _fit_maps(part, points[seen], self.weights[seen], self.bounds)
+            maps = _fit_maps(
+                part, points[seen], self.weights[seen], self.bounds, self.sample.worths
+            )
             self.parts[part] = Mapped(maps, rows, *apply(maps, points[rows]))
         return self.parts[part]
 
@@ -122,12 +125,14 @@ class Fold:
         return Flow(part, tuple(maps), tuple(mixtures), np.array([shares[one] for one in own]))
 
 
-def _fit_maps(part: str, points: Points, weights: Array, bounds: Array) -> tuple[Map, ...]:
+def _fit_maps(
+    part: str, points: Points, weights: Array, bounds: Array, worths: Array
+) -> tuple[Map, ...]:
     maps: tuple[Map, ...] = ()
     if part == "marginals" or np.isfinite(bounds).any():
-        maps = (fit_marginals(points.values, weights, bounds),)
+        maps = (fit_marginals(points.values, weights, bounds, worths),)
     if part not in BLENDS:
         return maps
     values = apply(maps, points)[0].values
     blend = BLENDS[part](values, weights)
-    return *maps, blend, fit_marginals(blend.forward(values)[0], weights)
+    return *maps, blend, fit_marginals(blend.forward(values)[0], weights, None, worths.min())

@@ -47,20 +47,22 @@ class Marginals:
         return Marginals(self.curves, np.where(np.isfinite(bounds), [edge, -edge], self.limits))
 
 
-def fit_marginals(values: Array, weights: Array, bounds: Array | None = None) -> Marginals:
-    """Fit the Stein estimate to the values that each column has."""
+def fit_marginals(
+    values: Array, weights: Array, bounds: Array | None = None, worths: Array | float = 1.0
+) -> Marginals:
+    """Fit the Stein estimate to each column's values, which are each worth so many observations."""
     open_ends = np.tile(UNBOUNDED, (len(values), 1))
     bounds = open_ends if bounds is None else bounds
-    curves = tuple(
-        fit_present(x, weights, tuple(ends)) for x, ends in zip(values, bounds, strict=True)
-    )
+    columns = zip(values, bounds, np.broadcast_to(worths, len(values)), strict=True)
+    curves = tuple(fit_present(x, weights, tuple(ends), worth) for x, ends, worth in columns)
     return Marginals(curves, open_ends)
 
 
-def fit_present(x: Array, weights: Array, bounds: Bounds = UNBOUNDED) -> Curve:
+def fit_present(x: Array, weights: Array, bounds: Bounds = UNBOUNDED, worth: float = 1.0) -> Curve:
     """Fit the Stein estimate to standard values. If all are gaps, their centre stands in."""
     used = ~np.isnan(x) | np.isnan(x).all()
-    return fit_column(np.nan_to_num(x[used]), weights[used], bounds=bounds).curve
+    counts = np.full(np.count_nonzero(used), worth)
+    return fit_column(np.nan_to_num(x[used]), weights[used], counts, bounds).curve
 
 
 @record("unmixing")

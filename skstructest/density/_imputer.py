@@ -25,7 +25,7 @@ from skstructest._validation import (
 )
 from skstructest.density._options import check_bounds, check_width, weights_of_rows_with_cells
 from skstructest.density.joint.fit import fit_joint
-from skstructest.density.joint.given.fill import drawn_rows, expected_rows
+from skstructest.density.joint.given.fill import drawn_rows, expected_rows, find_fences
 
 
 class BlockSteinImputer(OneToOneFeatureMixin, TransformerMixin, Saved):
@@ -142,6 +142,7 @@ class BlockSteinImputer(OneToOneFeatureMixin, TransformerMixin, Saved):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
+        self.fences_ = find_fences(self.joint_, table[rows.first], rows.counts)
         return self
 
     def transform(self, X: ArrayLike) -> Any:
@@ -162,7 +163,7 @@ class BlockSteinImputer(OneToOneFeatureMixin, TransformerMixin, Saved):
             rng = np.random.default_rng([self.seed_, crc32(np.nan_to_num(table).tobytes())])
             filled = drawn_rows(self.joint_, table, rng)
         else:
-            filled = expected_rows(self.joint_, table)
+            filled = expected_rows(self.joint_, table, self.fences_)
         gaps = np.isnan(table)
         patched = patch(open_table(X), self.schema_, filled, gaps & ~np.isnan(filled))
         names = self.get_feature_names_out().tolist()

@@ -202,3 +202,21 @@ def test_it_feeds_a_pipeline():
     rows = staff(200).drop(columns="start")
     model = make_pipeline(BlockSteinImputer(), SingleIndexLepskiRegressor())
     assert cross_val_score(model, blanked(rows.drop(columns="pay")), rows.pay, cv=2).min() > 0.8
+
+
+@pytest.mark.parametrize("sample_posterior", [False, True])
+def test_a_curve_levels_off_beyond_the_rows_and_does_not_fall_back(sample_posterior):
+    x, noise = np.random.default_rng(0).normal(size=(2, 1000))
+    imputer = BlockSteinImputer(sample_posterior=sample_posterior).fit(np.c_[x, x**2 + noise / 3])
+    filled = imputer.transform(np.c_[[4, 5, 8, 100], np.full(4, np.nan)])
+    assert_allclose(filled[:, 1], x.max() ** 2, rtol=0.3)
+    assert filled[:, 0].tolist() == [4, 5, 8, 100]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_vast_row_does_not_enter_the_fills_of_others(seed):
+    rng = np.random.default_rng(seed)
+    gifts = np.exp(2 + rng.normal(size=(600, 1)) / 2 + rng.normal(size=(600, 2)) / 3)
+    high = np.c_[np.sort(gifts[:, 0])[-10:], np.full(10, np.nan)]
+    filled = BlockSteinImputer().fit(np.r_[gifts, [[9000, 5000]]]).transform(high)
+    assert filled[:, 1].max() < 1.5 * gifts[:, 1].max()

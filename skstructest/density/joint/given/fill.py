@@ -17,13 +17,24 @@ from skstructest.density.joint.model import JointDensity
 
 # Each row has this many particles. A few draws get more, up to this many each and in all.
 PARTICLES, MOST_PARTICLES, SPARE_PARTICLES = 64, 1024, 2**15
+# Past the rank of this many rows from an end, a column's tail rests on one row alone.
+LONE_ROWS = 1.5
 
 
-def expected_rows(joint: JointDensity, X: Array) -> Array:
+def find_fences(joint: JointDensity, X: Array, counts: Array) -> Array:
+    """Return the range of each column of numbers that more than one observation vouches for."""
+    fences = np.full((X.shape[1], 2), np.nan)
+    for j, number in joint.layout.numbers.items():
+        share = min(LONE_ROWS / (counts @ ~np.isnan(X[:, j])), 0.5)
+        fences[j] = number.law.ppf(np.array([share, 1 - share]))
+    return fences
+
+
+def expected_rows(joint: JointDensity, X: Array, fences: Array) -> Array:
     """Fill each gap with its conditional mean, as the column would hold it, or a likely level."""
     columns, rows = np.array(X.T, dtype=float), np.flatnonzero(np.isnan(X).any(axis=1))
     for batch in batches(joint, columns, rows, PARTICLES):
-        columns[:, batch] = _expected(joint, columns[:, batch])
+        columns[:, batch] = _expected(joint, columns[:, batch], fences)
     return columns.T
 
 
@@ -67,7 +78,7 @@ def _accepted(
     Rejection, unlike resampling, gives no two rows the same draw.
     """
     uniforms = random_uniforms(joint, given.shape[1], size, rng)
-    particles = draw_particles(joint, given, ~np.isnan(given), uniforms)
+    particles = draw_particles(joint, given, ~np.isnan(given), uniforms, clip=True)
     shares = particles.shares()
     is_rejected = rng.random(shares.shape) * shares.max(axis=1, keepdims=True) > shares
     kept = np.flatnonzero(~is_rejected)
@@ -79,18 +90,29 @@ def _accepted(
     return drawn[:, is_best], particles.gaps[:, kept[is_best]], kept[is_best] // size
 
 
-def _expected(joint: JointDensity, given: Array) -> Array:
+def _expected(joint: JointDensity, given: Array, fences: Array) -> Array:
     n, is_gap = given.shape[1], np.isnan(given)
-    particles = draw_particles(joint, given, ~is_gap, even_uniforms(joint, n, PARTICLES))
+    particles = draw_particles(joint, given, ~is_gap, even_uniforms(joint, n, PARTICLES), clip=True)
     shares = particles.shares()
     likeliest = np.arange(n) * PARTICLES + _most_typical(joint, particles.table, shares)
     columns, deduced = particles.columns[:, likeliest], ~np.isnan(deduce(joint.layout, given))
     dummies = joint.layout.dummies
     for j, number in joint.layout.numbers.items():
         if j not in dummies and (rows := ~deduced[j]).any():
-            means = np.vecdot(particles.columns[j].reshape(n, -1)[rows], shares[rows])
-            columns[j, rows] = number.nearest(means)
+            drawn = particles.columns[j].reshape(n, -1)[rows]
+            columns[j, rows] = number.nearest(_winsorised_means(drawn, shares[rows], fences[j]))
     return _settled(joint, given, columns, particles.is_solved[:, likeliest])
+
+
+def _winsorised_means(drawn: Array, shares: Array, fences: Array) -> Array:
+    """Return each row's mean, with draws held to the fences or else to the row's median.
+
+    One vast value in the table would otherwise enter every fill that has a faint chance of it.
+    """
+    medians = np.quantile(drawn, 0.5, axis=1, weights=shares, method="inverted_cdf", keepdims=True)
+    return np.vecdot(
+        drawn.clip(np.minimum(medians, fences[0]), np.maximum(medians, fences[1])), shares
+    )
 
 
 def _most_typical(joint: JointDensity, table: Array, shares: Array) -> Array:

@@ -68,13 +68,17 @@ def random_uniforms(joint: JointDensity, n_rows: int, size: int, rng: Random) ->
 
 
 def draw_particles(
-    joint: JointDensity, given: Array, recorded: Array, uniforms: Array
+    joint: JointDensity, given: Array, recorded: Array, uniforms: Array, *, clip: bool = False
 ) -> Particles:
-    """Complete the rows of some columns. The cells marked ``recorded`` are known not to be gaps."""
+    """Complete the rows of some columns. The cells marked ``recorded`` are known not to be gaps.
+
+    With ``clip``, a value beyond its column's rows counts as the last of them. Further out only the
+    widest part of a mixture is left, which knows least of how the columns go together.
+    """
     layout, n, smooth = joint.layout, given.shape[1], list(joint.layout.smooth)
     of_levels, of_values, of_cells, of_gaps = np.split(uniforms, _dimensions(joint).cumsum()[:-1])
     given, source = deduce(layout, given), np.arange(n).repeat(uniforms.shape[1] // n)
-    table, points, scores, taken = _draw_levels(joint, given, of_levels)
+    table, points, scores, taken = _draw_levels(joint, given, of_levels, clip)
 
     columns, levels = given[:, source], layout.own_levels(table)[:, taken]
     is_drawn, values = np.isnan(columns), np.full(columns.shape, np.nan)
@@ -103,7 +107,7 @@ def draw_particles(
 
 
 def _draw_levels(
-    joint: JointDensity, given: Array, uniforms: Array
+    joint: JointDensity, given: Array, uniforms: Array, clip: bool
 ) -> tuple[Array, Points, Array, Array]:
     """Return the ways to fill levels, their points, their levels' log weights, and those taken."""
     layout, (order, starts) = joint.layout, sort_rows(given)
@@ -112,6 +116,9 @@ def _draw_levels(
     source = places.repeat(uniforms.shape[1] // len(places))
     levels, smooth, within = layout.read(given[:, order[starts]])
     table, smooth, is_open = levels[layout.levelled], smooth[list(layout.smooth)], {}
+    if clip:
+        for x, number in zip(smooth, layout.smooth.values(), strict=True):
+            x.clip(*number.axis.place(np.array(number.law.recording.replacements)), out=x)
     for factor in layout.factors:
         merged, log_within = factor.merge(levels)
         is_open[len(table)] = factor.open_levels(levels)

@@ -305,3 +305,22 @@ def test_thirty_uneven_classes_are_fitted_about_as_well_as_by_the_true_model(see
         for model in (AdditiveClassifier(), LogisticRegression(C=10, max_iter=999))
     )
     assert ours < 1.15 * theirs
+
+
+@pytest.mark.parametrize("spread", [0, 0.3])
+def test_a_category_of_many_levels_does_not_stop_the_link_from_turning(spread):
+    rng = np.random.default_rng(1)
+    x, levels = rng.normal(size=3000), rng.integers(500, size=3000)
+    mean = 1 + 3 * (x + spread * rng.normal(size=500)[levels]) ** 2
+    model = Single(categorical_features=[1])
+    assert model.fit(np.c_[x, levels], rng.poisson(mean)).score(np.c_[x, levels], mean) > 0.8
+
+
+def test_a_curve_takes_no_step_at_a_heap():
+    rng, grid = np.random.default_rng(0), np.arange(8, 18, 0.1)
+    years = rng.normal(13, 3, 6000).round(1)
+    years = np.where(rng.random(6000) < 0.7, years.round(), years)
+    y = np.tanh((years - 13) / 3) + rng.normal(size=6000) / 5
+    model = Additive(link_function="identity").fit(years[:, None], y)
+    slopes = np.gradient(model.predict(grid[:, None]), grid)
+    assert np.abs(slopes - np.cosh((grid - 13) / 3) ** -2 / 3).max() < 0.08

@@ -19,9 +19,13 @@ from skstructest.regression.index.model import IndexModel
 from skstructest.regression.index.prepare import with_linear_design
 from skstructest.regression.index.sample import Sample
 from skstructest.regression.index.solver.search import fit_indices
+from skstructest.regression.index.solver.state import Fit
 from skstructest.regression.index.with_law import with_law
 
 Levels = tuple[tuple[Any, ...] | None, ...]
+
+# A response counts as discrete if it has this many rows for each of its values.
+ROWS_PER_VALUE = 10
 
 
 @record("linear index")
@@ -55,12 +59,13 @@ def fit_linear_index(
 ) -> LinearIndex:
     """Fit directions and link. Another ``rule`` can choose among the ladder's bandwidths."""
     sample = with_linear_design(rows, levels)
-    # A level's score leaves out the row's own y. If y is discrete, a free link could read y off it.
-    scores = sample.design.reading(sample.design.level_scores)[0]
-    if scores.varies and len(np.unique(sample.y)) < sample.counts.sum() / 10:
-        monotonic, n_indices = n_indices[0] == 1, n_indices[:1]
     losses = allowed_losses(sample.y, sample.weights, loss)
     fit = fit_indices(sample, losses, n_indices, rng, monotonic=monotonic, rule=rule)
+    if _could_read_y(fit) and len(n_indices) > 1:
+        fit = fit_indices(sample, losses, n_indices[:1], rng, monotonic=monotonic, rule=rule)
+    if _could_read_y(fit) and n_indices[0] == 1 and not monotonic:
+        monotonic = True
+        fit = fit_indices(sample, losses, n_indices[:1], rng, monotonic=True, rule=rule)
     features, switches = list_features(sample, levels)
     # The length of each direction in the units of the features, without overflow.
     lengths = np.hypot.reduce(np.abs(features.contrasts @ fit.directions), axis=0, initial=0)
@@ -76,3 +81,17 @@ def fit_linear_index(
         model = with_law(model, fit, rows)
     importances = term_tests.importances(fit, term_tests.list_terms(sample.design, len(levels)))
     return LinearIndex(model, features, importances, effects)
+
+
+def _could_read_y(fit: Fit) -> bool:
+    """Tell whether the indices mostly hold a level's score, while y is discrete.
+
+    A score leaves out the row's own y, so it takes one value for each y at a level. Unless other
+    columns blur those, a free link could read y off them.
+    """
+    sample, columns = fit.sample, list(fit.sample.design.level_scores)
+    if not columns or len(np.unique(sample.y)) >= sample.counts.sum() / ROWS_PER_VALUE:
+        return False
+    scores, index = (one.T - one.mean(axis=1) for one in (sample.values[columns], fit.index))
+    held = index @ np.linalg.lstsq(index, scores)[0]
+    return bool(np.any(held.var(axis=0) > scores.var(axis=0) / 2))

@@ -15,6 +15,8 @@ RANK_SHARE = 0.7
 DECAY = 1.5
 # A curve is straight between this many knots, at most.
 N_KNOTS = 256
+# A knot's rows are spread over the range that holds this many times as many on each side.
+HEAP_REACH = 3
 
 
 @record("curve term")
@@ -70,10 +72,30 @@ def knots_and_progress(x: Array, weights: Array) -> tuple[Array, Array]:
     """Return some of a column's distinct values, and the place of each between 0 and 1."""
     distinct, places = np.unique(x[~np.isnan(x)], return_inverse=True)
     masses = np.bincount(places, weights[~np.isnan(x)])
-    ranks, distances = (
-        (one - one[0]) / np.ptp(one) for one in (masses.cumsum() - masses / 2, distinct)
+    if len(distinct) > N_KNOTS:
+        progress = _progress(distinct, masses.cumsum() - masses / 2)
+        even = np.interp(np.linspace(0, 1, N_KNOTS), progress, np.arange(len(distinct)))
+        kept = np.unique(even.round().astype(int))
+        starts = np.append(0, (kept[:-1] + kept[1:]) // 2 + 1)
+        distinct, masses = distinct[kept], np.add.reduceat(masses, starts)
+    return distinct, _progress(distinct, _smooth_ranks(distinct, masses / masses.sum()))
+
+
+def _progress(values: Array, ranks: Array) -> Array:
+    ranks, distances = ((one - one[0]) / np.ptp(one) for one in (ranks, values))
+    return RANK_SHARE * ranks + (1 - RANK_SHARE) * distances
+
+
+def _smooth_ranks(knots: Array, shares: Array) -> Array:
+    """Return ranks that do not jump at a heap, where every curve would then take a step.
+
+    A heap at an end, such as zero, keeps its jump.
+    """
+    ranks = shares.cumsum() - shares / 2
+    beside = np.interp(ranks + HEAP_REACH * np.array([-shares, shares]), ranks, knots)
+    reach = np.abs(beside - knots).min(axis=0)
+    distances = knots[:, None] - knots
+    passed = np.divide(
+        distances.clip(-reach, reach), reach, out=np.sign(distances), where=reach > 0
     )
-    progress, kept = RANK_SHARE * ranks + (1 - RANK_SHARE) * distances, np.arange(len(distinct))
-    if len(kept) > N_KNOTS:
-        kept = np.unique(np.interp(np.linspace(0, 1, N_KNOTS), progress, kept).round().astype(int))
-    return distinct[kept], progress[kept]
+    return passed @ shares

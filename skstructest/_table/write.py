@@ -1,6 +1,7 @@
 """The way out: coded rows become a table like the one that `fit` saw."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,6 +9,7 @@ from decimal import Decimal
 from importlib import import_module
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from skstructest._table.columns import label
@@ -44,6 +46,22 @@ def as_frame(schema: Schema, values: Array) -> Any:
             x = within_type(x, stored.dtype)
         built[stored.label] = as_column(library, as_cells(schema, j, x), stored)
     return join_columns(library, built)
+
+
+def beside(table: Any, names: Sequence[str], values: Array) -> Any:
+    """Return a frame with the library and index of an open table, or else of pandas."""
+    if len(set(names)) < len(names):
+        raise ValueError(
+            f"Two columns of the frame would be named {Counter(names).most_common(1)[0][0]!r}. "
+            "Rename that column of X and fit again, or leave out as_frame."
+        )
+    is_frame = isinstance(table, nw.DataFrame)
+    frame = nw.from_numpy(
+        values, list(names), backend=table.implementation if is_frame else "pandas"
+    ).to_native()
+    if is_frame and (index := nw.maybe_get_index(table)) is not None:
+        frame.index = index
+    return frame
 
 
 def widened(schema: Schema, values: Array) -> Schema:

@@ -62,7 +62,7 @@ class BlockSteinDensity(DistributionMixin, PartsMixin, StreamMixin, DensityMixin
         Columns to read as categories, besides those of text, categories or booleans.
     weight_type : {"auto", "frequency", "relative"}, default="auto"
         Whether ``sample_weight`` counts rows or only compares them. "auto" reads whole numbers
-        as counts if a sample of that size could have given them.
+        as counts if a sample of that size could have given them, and under "classic" always.
     block_parameter : float, default=None
         For "classic": the length of the first block of frequencies, on standardised data.
         The default is log log n, and at least 1.

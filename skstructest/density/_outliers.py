@@ -13,9 +13,11 @@ from skstructest._saved import Saved
 from skstructest._table.patch import patch
 from skstructest._table.read import open_table, read_queries, read_training
 from skstructest._table.rows import count_rows
+from skstructest._table.write import beside
 from skstructest._typing import Array, Seed
 from skstructest._validation import (
     all_or_nothing,
+    check_flag,
     check_positive,
     check_workers,
     forget_fit,
@@ -129,7 +131,8 @@ class BlockSteinOutlierDetector(OutlierMixin, Saved):
     def score_samples(self, X: ArrayLike) -> Array:
         """Return each row's score. The lower it is, the more unusual the row.
 
-        A gap counts as an ordinary cell. A training row is scored as if `fit` had not seen it.
+        A gap counts as an ordinary cell. A training row without a copy is scored as if `fit` had
+        not seen it.
 
         Parameters
         ----------
@@ -151,21 +154,25 @@ class BlockSteinOutlierDetector(OutlierMixin, Saved):
         """Return -1 for each outlier, and 1 for each other row."""
         return np.where(self.decision_function(X) < 0, -1, 1)
 
-    def explain(self, X: ArrayLike) -> Array:
+    def explain(self, X: ArrayLike, *, as_frame: bool = False) -> Any:
         """Return each cell's blame: minus the log of its chance of being right, given its row.
 
         Parameters
         ----------
         X : array-like or data frame of shape (n_samples, n_features)
             The rows to explain.
+        as_frame : bool, default=False
+            Whether to return a data frame with the library and index of X, or else of pandas.
 
         Returns
         -------
-        ndarray of shape (n_samples, n_features)
+        ndarray or data frame of shape (n_samples, n_features)
             Largest for the cell most to blame, near zero for an ordinary one, and zero for a gap.
         """
+        check_flag("as_frame", as_frame)
         table = read_queries(self, X)
-        return self.model_.explain(table)
+        blame = self.model_.explain(table)
+        return beside(open_table(X), self.schema_.names, blame) if as_frame else blame
 
     def suggest(self, X: ArrayLike) -> Any:
         """Return a copy of X, with the most suspect cell of each flagged row replaced.

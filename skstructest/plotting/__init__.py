@@ -10,6 +10,7 @@ from skstructest.plotting._link import LinkDisplay
 from skstructest.plotting._risk import RiskDisplay
 from skstructest.plotting._spectrum import SpectrumDisplay
 from skstructest.plotting._surface import SurfaceDisplay
+from skstructest.plotting._waterfall import WaterfallDisplay
 
 __all__ = [
     "AdditiveDisplay",
@@ -22,4 +23,5 @@ __all__ = [
     "RiskDisplay",
     "SpectrumDisplay",
     "SurfaceDisplay",
+    "WaterfallDisplay",
 ]

@@ -135,7 +135,7 @@ class AdditiveIndexLepskiClassifier(IndexClassifier, AdditiveIndexEstimator):
         their effects, as in a partially linear model.
     monotonic_cst : dict or array-like of int, optional
         1 where the prediction must never fall with a column, and -1 where it must never rise, by
-        name or for each column. Such a column joins no pair.
+        name or for each column. Such a column joins no pair. It needs two classes.
     periods : dict, optional
         The period of each column, by name or position, whose ends join: 24 for an hour of the day.
     link_function : {"auto", "logit"}, default="auto"

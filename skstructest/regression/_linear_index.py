@@ -8,17 +8,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from skstructest._typing import Array
 from skstructest._validation import check_coverage
+from skstructest.regression._explanation import TermsEstimator
 from skstructest.regression._summary import IndexSummary, column_names, stacked
 from skstructest.regression.index.fit import LinearIndex
+from skstructest.regression.index.inference.term_tests import Columns
 
 # The covariance of this many features takes 200 MB.
 MAX_COVARIANCE_FEATURES = 5_000
 
 
-class SingleIndexReport:
+class SingleIndexReport(TermsEstimator):
     """The direction, its covariance and the summary, for one model or one for each class."""
 
-    def summary(self: Any, feature_names: Any = None, coverage: float = 0.95) -> IndexSummary:
+    def summary(self, feature_names: Any = None, coverage: float = 0.95) -> IndexSummary:
         """Return each feature's coefficient and marginal effect, with tests and confidence limits.
 
         Parameters
@@ -47,12 +49,16 @@ class SingleIndexReport:
         return stacked(tables, self)
 
     @property
-    def index_covariance_(self: Any) -> Array:
+    def index_covariance_(self) -> Array:
         """The sandwich covariance of ``index_``, formed on request since it can be large."""
         covariances = np.array([_covariance(fit) for fit in self._fits])
         return covariances[0] if len(covariances) == 1 else covariances
 
-    def _store(self: Any, fits: list[LinearIndex]) -> None:
+    @property
+    def _terms(self) -> tuple[Columns, ...]:
+        return tuple((j,) for j in self._sources)
+
+    def _store(self, fits: list[LinearIndex]) -> None:
         self.fits_ = tuple(fits)
         directions = np.vstack([fit.unit_directions for fit in fits])
         self.index_ = directions[0] if len(fits) == 1 else directions

@@ -71,10 +71,11 @@ class _GlobalOnly:
     link_interval = _only("global")(IndexRegressor.link_interval)
     predict_distribution = _only("global")(IndexRegressor.predict_distribution)
     predict_interval = _only("global")(IndexRegressor.predict_interval)
+    explain = _only("global")(SingleIndexReport.explain)
     summary = _only("global")(SingleIndexReport.summary)
 
 
-class SingleIndexLepskiRegressor(_GlobalOnly, SingleIndexReport, IndexRegressor):
+class SingleIndexLepskiRegressor(_GlobalOnly, IndexRegressor, SingleIndexReport):
     """Regression on one linear combination of the columns, through an unknown link.
 
     The mean of y is ``link(X @ index_)``. Lepski's pairwise comparisons of kernel estimates
@@ -89,7 +90,7 @@ class SingleIndexLepskiRegressor(_GlobalOnly, SingleIndexReport, IndexRegressor)
     method : {"global", "pointwise"}, default="global"
         "global" finds one direction for all the data. "pointwise" is the rule of Serdyukova's
         note, which chooses a direction and a bandwidth afresh at each query; it has `select`
-        in place of an index, a link, intervals and a summary.
+        in place of an index, a link, intervals, explanations and a summary.
     loss : {"auto", "squared_error", "poisson", "gamma", "huber"}, default="auto"
         The noise model. "auto" chooses by the data, and always estimates the mean. "huber" ignores
         outliers in y.
@@ -124,6 +125,8 @@ class SingleIndexLepskiRegressor(_GlobalOnly, SingleIndexReport, IndexRegressor)
         The feature behind each entry of a direction: a numeric column, a column's gaps, or a level.
     index_covariance_ : ndarray
         The sandwich covariance of the direction, for up to 5,000 features.
+    intercept_ : float
+        The index less the columns' contributions in `explain`.
     loss_ : str
         The noise model that was fitted.
     feature_importances_ : ndarray of shape (n_features,)

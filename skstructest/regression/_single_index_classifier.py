@@ -11,7 +11,7 @@ from skstructest.regression._linear_index import SingleIndexReport
 from skstructest.regression.index.fit import fit_linear_index
 
 
-class SingleIndexLepskiClassifier(SingleIndexReport, IndexClassifier):
+class SingleIndexLepskiClassifier(IndexClassifier, SingleIndexReport):
     """Logistic regression whose link bends where the data ask, with nothing to tune.
 
     The log odds of a class are an unknown function of one linear combination of the columns. With
@@ -48,6 +48,8 @@ class SingleIndexLepskiClassifier(SingleIndexReport, IndexClassifier):
         The feature behind each entry of a direction: a numeric column, a column's gaps, or a level.
     index_covariance_ : ndarray
         The sandwich covariance of each direction.
+    intercept_ : float or ndarray
+        The index less the columns' contributions in `explain`.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share in the spread of the index.
     n_features_in_ : int

@@ -47,7 +47,7 @@ class IndexSummary(dict[str, Array]):
         Single index only. The standardised coefficient, and its ratio to its standard error. They
         are free of units, and under a straight link they are those of least squares.
     ``n_rows``
-        The observations that hold the level, or a value in the column.
+        Single index only. The observations that hold the level, or a value in the column.
     ``identified``
         Single index only. False for a column that is constant or a combination of others, such as
         a full set of one-hot columns, and for all if there are more features than rows. The

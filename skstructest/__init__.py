@@ -27,6 +27,6 @@ __all__ = [
     "SingleIndexLepskiClassifier",
     "SingleIndexLepskiRegressor",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 answer_for_old_classes()

@@ -31,6 +31,7 @@ TOLERANCES = {
     "format_1_records": 1e-3,
     "format_2": 1e-6,
     "format_2_records": 1e-6,
+    "format_3": 1e-6,
 }
 BASES = Tabulated, Indicators
 SAVED_FOLDER = Path(__file__).parent / "saved"
@@ -72,15 +73,15 @@ def assert_same(actual, recorded, rtol, label):
         assert_array_equal(actual, recorded, err_msg=label)
 
 
-def assert_replays(model, calls, rtol):
+def assert_replays(model, calls, fixture):
     assert calls
     for *call, result in calls:
-        if call[0] in ("cdf", "ppf") and (curve := rounded_curve(model)):
+        if fixture < "format_3" and call[0] in ("cdf", "ppf") and (curve := rounded_curve(model)):
             # Up to format 2, these two described the curve and not the recorded values.
             found = getattr(curve, call[0])(np.ravel(call[1][0]).astype(float))
         else:
             found = script.replay(model, *call)
-        assert_same(found, result, rtol, call[0])
+        assert_same(found, result, TOLERANCES[fixture], call[0])
 
 
 def rounded_curve(model):
@@ -101,13 +102,13 @@ def through_skops(model):
 @pytest.mark.parametrize("again", [lambda model: model, through_pickle], ids=["opened", "resaved"])
 def test_a_saved_model_gives_its_recorded_results(fixture, name, again):
     model, calls = SAVED[fixture, name]
-    assert_replays(again(model), calls, TOLERANCES[fixture])
+    assert_replays(again(model), calls, fixture)
 
 
-@pytest.mark.parametrize(("fixture", "name"), [key for key in SAVED if "format_2" in key[0]])
+@pytest.mark.parametrize(("fixture", "name"), [key for key in SAVED if key[0] >= "format_2"])
 def test_a_model_survives_skops(fixture, name):
     model, calls = SAVED[fixture, name]
-    assert_replays(through_skops(model), calls, TOLERANCES[fixture])
+    assert_replays(through_skops(model), calls, fixture)
 
 
 @pytest.mark.parametrize("fixture", ["format_2", "format_2_records"])
@@ -121,7 +122,7 @@ def test_format_2_opens_when_none_of_its_classes_is_left(fixture):
             return stand_in(path) if is_record else super().find_class(module, name)
 
     for model, calls in Forgetful(io.BytesIO(raw(fixture))).load().values():
-        assert_replays(model, calls, TOLERANCES[fixture])
+        assert_replays(model, calls, fixture)
     assert stand_in.cache_info().currsize > 20
 
 
@@ -190,13 +191,17 @@ def records_named_in(annotation):
         yield annotation
 
 
-def test_the_fixtures_of_format_2_reach_every_estimator_and_record():
+def test_the_fixtures_of_format_2_reach_all_its_classes():
     reached = script.classes_in(raw("format_2")) | script.classes_in(raw("format_2_records"))
-    public = [getattr(module, name) for module in (skstructest, oracles) for name in module.__all__]
-    newer = {skstructest.BlockSteinImputer}
-    assert {kind for kind in public if hasattr(kind, "fit")} - reached == newer
     paths = {f"{kind.__module__}.{kind.__name__}" for kind in reached}
     assert {f"skstructest.{path}" for path in format_2.CLASSES} <= paths
+
+
+def test_the_newest_fixture_reaches_every_estimator_and_record():
+    models = [model for model, _ in load(f"format_{_saved.FORMAT}").values()]
+    public = [getattr(module, name) for module in (skstructest, oracles) for name in module.__all__]
+    assert {kind for kind in public if hasattr(kind, "fit")} == set(map(type, models))
+    assert script.records_in(models) == set(records.BUILDERS)
 
 
 def test_a_pickle_names_only_public_classes():

@@ -26,6 +26,7 @@ ROW_METHODS = (
     "decision_function",
     "transform",
     "explain",
+    "suggest",
 )
 
 
@@ -39,7 +40,9 @@ def replay(model, method, arguments, keywords=None):
     if method in ROW_METHODS:
         arguments = as_fitted(model, arguments[0]), *arguments[1:]
     member = getattr(model, method)
-    return member(*arguments, **keywords or {}) if callable(member) else member
+    result = member(*arguments, **keywords or {}) if callable(member) else member
+    # As text, since a frame of mixed types cannot be compared to within a tolerance.
+    return result.round(4).to_numpy().astype(str) if isinstance(result, pd.DataFrame) else result
 
 
 def classes_in(saved):
@@ -58,14 +61,14 @@ def classes_in(saved):
 def records_in(models):
     """Return the names of the records that hold the models' fits."""
     found = set()
-    notes = {name: lambda name=name, **_: found.add(name) for name in BUILDERS}
+    notes = {name: lambda name=name, /, **_: found.add(name) for name in BUILDERS}
     convert([model.__getstate__() for model in models], notes)
     return found
 
 
-def recorded(model, rows):
+def recorded(model, rows, methods=ROW_METHODS):
     """Return a model, and its calls at the rows."""
-    calls = [(method, (rows,)) for method in ROW_METHODS if hasattr(model, method)]
+    calls = [(method, (rows,)) for method in methods if hasattr(model, method)]
     if hasattr(model, "ppf"):
         calls.append(("ppf", (np.array([1e-6, 0.1, 0.5, 0.9, 1 - 1e-6]),)))
     if hasattr(model, "link_slope"):
@@ -85,7 +88,12 @@ def near_and_far(X):
     copies = [near, *(near.copy() for _ in range(3))]
     for copy, factor in zip(copies[1:], (1.1, -10, 1e4), strict=True):
         copy[numbers.columns] = factor * numbers
-    return pd.concat(copies).to_numpy()
+    cells = pd.concat(copies).to_numpy()
+    return np.vectorize(plain_cell, otypes=[cells.dtype])(cells)
+
+
+def plain_cell(cell):
+    return cell.to_pydatetime() if isinstance(cell, pd.Timestamp) else cell
 
 
 def problems():
@@ -120,6 +128,20 @@ def problems():
     yield "additive, steered", additive, staff, y
     yield "additive", sk.AdditiveIndexLepskiRegressor(), staff, y + (a > 0)
     yield "additive classes", sk.AdditiveIndexLepskiClassifier(), X, team
+    yield "imputer", sk.BlockSteinImputer(add_indicator=True), staff
+    yield "remainder", sk.AdditiveIndexLepskiRegressor(remainder=True), staff, y + a * b * c
+    yield "remainder of classes", sk.AdditiveIndexLepskiClassifier(remainder=True), X, team
+    yield "amounts with zeros", sk.AdditiveIndexLepskiRegressor(link_function="log"), X, spend
+    exposures = rng.uniform(0.5, 4, 300)
+    rates = rng.poisson(exposures * np.exp(a / 2)) / exposures
+    yield "exposures", sk.SingleIndexLepskiRegressor(), X, rates, exposures
+    days = pd.DataFrame({"day": pd.bdate_range("2024-01-01", periods=300), "a": a})
+    yield "dates", density(), days[["day"]]
+    yield "dated rows", density(), days.assign(later=a + np.abs(b), team=team)
+    days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=1500)})
+    sales = days.day.dt.day_of_week - 9 * (days.day.dt.strftime("%m-%d") == "12-25")
+    yield "cycles", sk.AdditiveIndexLepskiRegressor(), days, sales + rng.normal(size=1500)
+    yield "shares", sk.AdditiveIndexLepskiRegressor(link_function="logit"), X, 1 / (1 + np.exp(y))
     pointwise = sk.SingleIndexLepskiRegressor("pointwise", n_directions=4)
     yield "pointwise", pointwise, X[:80, ::2], y[:80]
     published = sk.SingleIndexLepskiRegressor("pointwise", design_density=0.1)
@@ -136,12 +158,15 @@ def problems():
 def main():
     target = HERE / f"format_{_saved.FORMAT}.pickle.gz"
     saved = {name: recorded(model.fit(X, *y), near_and_far(X)) for name, model, X, *y in problems()}
-    # Older fixtures hold records that none of these fits makes.
+    conditional = saved["raw frame"][0].conditional({"team": "ops"})
+    saved["conditional"] = recorded(conditional, near_and_far(conditional.sample(8, 0)))
+    # Older fixtures hold records that none of these fits makes. Their detectors cannot suggest.
     for path in sorted(set(HERE.glob("*.pickle.gz")) - {target}, reverse=True):
         for name, (model, calls) in pickle.loads(gzip.decompress(path.read_bytes())).items():
             if records_in([model]) - records_in(one for one, _ in saved.values()):
-                saved[f"converted {name}"] = recorded(model, calls[0][1][0])
-    assert records_in(model for model, _ in saved.values()) == set(BUILDERS)
+                saved[f"converted {name}"] = recorded(model, calls[0][1][0], ROW_METHODS[:-1])
+    lacking = set(BUILDERS) - records_in(model for model, _ in saved.values())
+    assert not lacking, lacking
     target.write_bytes(gzip.compress(pickle.dumps(saved, protocol=4), mtime=0))
 
 

@@ -39,6 +39,8 @@ ATOM_SHARE = 0.03
 CLUSTER_ROWS = 8
 # Among this many values, roughness at most doubles the noise. Among fewer it is the column's shape.
 ROUGH_VALUES = 50
+# Counts are not rough if they repeat after this many steps, as those of days do.
+WEEK = 7
 # The width of an atom in the density, and the cell of a lesser heap, in interquartile ranges.
 ATOM_WIDTH, HEAP_STEP = 0.01, 0.05
 
@@ -243,16 +245,20 @@ def _roughness(layer: Layer) -> float:
 
     Some prices are more popular than the next. That is noise to a curve, however many the rows.
     """
-    touch = grids.adjacent(layer.values, layer.steps)
-    firsts = np.flatnonzero(touch[:-3] & touch[1:-2] & touch[2:-1] & touch[3:])
-    if not len(firsts):
+    if not layer.steps.all():
         return 0.0
-    runs = layer.counts[firsts[:, None] + np.arange(5)]
-    # Anscombe's root gives Poisson counts unit variance, and a fourth difference drops the curve.
-    energy = np.diff(2 * np.sqrt(runs + 3 / 8), 4)[:, 0] ** 2 / 70
-    means = runs.mean(axis=1)
-    # A median ignores true edges. That of a squared normal variable is 0.455.
-    return max(weighted_quantiles((energy / 0.455 - 1) / means, means, np.array([0.5]))[0], 0)
+    skips = np.minimum(np.diff(layer.values), 5 * WEEK * layer.steps[1:]) / layer.steps[1:]
+    skips = np.where(grids.adjacent(layer.values, layer.steps), 1, skips.round())
+    places, found = np.append(0, skips.cumsum()), []
+    for lag in 1, WEEK:
+        wanted = places[:, None] + lag * np.arange(5)
+        cells = places[:-1].searchsorted(wanted)
+        if len(runs := layer.counts[cells[(places[cells] == wanted).all(axis=1)]]):
+            # Anscombe's root gives Poisson counts unit variance. The difference drops the curve.
+            energy, means = np.diff(2 * np.sqrt(runs + 3 / 8), 4)[:, 0] ** 2 / 70, runs.mean(axis=1)
+            # A median ignores true edges. That of a squared normal variable is 0.455.
+            found.append(weighted_quantiles((energy / 0.455 - 1) / means, means, 0.5))
+    return float(max(min(found, default=0), 0))
 
 
 def _spread(values: Array) -> float:

@@ -92,8 +92,8 @@ class WaterfallDisplay:
         if is_classifier(model):
             terms, index_name, outcome = _of_class(model, terms, means, target)
         else:
-            own, usual = (_written(mean, 4) for mean in in_units_of_y(estimator, means))
-            index_name, outcome = "index", f"prediction: {own}, from {usual} at the baseline"
+            terms, index_name = _rising(terms, means, "index")
+            outcome = _outcome(*in_units_of_y(estimator, means))
         return cls(
             baseline=float(terms[0]),
             contributions=terms[1:],
@@ -134,7 +134,7 @@ class WaterfallDisplay:
         ax.plot(totals[[0, -1]], places[[0, -1]], "o", color=ink())
         # All figures have the decimals that give the largest three digits.
         decimals = 2 - int(np.floor(np.log10(np.abs(sizes).max() or 1)))
-        figures = [f"{round(size, decimals):+z,.{max(decimals, 0)}f}" for size in sizes]
+        figures = [f"{round(size, decimals):+z,.7g}" for size in sizes]
         ax.bar_label(self.bars_, figures, padding=3, size="small")
         names = ["baseline", *labels, "this row"]
         ax.set_yticks(places, [plain(name, NAME_WIDTH) for name in names])
@@ -148,7 +148,9 @@ class WaterfallDisplay:
 def _one_row(X: Any, row: int | None) -> Any:
     table = open_table(X, accept_sparse=True)
     if (n_rows := table.shape[0]) > 1 and row is None:
-        raise ValueError(f"X has {n_rows:,} rows. Pass one, or its position as row.")
+        raise ValueError(
+            f"X has {n_rows:,} rows. Pass a position as row, or a table such as X.iloc[[0]]."
+        )
     check_scalar(row or 0, "row", (int, np.integer), min_val=-n_rows, max_val=n_rows - 1)
     return nw.to_native(table[[int(row or 0) % n_rows]], pass_through=True)
 
@@ -160,16 +162,30 @@ def _of_class(model: Any, terms: Array, means: Array, target: Any) -> tuple[Arra
     is_likeliest = target is None and len(classes) > 2
     place = int(chances[0].argmax()) if is_likeliest else class_position(model, target)
     rival = np.where(np.arange(len(classes)) == place, -1, chances[0]).argmax()
+    name = f"index of {classes[place]} against "
     if len(classes) == 2:
-        terms, against = terms if place else -terms, classes[rival]
+        terms, name = _rising(
+            terms if place else -terms, chances[:, place], f"{name}{classes[rival]}"
+        )
     elif getattr(model, "is_multinomial_", False):
-        terms, against = terms[:, place] - terms[:, rival], classes[rival]
+        terms, name = terms[:, place] - terms[:, rival], f"{name}{classes[rival]}"
     else:
-        terms, against = terms[:, place], "the rest"
+        terms, name = _rising(terms[:, place], means[:, place], f"{name}the rest")
     # More digits near one, where rounding would claim certainty.
     own, usual = (_written(p, max(2, 1 + int(-np.log10(1 - p + 1e-12)))) for p in chances[:, place])
-    outcome = f"probability of {classes[place]}: {own}, from {usual} at the baseline"
-    return terms, f"index of {classes[place]} against {against}", outcome
+    return terms, name, f"probability of {classes[place]}: {own}, from {usual} at the baseline"
+
+
+def _rising(terms: Array, means: Array, name: str) -> tuple[Array, str]:
+    """Negate an index whose link falls from the baseline, so that bars point as the prediction."""
+    falls = np.sign(means[0] - means[1]) * terms[1:].sum() < 0
+    return (-terms, f"minus the {name}") if falls else (terms, name)
+
+
+def _outcome(own: float, usual: float) -> str:
+    """Write two predictions with four digits, or with enough to tell them apart."""
+    digits = next((n for n in range(4, 12) if _written(own, n) != _written(usual, n)), 4)
+    return f"prediction: {_written(own, digits)}, from {_written(usual, digits)} at the baseline"
 
 
 def _labels(estimator: Any, X: Any, rows: Any) -> list[str]:
@@ -186,7 +202,7 @@ def _labels(estimator: Any, X: Any, rows: Any) -> list[str]:
         )
         # A ColumnTransformer puts the name of its step first.
         cells = [
-            given.get(name.split("__", 1)[-1], cell)
+            given.get(name, given.get(name.split("__", 1)[-1], cell))
             for name, cell in zip(names, cells, strict=True)
         ]
     pairs = zip(model._names(tuple(names)), model._sources, strict=True)

@@ -231,3 +231,10 @@ def test_questions_without_an_answer_are_refused(trips):
         model.sample(7, given=rows[["km"]])
     with pytest.raises(ValueError, match="several columns"):
         model.marginal("km").sample(given={"km": 1})
+
+
+def test_draws_agree_with_the_conditional_just_beyond_the_rows():
+    x, noise = np.random.default_rng(1).normal(size=(2, 600))
+    model, given = BlockSteinDensity().fit(np.c_[x, 2 * x + noise / 10]), {0: x.max() + 0.4}
+    draws = model.sample(300, given=given, random_state=0)[:, 1]
+    assert draws.mean() == pytest.approx(model.conditional(given).mean(), abs=0.1)

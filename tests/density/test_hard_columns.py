@@ -264,3 +264,10 @@ def test_incomes_rounded_in_several_ways_leave_no_comb_beside_a_group(seed):
     heights = np.exp(model.score_samples(np.c_[grid, 0 * grid]))
     assert waviness(heights) < 1.05
     assert_allclose(heights, stats.lognorm(0.45, scale=np.exp(4)).pdf(grid) / 2, atol=1e-3)
+
+
+def test_a_weekly_cycle_is_not_taken_for_roughness():
+    days = np.arange(728.0)
+    chances = np.where(days % 7 < 5, 1, 0.2) / 561.6
+    x = np.random.default_rng(0).choice(days, (100_000, 1), p=chances)
+    assert stats.entropy(chances, BlockSteinDensity().fit(x).pmf(days)) < 0.01

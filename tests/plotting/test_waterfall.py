@@ -92,3 +92,18 @@ def test_refusals_say_what_to_change():
     for other in Ridge(), sk.BlockSteinOutlierDetector():
         with pytest.raises(TypeError, match="an additive model"):
             draw(other.fit(X[["age"]], y), X[["age"]], row=0)
+
+
+def test_bars_point_as_the_prediction_where_the_link_falls():
+    model = sk.SingleIndexLepskiRegressor().fit(X[["age"]], 2000 + (X.age - 43) ** 2 / 1000)
+    for age in 20, 59:
+        shown = draw(model, pd.DataFrame({"age": [age]}))
+        own, usual = (part.split()[1] for part in shown.outcome.split(", "))
+        assert shown.contributions[0] > 0
+        assert float(own) > float(usual)
+
+
+def test_a_name_that_looks_prefixed_keeps_its_own_value():
+    both = X[["age"]].assign(partner__age=X.age + 100 + X.index)
+    model = make_pipeline(StandardScaler(), sk.SingleIndexLepskiRegressor()).fit(both, y)
+    assert draw(model, both, row=0).labels == ["age = 59", "partner__age = 159"]

@@ -38,8 +38,11 @@ def expected_rows(joint: JointDensity, X: Array, fences: Array) -> Array:
     return columns.T
 
 
-def drawn_rows(joint: JointDensity, X: Array, rng: Random, *, with_gaps: bool = False) -> Array:
-    """Draw each row's gaps jointly. ``with_gaps`` leaves those that a real row would have."""
+def drawn_rows(joint: JointDensity, X: Array, rng: Random, *, is_filling: bool = True) -> Array:
+    """Draw each row's gaps jointly.
+
+    Unless ``is_filling``, the draws follow the conditional law exactly, with the gaps of real rows.
+    """
     columns = np.array(X.T, dtype=float)
     waiting, starts = sort_rows(columns, np.flatnonzero(np.isnan(X).any(axis=1)))
     conditions, wanted = columns[:, waiting[starts]], np.diff(starts, append=len(waiting))
@@ -50,8 +53,8 @@ def drawn_rows(joint: JointDensity, X: Array, rng: Random, *, with_gaps: bool = 
         asked = np.arange(len(starts)).repeat(np.ceil(wanted * pools / accepted).astype(int))
         np.add.at(pools, asked, 1)
         for batch in batches(joint, conditions, asked, size):
-            drawn, gaps, sources = _accepted(joint, conditions[:, batch], size, rng)
-            drawn[gaps & with_gaps] = np.nan
+            drawn, gaps, sources = _accepted(joint, conditions[:, batch], size, rng, is_filling)
+            drawn[gaps & (not is_filling)] = np.nan
             owners = batch[sources]
             left = wanted[owners] - 1 - (np.arange(len(owners)) - owners.searchsorted(owners))
             columns[:, waiting[(starts[owners] + left)[left >= 0]]] = drawn[:, left >= 0]
@@ -71,14 +74,14 @@ def recorded_draws(
 
 
 def _accepted(
-    joint: JointDensity, given: Array, size: int, rng: Random
+    joint: JointDensity, given: Array, size: int, rng: Random, clip: bool
 ) -> tuple[Array, Array, Array]:
     """Return at least one draw from each row's pool of particles, with its gaps and its row.
 
     Rejection, unlike resampling, gives no two rows the same draw.
     """
     uniforms = random_uniforms(joint, given.shape[1], size, rng)
-    particles = draw_particles(joint, given, ~np.isnan(given), uniforms, clip=True)
+    particles = draw_particles(joint, given, ~np.isnan(given), uniforms, clip=clip)
     shares = particles.shares()
     is_rejected = rng.random(shares.shape) * shares.max(axis=1, keepdims=True) > shares
     kept = np.flatnonzero(~is_rejected)

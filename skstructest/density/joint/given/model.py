@@ -58,7 +58,7 @@ class Given:
 
     def complete(self, X: Array, rng: Random) -> Array:
         """Draw the cells that each row lacks, with the gaps that a real row would have."""
-        return drawn_rows(self.joint, self.whole_rows(X), rng, with_gaps=True)[:, self.columns]
+        return drawn_rows(self.joint, self.whole_rows(X), rng, is_filling=False)[:, self.columns]
 
     def unmet_totals(self, X: Array, drawn: Array) -> Array:
         """Mark the totals in some rows that the draws which completed them do not add up to."""

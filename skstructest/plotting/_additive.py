@@ -1,77 +1,75 @@
 """The terms of an additive index model, one panel each, and its link."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from skstructest._table.template import Template
-from skstructest._table.times import Clock
 from skstructest._typing import Array
 from skstructest._validation import check_count, check_coverage
 from skstructest.plotting._canvas import (
-    LEVEL_WIDTH,
     Axes,
     colour_bar,
     ink,
     label_axes,
-    level_ticks,
     note,
     panels,
+    percent,
     plain,
+    pyplot,
 )
-from skstructest.plotting._inputs import class_position, final_model, final_names, final_rows
+from skstructest.plotting._inputs import (
+    class_position,
+    final_model,
+    final_names,
+    final_rows,
+    row_weights,
+    rows_at,
+)
 from skstructest.plotting._link import LinkDisplay
+from skstructest.plotting._terms import (
+    MAX_LEVELS,
+    RemainderShares,
+    Scale,
+    Term,
+    measure_remainder,
+    measure_term,
+)
+from skstructest.plotting._ticks import (
+    level_names,
+    level_ticks,
+    make_room,
+    percent_ticks,
+    value_ticks,
+)
 from skstructest.plotting._time import time_ticks
-from skstructest.plotting._view import near_rows, some_rows, view
-from skstructest.regression._summary import MOST_LISTED
-from skstructest.regression.index.terms.calendar import Cycle
+from skstructest.plotting._view import near_rows, some_rows, weighted_sample
 
-CURVE_POINTS, SURFACE_POINTS = 200, 40
-# A panel has room for this many levels. A column with no more values is drawn at those alone.
-MAX_LEVELS = 12
 # More marks than this merge into a bar.
 RUG_ROWS = 500
-
-
-class Scale(NamedTuple):
-    """One column as an axis."""
-
-    name: str
-    grid: Array  # the values drawn; for a category 0, 1, ...
-    rows: Array  # the data on that scale; NaN where they have no place on it
-    levels: list[str] | None
-    n_levels: int  # in the data, drawn or not
-    clock: Clock | None = None
-
-
-class Term(NamedTuple):
-    """A term's part of the index over the grids of its one or two columns."""
-
-    name: str
-    scales: list[Scale]
-    effect: Array
-    error: Array
-    gap_effect: float | None
-
-
-class RemainderShares(NamedTuple):
-    """How much of the fit the curves do not show, and which columns it comes from."""
-
-    share: float
-    names: list[str]
-    shares: Array
+# More rows than this would take long to predict, and change nothing in the link's panel.
+LINK_ROWS = 20_000
+# Room above and below the effects, as a share of their range.
+MARGIN = 0.15
+# A term that would fill less of the common scale than this is too flat to read.
+FLAT = 0.1
+# The caption names this many of the terms that are left out.
+MOST_NAMED = 8
+# The colour where a pair has no rows. White is an effect of zero.
+NO_ROWS = "0.8"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class AdditiveDisplay:
     """The curves, category effects and pair surfaces of an additive model, and then its link.
 
-    Curves and categories share one vertical scale, so their sizes can be compared. Create it with
-    `from_estimator`. The parameters are stored as attributes.
+    Curves and categories share one vertical scale, so their sizes can be compared. One that would
+    be flat on it is enlarged, and a note says by how much. Create it with `from_estimator`. The
+    parameters are stored as attributes.
 
     Parameters
     ----------
@@ -82,6 +80,8 @@ class AdditiveDisplay:
         Its ``share`` of the fit, and the ``names`` and ``shares`` of the columns that it uses most.
     link : LinkDisplay or None
         The last panel.
+    left_out : list of str, optional
+        The smaller terms that are not drawn, which the picture mentions.
 
     Attributes
     ----------
@@ -96,6 +96,7 @@ class AdditiveDisplay:
     terms: list[Term]
     remainder: RemainderShares | None = None
     link: LinkDisplay | None = None
+    left_out: list[str] = field(default_factory=list)
 
     @classmethod
     def from_estimator(
@@ -108,6 +109,7 @@ class AdditiveDisplay:
         target: Any = None,
         link: bool = True,
         coverage: float = 0.95,
+        sample_weight: ArrayLike | None = None,
         **options: Any,
     ) -> Self:
         """Draw a fitted additive model over the range of the rows of X.
@@ -122,13 +124,16 @@ class AdditiveDisplay:
             Their responses or classes, to draw under the link.
         terms : int or list of str, default=8
             Names from ``term_names_``, or how many to draw of those that move the index most.
-            With a number, any remainder gets a further panel.
+            With a number, any remainder gets a further panel, and a caption says what is left out.
         target : class label, optional
             For a classifier, the class whose index is drawn. The default is the last.
         link : bool, default=True
-            Whether to add a panel for the link.
+            Whether to add a panel for the link. It shows a random 20,000 of the rows at most.
         coverage : float, default=0.95
             The chance that a band holds the truth at each point.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' weights in the order of the terms and in the link's panel. A row of no
+            weight is left out everywhere.
         **options
             Passed to `plot`, such as ``ax``.
 
@@ -138,7 +143,11 @@ class AdditiveDisplay:
         """
         model = final_model(estimator, "term_names_", "an additive index model")
         check_coverage(coverage)
-        table = Template(final_rows(estimator, X), model.schema_.categories)
+        rows = final_rows(estimator, X)
+        table = Template(rows, model.schema_.categories)
+        weights = row_weights(sample_weight, len(table.values))
+        if not weights.all():
+            table = Template(rows_at(rows, np.flatnonzero(weights)), model.schema_.categories)
         place, names = class_position(model, target), final_names(estimator, X)
 
         def explain(queries: Array) -> tuple[Array, Array]:
@@ -147,20 +156,28 @@ class AdditiveDisplay:
                 return effects[..., place], errors[..., place]
             return -effects if place == 0 else effects, errors
 
-        sizes = explain(model._queries(table.build(table.values[some_rows(len(table.values))])))[
-            0
-        ].std(axis=0)
+        some, shares = weighted_sample(table.values, weights[weights > 0])
+        effects = explain(model._queries(table.build(some)))[0]
+        sizes = np.average((effects - np.average(effects, 0, shares)) ** 2, 0, shares)
         # The remainder is the last term, and has no curve.
         n_curves = len(sizes) - (model.remainder_ is not None)
-        chosen = _chosen(terms, list(model.term_names_), sizes[:n_curves])
-        drawn = [_term(model, explain, table, names, term) for term in chosen if term < n_curves]
-        remainder = _remainder(model, names, place) if n_curves in chosen else None
-        last = LinkDisplay._measure(estimator, X, y, target, coverage, "response", None)
-        display = cls(terms=drawn, remainder=remainder, link=last if link else None)
-        return display.plot(coverage=coverage, **options)
+        chosen, rest = _chosen(terms, list(model.term_names_), sizes[:n_curves])
+        last = (estimator, X, y, sample_weight, target, coverage)
+        return cls(
+            terms=[measure_term(model, explain, table, names, k) for k in chosen if k < n_curves],
+            remainder=measure_remainder(model, names, place) if n_curves in chosen else None,
+            link=LinkDisplay._measure(*last, most_rows=LINK_ROWS) if link else None,
+            left_out=[model.term_names_[k] for k in rest],
+        ).plot(coverage=coverage, **options)
 
     def plot(
-        self, ax: Any = None, *, n_cols: int = 3, coverage: float = 0.95, **style: Any
+        self,
+        ax: Any = None,
+        *,
+        n_cols: int = 3,
+        coverage: float = 0.95,
+        enlarge: bool = True,
+        **style: Any,
     ) -> Self:
         """Draw the stored values.
 
@@ -172,6 +189,9 @@ class AdditiveDisplay:
             The panels in a row.
         coverage : float, default=0.95
             The chance that a term's band holds the truth at each point.
+        enlarge : bool, default=True
+            Whether a term that would be flat on the common scale gets a scale of its own. It never
+            does on axes that share their vertical scale.
         **style
             Properties of the curves and points, such as ``color``.
 
@@ -186,22 +206,33 @@ class AdditiveDisplay:
         self.lines_: dict[str, Any] = {}
         self.bands_: dict[str, Any] = {}
         self.surfaces_: dict[str, Any] = {}
-        effects = [term.effect for term in self.terms if len(term.scales) == 1]
+        reach = ndtri((1 + coverage) / 2)
+        common = _heights([term for term in self.terms if len(term.scales) == 1], reach)
         for term, panel in zip(self.terms, self.axes_, strict=False):
             if len(term.scales) == 2:
-                self._surface(panel, term)
-                continue
-            self._curve(panel, term, ndtri((1 + coverage) / 2), style)
-            # Bands flare where rows are scarce, so the effects alone set the scale.
-            low, high = np.r_[0, *effects].min(), np.r_[0, *effects].max()
-            panel.set_ylim(np.array([low, high]) + (high - low or 1) * np.array([-0.15, 0.15]))
+                remarks = self._surface(panel, term)
+            else:
+                may_enlarge = enlarge and len(panel.get_shared_y_axes().get_siblings(panel)) == 1
+                remarks = self._curve(panel, term, reach, style)
+                remarks.append(_set_heights(panel, _heights([term], reach), common, may_enlarge))
+            for scale, axis in zip(term.scales, (panel.xaxis, panel.yaxis), strict=False):
+                remarks.append(_ticks(axis, scale))
+            # A figure that is not ours may have no room for a caption.
+            if self.left_out and ax is not None and term is self.terms[-1]:
+                remarks.append(_not_drawn(self.left_out))
+            note(panel, *remarks)
         self.bars_ = self.remainder and _bars(self.axes_[len(self.terms)], self.remainder, style)
         if self.link is not None:
             self.link.plot(self.axes_[-1], bandwidth=False, **style)
+        if ax is None:
+            make_room(self.axes_, n_cols)
+            if self.left_out:
+                self.figure_.supxlabel(_caption(self.left_out), size="small", wrap=True)
         return self
 
-    def _curve(self, ax: Axes, term: Term, reach: float, style: dict[str, Any]) -> None:
-        (scale,), remarks = term.scales, []
+    def _curve(self, ax: Axes, term: Term, reach: float, style: dict[str, Any]) -> list[str]:
+        """Draw a term of one column, and return any remarks on it."""
+        (scale,) = term.scales
         low, high = term.effect - reach * term.error, term.effect + reach * term.error
         is_curve = len(scale.grid) > MAX_LEVELS
         ax.axhline(0, color="0.6", linewidth=0.8)
@@ -217,18 +248,14 @@ class AdditiveDisplay:
             rug = scale.rows[some_rows(len(scale.rows), RUG_ROWS)]
             look: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": ink()}
             ax.plot(rug, np.full(len(rug), 0.02), "|", alpha=0.25, **look)
-        if scale.levels is not None:
-            level_ticks(ax.xaxis, scale.levels)
-            ax.set_xlim(-0.5, len(scale.grid) - 0.5)
-            if scale.n_levels > len(scale.grid):
-                remarks.append(f"{len(scale.grid)} commonest of {scale.n_levels:,} levels")
-        if term.gap_effect is not None:
-            remarks.append(f"missing: {term.gap_effect:+.2g}")
-        time_ticks(ax.xaxis, scale.clock)
+        else:  # each point gets a place as wide as the least step
+            half = np.diff(scale.grid).min() / 2 if len(scale.grid) > 1 else 0.5
+            ax.set_xmargin(max(ax.get_xmargin(), half / (np.ptp(scale.grid) or 1)))
         label_axes(ax, scale.name, "effect on the index")
-        note(ax, *remarks)
+        return [] if term.gap_effect is None else [f"missing: {_rounded(term.gap_effect):+,.12g}"]
 
-    def _surface(self, ax: Axes, term: Term) -> None:
+    def _surface(self, ax: Axes, term: Term) -> list[str]:
+        """Draw a pair, and return any remarks on it."""
         first, second = term.scales
         effect = np.ma.asarray(term.effect)
         if min(len(first.grid), len(second.grid)) > MAX_LEVELS:
@@ -237,103 +264,75 @@ class AdditiveDisplay:
             if len(rows := rows[~np.isnan(rows).any(axis=1)]):
                 effect = np.ma.masked_where(~near_rows(grid, rows), effect)
         reach = np.abs(effect).max() or 1
+        colours = pyplot().get_cmap("RdBu_r").with_extremes(bad=NO_ROWS)
         surface = ax.pcolormesh(
-            first.grid, second.grid, effect, cmap="RdBu_r", vmin=-reach, vmax=reach
+            first.grid, second.grid, effect, cmap=colours, vmin=-reach, vmax=reach
         )
         self.surfaces_[term.name] = surface
-        for scale, axis in zip(term.scales, (ax.xaxis, ax.yaxis), strict=True):
-            if scale.levels is not None:
-                level_ticks(axis, scale.levels)
-            time_ticks(axis, scale.clock)
         label_axes(ax, first.name, second.name)
         colour_bar(ax, surface, "effect on the index")
+        return ["grey: no rows"] if np.ma.is_masked(effect) else []
 
 
-def _chosen(terms: Any, names: list[str], sizes: Array) -> list[int]:
+def _chosen(terms: Any, names: list[str], sizes: Array) -> tuple[list[int], list[int]]:
+    """Return the terms to draw, and those that are left out without the user's naming any."""
     if not np.iterable(terms):
         check_count("terms", terms)
-        return [*np.argsort(-sizes, kind="stable")[:terms].tolist(), *range(len(sizes), len(names))]
+        order = np.argsort(-sizes, kind="stable").tolist()
+        return [*order[:terms], *range(len(sizes), len(names))], order[terms:]
     listed = [terms] if isinstance(terms, str) else list(terms)
     if unknown := [term for term in listed if term not in names]:
         raise ValueError(f"terms names {unknown[0]!r}, which is not in term_names_: {names}.")
-    return [names.index(term) for term in listed]
+    return [names.index(term) for term in listed], []
 
 
-def _remainder(model: Any, names: list[str], place: int) -> RemainderShares:
-    shares, own = model.remainder_.column_shares, model._names(tuple(names))
-    largest = np.argsort(-shares, kind="stable")[: min(np.count_nonzero(shares), MOST_LISTED) or 1]
-    share = model.fits_[place if model.is_multinomial_ else 0].remainder_share
-    return RemainderShares(share, [own[j] for j in largest], shares[largest])
+def _not_drawn(names: list[str]) -> str:
+    return f"{len(names):,} smaller term{'s' * (len(names) > 1)} not drawn"
+
+
+def _caption(names: list[str]) -> str:
+    listed = ", ".join(plain(name, lines=1) for name in names[:MOST_NAMED])
+    return f"{_not_drawn(names)}: {listed}" + ", …" * (len(names) > MOST_NAMED)
+
+
+def _heights(terms: list[Term], reach: float) -> Array:
+    """Return the range of zero, the effects and their bands, less any flare where rows are few."""
+    ends = [
+        term.effect + sign * reach * np.nan_to_num(np.minimum(term.error, np.median(term.error)))
+        for term in terms
+        for sign in (-1, 1)
+    ]
+    return np.quantile(np.r_[0, *ends], [0, 1])
+
+
+def _set_heights(ax: Axes, own: Array, common: Array, may_enlarge: bool) -> str:
+    """Give a panel the common scale, or else its own and a remark that says so."""
+    # An effect that is only rounding error stays flat.
+    is_flat = may_enlarge and np.finfo(np.float32).eps < np.ptp(own) / (np.ptp(common) or 1) < FLAT
+    ends = own if is_flat else common
+    ax.set_ylim(ends + (np.ptp(ends) or 1) * np.array([-MARGIN, MARGIN]))
+    return f"enlarged {_rounded(np.ptp(common) / np.ptp(own)):,.0f} times" if is_flat else ""
+
+
+def _ticks(axis: Any, scale: Scale) -> str:
+    """Mark an axis as its column asks, and return a remark on any levels that it lacks."""
+    if scale.levels is not None:
+        level_ticks(axis, scale.levels)
+    elif scale.clock is not None:
+        time_ticks(axis, scale.clock)
+    else:
+        value_ticks(axis, scale.rows)
+    n_drawn = len(scale.grid)
+    return f"{n_drawn} commonest of {scale.n_levels:,} levels" * (scale.n_levels > n_drawn)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
 
 
 def _bars(ax: Axes, remainder: RemainderShares, style: dict[str, Any]) -> Any:
     places = -np.arange(len(remainder.names))
-    ax.set_yticks(places, [plain(name, LEVEL_WIDTH, 1) for name in remainder.names])
-    ax.xaxis.set_major_formatter("{x:.0%}")
-    ax.set_xlabel(f"share of the remainder,\nwhich is {remainder.share:.0%} of the fit")
+    ax.set_yticks(places, level_names(remainder.names))
+    percent_ticks(ax.xaxis)
+    ax.set_xlabel(f"share of the remainder,\nwhich is {plain(percent(remainder.share))} of the fit")
     return ax.barh(places, remainder.shares, color=style.get("color"))
-
-
-def _term(model: Any, explain: Any, table: Template, names: list[str], term: int) -> Term:
-    # The model reads the cycles of dates as further columns.
-    columns, cycles = model._terms[term], dict(enumerate(model.cycles_, len(names)))
-    points, names = (
-        CURVE_POINTS if len(columns) == 1 else SURFACE_POINTS,
-        model._names(tuple(names)),
-    )
-    scales, codes = zip(
-        *(
-            _cycle_scale(cycles[j], table, names[j], points)
-            if j in cycles
-            else _scale(table, names[j], j, points)
-            for j in columns
-        ),
-        strict=True,
-    )
-    grids = np.meshgrid(*codes)
-    has_gaps = len(columns) == 1 and np.isnan(table.values[:, model.term_columns_[term]]).any()
-    settings = {
-        j: np.append(grid, [np.nan] * int(has_gaps)) for j, grid in zip(columns, grids, strict=True)
-    }
-    rows = np.tile(table.typical, (grids[0].size + has_gaps, 1))
-    for j in set(columns) - set(cycles):
-        rows[:, j] = settings[j]
-    queries = model._queries(table.build(rows))
-    for j in set(columns) & set(cycles):
-        queries[:, j] = settings[j]
-    effects, errors = (own[:, term] for own in explain(queries))
-    effect, error = (own[: grids[0].size].reshape(grids[0].shape) for own in (effects, errors))
-    gap_effect = float(effects[-1]) if has_gaps else None
-    return Term(model.term_names_[term], list(scales), effect, error, gap_effect)
-
-
-def _cycle_scale(cycle: Cycle, table: Template, name: str, points: int) -> tuple[Scale, Array]:
-    """Return an axis of weekdays, hours or days of the year, and the phase at each point of it."""
-    phases = cycle.phases(table.values[:, cycle.column])
-    if cycle.levels:
-        codes = np.arange(float(cycle.period))
-        return Scale(
-            name, codes, phases * np.nan, [day[:3] for day in cycle.levels], len(codes)
-        ), codes
-    if cycle.period == 1:
-        codes = np.linspace(0, 1, points, endpoint=False)
-        return Scale(f"{name}, in hours", 24 * codes, 24 * phases, None, 0), codes
-    codes = np.arange(float(cycle.period))  # every day, so that holidays show
-    return Scale(f"{name}, in days", codes + 1, phases + 1, None, 0), codes
-
-
-def _scale(table: Template, name: str, column: int, points: int) -> tuple[Scale, Array]:
-    """Return a column's axis, and the template's value at each point of it."""
-    x = table.values[:, column]
-    if not table.is_number[column]:
-        codes = np.array(table.commonest(column, MAX_LEVELS, gaps=True))
-        levels = [str(table.levels[column].get(int(code), "missing")) for code in codes]
-        grid = np.arange(len(codes), dtype=float)
-        return Scale(name, grid, np.full(len(x), np.nan), levels, len(np.unique(x))), codes
-    present = np.nan_to_num(x[~np.isnan(x)] if not np.isnan(x).all() else x)
-    grid = np.unique(present)
-    if len(grid) > MAX_LEVELS:
-        low, high = view(present).clip(grid[0], grid[-1])
-        grid = np.linspace(low, high, points)
-    rows = np.where((grid[0] <= x) & (x <= grid[-1]), x, np.nan)
-    return Scale(name, grid, rows, None, 0, table.clocks.get(column)), grid

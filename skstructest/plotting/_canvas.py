@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skstructest._typing import Array
-from skstructest.plotting._view import within
+from skstructest.plotting._view import weighted_sample, within
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,9 +22,12 @@ TEX_ESCAPES = str.maketrans(
 )
 # Characters in a line of a label, and its lines: more would crowd out the picture.
 LABEL_WIDTH, LABEL_LINES = 58, 2
-LEVEL_WIDTH = 16
 # The inches of each of several panels.
 PANEL_SIZE = 3.7, 2.8
+# The gaps between panels, as shares of a panel, where no layout engine makes room for labels.
+PANEL_GAPS = {"wspace": 0.45, "hspace": 0.55}
+# One heavy row's dot must not cover the picture.
+MAX_DOT_SIZE = 10
 # Dots shrink and fade between these counts, so that few can be seen and many hide nothing.
 DOT_COUNTS, DOT_AREAS, DOT_ALPHAS = (10, 300, 3000), (28, 10, 4), (0.6, 0.35, 0.18)
 # The share of the height that a second quantity takes, beneath the first, and its colour.
@@ -66,8 +69,14 @@ def panels(ax: Any, count: int, n_cols: int) -> Array:
         figure = pyplot().figure(figsize=size, layout="constrained")
         grid = figure.add_gridspec(n_rows, n_cols)
     elif np.ndim(ax) == 0 and count > 1:
-        figure, grid = axes(ax).figure, ax.get_subplotspec().subgridspec(n_rows, n_cols)
+        figure, place = axes(ax).figure, ax.get_subplotspec()
         ax.set_axis_off()
+        if place is None:  # axes that were put there by hand, and belong to no grid
+            sides = zip(("left", "bottom", "right", "top"), ax.get_position().extents, strict=True)
+            grid = pyplot().GridSpec(n_rows, n_cols, **dict(sides), **PANEL_GAPS)
+            return np.array([figure.add_axes(grid[k].get_position(figure)) for k in range(count)])
+        gaps = {} if figure.figure.get_layout_engine() else PANEL_GAPS
+        grid = place.subgridspec(n_rows, n_cols, **gaps)
     elif np.size(ax) == count:
         return np.array([axes(one) for one in np.ravel(ax)])
     else:
@@ -98,6 +107,14 @@ def plain(text: str, width: int = LABEL_WIDTH, lines: int = LABEL_LINES) -> str:
     return text.replace("$", r"\$") if settings["text.parse_math"] else text
 
 
+def percent(share: float) -> str:
+    """Write a share briefly, but never round it to none or all."""
+    nearer = min(share, 1 - share)
+    if 0 < nearer < 0.0005:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.095 or 0 < nearer < 0.005 else f"{share:.0%}"
+
+
 def frame(ax: Axes, limits: Array | Sequence[ArrayLike], names: Sequence[str]) -> Array:
     """Name both axes and set their limits, before drawing. Return the limits as set.
 
@@ -117,17 +134,13 @@ def frame(ax: Axes, limits: Array | Sequence[ArrayLike], names: Sequence[str]) -
 
 
 def label_axes(ax: Axes, horizontal: str, vertical: str) -> None:
-    """Name both axes in plain text."""
-    ax.set_xlabel(plain(horizontal))
-    ax.set_ylabel(plain(vertical))
+    """Name both axes in plain text, and keep the numbers along them apart."""
+    from skstructest.plotting._room import LinearTicks
 
-
-def level_ticks(axis: Any, levels: Sequence[str]) -> None:
-    """Name the places 0, 1, ... along an axis, on a slant if they would not fit side by side."""
-    names = [plain(level, LEVEL_WIDTH, 1) for level in levels]
-    axis.set_ticks(range(len(names)), names)
-    if axis.axis_name == "x" and len(names) * max(map(len, names)) > 2 * LEVEL_WIDTH:
-        pyplot().setp(axis.get_ticklabels(), rotation=40, ha="right", rotation_mode="anchor")
+    for axis, name in (ax.xaxis, horizontal), (ax.yaxis, vertical):
+        axis.set_label_text(plain(name), wrap=True)
+        if type(axis.get_major_locator()) is pyplot().AutoLocator:
+            axis.set_major_locator(LinearTicks())
 
 
 def dots(ax: Axes, rows: Array, sizes: Array | float = 1) -> Any:
@@ -137,6 +150,12 @@ def dots(ax: Axes, rows: Array, sizes: Array | float = 1) -> Any:
         for own in (DOT_AREAS, DOT_ALPHAS)
     )
     return ax.scatter(rows[:, 0], rows[:, 1], area * sizes, color=ink(), alpha=alpha, linewidths=0)
+
+
+def weighted_dots(ax: Axes, rows: Array, weights: Array) -> Any:
+    """Draw no more rows than can be told apart, with areas in proportion to their weights."""
+    some, shares = weighted_sample(rows, weights)
+    return dots(ax, some, np.minimum(shares / shares.mean(), MAX_DOT_SIZE))
 
 
 def legend(ax: Axes, **options: Any) -> None:
@@ -184,21 +203,24 @@ def strip(ax: Axes, limits: ArrayLike, ticks: dict[float, str], label: str) -> A
 
 
 def note(ax: Axes, *remarks: str) -> None:
-    """Say what the picture leaves out, if anything, along its right edge."""
+    """Say what the picture leaves out, if anything, beside its right edge."""
+    from skstructest.plotting._room import Note
+
     if text := "; ".join(filter(None, remarks)):
         for earlier in _ours(ax.texts):
             earlier.remove()
-        backing = {"color": ax.get_facecolor(), "alpha": 0.7, "linewidth": 0, "pad": 1}
-        place: dict[str, Any] = {"transform": ax.transAxes, "ha": "right", "va": "center"}
-        ax.text(0.993, 0.5, text, rotation=90, size="x-small", bbox=backing, gid=OURS, **place)
+        # A strip has its own ticks along the bottom of that edge.
+        ax.add_artist(Note(text, 1 - STRIP * bool(_ours(ax.child_axes)))).set_gid(OURS)
 
 
-def hidden_rows(rows: Array, limits: Array) -> str:
-    """Count the rows that lie outside the limits, and those that a gap keeps from being drawn."""
+def hidden_rows(rows: Array, limits: Array, noun: str = "rows") -> str:
+    """Count the rows that are not drawn, by cause. A level that is left out is infinite."""
     gaps = np.isnan(rows).any(axis=1)
-    counts = {"out of view": np.sum(~within(rows, limits) & ~gaps), "with gaps": gaps.sum()}
-    said = ", ".join(f"{n:,} {why}" for why, n in counts.items() if n)
-    return said.replace(" ", f" of {len(rows):,} rows ", 1)
+    rare = np.isinf(rows).any(axis=1) & ~gaps
+    far = ~within(rows, limits) & ~gaps & ~rare
+    causes = {"out of view": far, "in rarer levels": rare, "with gaps": gaps}
+    said = ", ".join(f"{own.sum():,} {why}" for why, own in causes.items() if own.any())
+    return said.replace(" ", f" of {len(rows):,} {noun} ", 1)
 
 
 def _ours(artists: Any) -> list[Any]:

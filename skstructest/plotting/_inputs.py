@@ -11,6 +11,7 @@ from skstructest._table.read import open_table, read_queries
 from skstructest._table.targets import read_target
 from skstructest._table.template import Template
 from skstructest._typing import Array
+from skstructest._validation import check_weights
 from skstructest.plotting._view import some_rows
 
 # An axis has room for this many characters of an index's formula.
@@ -58,6 +59,17 @@ def final_rows(estimator: Any, X: Any) -> Any:
     return transformed(steps(estimator)[:-1], X)
 
 
+def rows_at(X: Any, positions: Array) -> Any:
+    """Return some rows of a table, as a table of its kind."""
+    return nw.to_native(open_table(X, accept_sparse=True)[positions], pass_through=True)
+
+
+def row_weights(sample_weight: Any, n_rows: int) -> Array:
+    """Return a weight for each row, the greatest being one."""
+    given = check_weights(sample_weight, n_rows)
+    return np.ones(n_rows) if given is None else given / given.max()
+
+
 def input_names(estimator: Any, X: Any, n_features: int) -> list[str]:
     """Name the columns that an estimator takes, as it or X does, or else by number."""
     given = getattr(None if X is None else open_table(X, accept_sparse=True), "columns", None)
@@ -96,8 +108,7 @@ def class_position(model: Any, target: Any) -> int:
 
 def index_formulas(model: Any, directions: Array, X: Any, names: list[str]) -> list[str]:
     """Write each direction as a sum of columns, from the one that moves the index most."""
-    table = open_table(X, accept_sparse=True)
-    some = nw.to_native(table[some_rows(table.shape[0], SPREAD_ROWS)], pass_through=True)
+    some = rows_at(X, some_rows(open_table(X, accept_sparse=True).shape[0], SPREAD_ROWS))
     sample = Template(some, model.schema_.categories)
     places = {name: place for place, name in enumerate(model.index_names_)}
     # A category has no one coefficient, so only its name is written.

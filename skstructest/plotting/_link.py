@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from skstructest._pipelines import in_units_of_y
+from skstructest._table.read import open_table
 from skstructest._table.targets import read_labels
 from skstructest._table.times import Clock
 from skstructest._typing import Array
@@ -15,13 +16,13 @@ from skstructest.plotting._canvas import (
     STRIP_COLOUR,
     Axes,
     axes,
-    dots,
     frame,
     hidden_rows,
     ink,
     legend,
     note,
     strip,
+    weighted_dots,
 )
 from skstructest.plotting._inputs import (
     class_position,
@@ -30,16 +31,16 @@ from skstructest.plotting._inputs import (
     final_rows,
     index_formulas,
     response,
+    row_weights,
+    rows_at,
 )
 from skstructest.plotting._time import limits_in_days, time_ticks
-from skstructest.plotting._view import some_rows, view, views, within
+from skstructest.plotting._view import band_view, some_rows, views, within
 from skstructest.regression.index.model import against_the_rest
 
 POINTS = 400
 # The axis is raised by this share, to keep the legend off the data.
-LEGEND_ROOM = 0.1
-# The band can flare where rows are scarce, so this share of each of its edges may leave the view.
-FLARE = 0.05
+LEGEND_ROOM = 0.13
 INTERVALS = {"response": "prediction", "mean": "confidence"}
 NEEDED = "a single-index model with the global method, or an additive one"
 
@@ -64,6 +65,10 @@ class LinkDisplay:
         Whether to add the mean of y in bins of the index, as classes need.
     clock : optional
         If the index is one column of time, how its values are counted in days.
+    weights : ndarray of shape (n_samples,), optional
+        The weights of the data.
+    sampled : bool, default=False
+        Whether the data are a random choice among more rows.
 
     Attributes
     ----------
@@ -88,6 +93,8 @@ class LinkDisplay:
     response_name: str
     binned: bool = False
     clock: Clock | None = None
+    weights: Array | None = None
+    sampled: bool = False
 
     @classmethod
     def from_estimator(
@@ -100,6 +107,7 @@ class LinkDisplay:
         coverage: float = 0.95,
         kind: str = "response",
         limits: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         **options: Any,
     ) -> Self:
         """Draw a fitted link over the rows of X and y.
@@ -121,6 +129,8 @@ class LinkDisplay:
             What a regressor's interval holds: a new response, or the mean response.
         limits : (low, high), optional
             The range of the index. The default leaves out values far from the rest, and says so.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' weights in the view, the areas of the dots and the means of the bins.
         **options
             Passed to `plot`, such as ``ax``.
 
@@ -128,11 +138,21 @@ class LinkDisplay:
         -------
         LinkDisplay
         """
-        return cls._measure(estimator, X, y, target, coverage, kind, limits).plot(**options)
+        shown = cls._measure(estimator, X, y, sample_weight, target, coverage, kind, limits)
+        return shown.plot(**options)
 
     @classmethod
     def _measure(
-        cls, estimator: Any, X: Any, y: Any, target: Any, coverage: float, kind: str, limits: Any
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        target: Any,
+        coverage: float,
+        kind: str = "response",
+        limits: Any = None,
+        most_rows: int | None = None,
     ) -> Self:
         model = final_model(estimator, "link_interval", NEEDED)
         if getattr(model, "n_indices_", 1) > 1:
@@ -141,15 +161,21 @@ class LinkDisplay:
                 "SurfaceDisplay draws a link of two."
             )
         rows, place = final_rows(estimator, X), class_position(model, target)
+        n_rows = open_table(rows, accept_sparse=True).shape[0]
+        weights = row_weights(sample_weight, n_rows)
+        kept = np.flatnonzero(weights)
+        if sampled := len(kept) > (most_rows or n_rows):
+            kept = kept[some_rows(len(kept), most_rows or n_rows)]
+        rows, weights = rows_at(rows, kept) if len(kept) < n_rows else rows, weights[kept]
         indices = np.asarray(model.transform(rows))
-        n_rows, n_indices = len(indices), indices.size // len(indices)
+        n_indices = indices.size // len(kept)
         own = place if n_indices > 1 else 0
         is_multinomial = getattr(model, "is_multinomial_", False)
         if is_multinomial:
             indices = against_the_rest(indices.T).T
         sign, index_name, clock = _axis(model, rows, final_names(estimator, X), own)
-        index = sign * indices.reshape(n_rows, -1)[:, own]
-        low, high = views(index[:, None], limits_in_days(limits, [clock]))[0]
+        index = sign * indices.reshape(len(kept), -1)[:, own]
+        low, high = views(index[:, None], limits_in_days(limits, [clock]), weights)[0]
         grid = np.linspace(low, high, POINTS)
 
         def along_grid(method: Any, *arguments: Any, **keywords: Any) -> Array:
@@ -179,12 +205,14 @@ class LinkDisplay:
             bandwidth=along_grid(model.link_bandwidth),
             interval=np.sort(interval, axis=1),
             index=index,
-            y=values,
+            y=None if values is None else values[kept],
             interval_name=f"{100 * coverage:g}% {INTERVALS[kind]} interval",
             index_name=index_name,
             response_name=name,
             binned=is_classifier(model),
             clock=clock,
+            weights=weights,
+            sampled=sampled,
         )
 
     def plot(self, ax: Axes | None = None, *, bandwidth: bool = True, **style: Any) -> Self:
@@ -207,13 +235,15 @@ class LinkDisplay:
         self.figure_ = ax.figure
         limits = frame(ax, self._limits(), [self.index_name, self.response_name])
         self.scatter_ = self.means_ = None
+        remark = ""
         if self.y is not None:
             rows = np.c_[self.index, self.y]
-            self.scatter_ = dots(ax, rows[some_rows(len(rows))])
-            note(ax, hidden_rows(rows, limits))
+            weights = row_weights(self.weights, len(rows))
+            self.scatter_ = weighted_dots(ax, rows, weights)
+            remark = hidden_rows(rows, limits, "sampled rows" if self.sampled else "rows")
             if self.binned:
-                bins = np.array_split(rows[self.index.argsort()], round(len(rows) ** (1 / 3)))
-                means = np.array([part.mean(axis=0) for part in bins])
+                bins = np.array_split(self.index.argsort(), round(len(rows) ** (1 / 3)))
+                means = np.array([np.average(rows[own], 0, weights[own]) for own in bins])
                 (self.means_,) = ax.plot(*means.T, "o", color=ink(), fillstyle="none", zorder=3)
         (self.line_,) = ax.plot(self.grid, self.link, linewidth=2)
         self.line_.set(**style)
@@ -226,20 +256,20 @@ class LinkDisplay:
             zorder=0,
             label=self.interval_name,
         )
-        legend(ax, loc="upper left", ncols=2, frameon=False)
+        legend(ax, loc="upper left", ncols=2, frameon=False, borderaxespad=0.1)
         self.bandwidth_ax_: Axes | None = None
         self.bandwidth_line_: Any = None
         if bandwidth:
             self._strip(ax)
         time_ticks(ax.xaxis, self.clock)
+        note(ax, remark)
         return self
 
     def _limits(self) -> Array:
         ends = self.grid[[0, -1]]
         seen = self.link if self.y is None else self.y[within(self.index[:, None], ends[None])]
-        band = np.quantile(self.interval[:, 0], FLARE), np.quantile(self.interval[:, 1], 1 - FLARE)
-        heights = np.r_[view(seen if len(seen) else self.link), self.link, band]
-        return np.array([ends, [heights.min(), heights.max() + LEGEND_ROOM * np.ptp(heights)]])
+        low, high = band_view(seen, self.link, *self.interval.T)
+        return np.array([ends, [low, high + LEGEND_ROOM * (high - low)]])
 
     def _strip(self, ax: Axes) -> None:
         heights = np.log10(self.bandwidth)

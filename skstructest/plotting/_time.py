@@ -34,13 +34,18 @@ def time_ticks(axis: Any, clock: Clock | None) -> None:
 
         axis.set_major_formatter(written)
         return
-    zone = "UTC" if clock.is_local or clock.zone is None else clock.tzinfo
+    date_ticks(axis, "UTC" if clock.is_local or clock.zone is None else clock.tzinfo)
+    if clock.kind != DATES:
+        axis.set_major_formatter(dates.DateFormatter("%H:%M", axis.get_major_locator().tz))
+
+
+def date_ticks(axis: Any, zone: Any = "UTC") -> None:
+    """Label an axis of days with a few short dates."""
+    from matplotlib import dates
+
     locator = dates.AutoDateLocator(zone, minticks=2, maxticks=MOST_TICKS)
     axis.set_major_locator(locator)
-    if clock.kind == DATES:
-        axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
-    else:
-        axis.set_major_formatter(dates.DateFormatter("%H:%M", zone))
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
 
 
 def limits_in_days(limits: Any, clocks: list[Clock | None]) -> Any:

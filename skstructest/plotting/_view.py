@@ -16,6 +16,8 @@ REACH, GROUP_REACH = 2, 15
 HEAP_SHARE = 0.02
 # Room at each end, as a share of the range, so that no dot is cut in half.
 MARGIN = 0.05
+# A band can flare where rows are scarce, so this share of each of its edges may leave the view.
+FLARE = 0.05
 # More dots than this hide each other and make a figure slow to draw.
 MAX_DOTS = 3000
 # A fit is drawn within this share of the view from some row. Further out it is a guess.
@@ -62,6 +64,13 @@ def views(
             f"got {limits!r}."
         )
     return pairs
+
+
+def band_view(y: Array, curve: Array, low: Array, high: Array) -> Array:
+    """Return vertical limits for the `view` of some responses, a curve, and most of its band."""
+    band = np.quantile(low, FLARE), np.quantile(high, 1 - FLARE)
+    heights = np.r_[view(y if len(y) else curve), curve, band]
+    return np.array([heights.min(), heights.max()])
 
 
 def within(rows: Array, limits: Array) -> Array:

@@ -10,8 +10,20 @@ from skstructest._numerics.statistics import effective_size, spaced_rows
 from skstructest._pipelines import in_units_of_y, predicted_law, target_transformers
 from skstructest._table.read import open_table
 from skstructest._typing import Array
-from skstructest.plotting._canvas import dots, label_axes, legend, panels, shades
+from skstructest.plotting._canvas import (
+    dots,
+    frame,
+    hidden_rows,
+    label_axes,
+    legend,
+    note,
+    panels,
+    shades,
+)
 from skstructest.plotting._inputs import input_names, response
+from skstructest.plotting._ticks import value_ticks
+from skstructest.plotting._time import date_ticks
+from skstructest.plotting._view import band_view, view, within
 
 COVERAGES = np.array([0.95, 0.8, 0.5])
 FAN_LEVELS = np.r_[(1 - COVERAGES) / 2, 0.5, (1 + COVERAGES[::-1]) / 2]
@@ -20,14 +32,16 @@ POOLED_LEVELS = (np.arange(200) + 0.5) / 200
 # The fan is drawn from this many rows, in this many bins of the prediction.
 FAN_ROWS, N_BINS = 3_000, 30
 CHECKED_LEVELS = np.linspace(0, 1, 101)
+# The fan's axis is raised by this share, to keep the legend off the data.
+LEGEND_ROOM = 0.16
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class DistributionDisplay:
     """A fan chart of the predicted distribution of y, beside a check of its calibration.
 
-    Give it rows that the model has not seen. Create it with `from_estimator`. The parameters are
-    stored as attributes.
+    Give it rows that the model has not seen. The fan leaves out values far from the rest, and says
+    so. Create it with `from_estimator`. The parameters are stored as attributes.
 
     Parameters
     ----------
@@ -137,6 +151,13 @@ class DistributionDisplay:
         """
         self.axes_ = fan, check = panels(ax, 2, 2)
         self.figure_ = fan.figure
+        fan.xaxis.update_units(self.x)
+        rows = np.c_[fan.convert_xunits(self.x), self.y]
+        limits = frame(
+            fan,
+            self._limits(rows, fan.convert_xunits(self.grid)),
+            [self.x_name, self.response_name],
+        )
         (self.median_,) = fan.plot(self.grid, self.quantiles[:, len(COVERAGES)], label="median")
         self.median_.set(**style)
         colours = shades(fan, self.median_.get_color(), np.array([0.15, 0.3, 0.45]))
@@ -146,20 +167,39 @@ class DistributionDisplay:
             )
             for k, share in enumerate(COVERAGES)
         ]
-        self.points_ = dots(fan, np.c_[fan.convert_xunits(self.x), self.y])
-        label_axes(fan, self.x_name, self.response_name)
-        legend(fan)
+        self.points_ = dots(fan, rows)
+        if self.x.dtype.kind == "M":
+            date_ticks(fan.xaxis)
+        else:
+            value_ticks(fan.xaxis, rows[:, 0])
+        tight = {
+            "handlelength": 0.8,
+            "handletextpad": 0.3,
+            "columnspacing": 0.7,
+            "borderaxespad": 0.1,
+        }
+        legend(fan, loc="upper left", ncols=len(COVERAGES) + 1, frameon=False, **tight)
+        note(fan, hidden_rows(rows, limits, "rows" if len(rows) < FAN_ROWS else "sampled rows"))
 
         # Kolmogorov's band holds the whole line of a calibrated model 19 times in 20.
         reach = stats.kstwobign.isf(0.05) / np.sqrt(self.n_rows)
         band = np.clip([CHECKED_LEVELS - reach, CHECKED_LEVELS + reach], 0, 1)
-        check.fill_between(CHECKED_LEVELS, *band, color="0.6", alpha=0.3, lw=0, label="chance")
+        check.fill_between(
+            CHECKED_LEVELS, *band, color="0.6", alpha=0.3, lw=0, label="range of chance"
+        )
         (self.calibration_,) = check.plot(CHECKED_LEVELS, self.observed)
         self.calibration_.set(**style)
         check.set(xlim=(0, 1), ylim=(0, 1))
         label_axes(check, "predicted quantile", "share of rows below it")
-        legend(check, loc="upper left")
+        legend(check, loc="upper left", frameon=False)
         return self
+
+    def _limits(self, rows: Array, grid: Array) -> Array:
+        ends = view(rows[:, 0])
+        seen = self.quantiles[within(grid[:, None], ends[None])]
+        bottom, median, top = (seen if len(seen) else self.quantiles).T[[0, len(COVERAGES), -1]]
+        low, high = band_view(rows[within(rows[:, :1], ends[None]), 1], median, bottom, top)
+        return np.array([ends, [low, high + LEGEND_ROOM * (high - low)]])
 
 
 def _column(X: Any, feature: str | int) -> tuple[Array, str]:

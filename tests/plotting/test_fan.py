@@ -37,3 +37,12 @@ def test_the_fan_follows_a_column_row_by_row():
     assert shown.axes_[0].get_ylabel() == r"cost in \$ and \$"
     with pytest.raises(ValueError, match="numbers or dates"):
         DistributionDisplay.from_estimator(model, X, y, feature="kind")
+
+
+def test_wild_rows_leave_the_fan_readable():
+    y = 10 * X.x + np.random.default_rng(1).normal(size=3000)
+    model, rows, y = Single().fit(X, y), X[:500].copy(), y[:500].copy()
+    rows.loc[0, "x"], y[1] = 1e4, -1e6
+    fan = DistributionDisplay.from_estimator(model, rows, y, feature="x").axes_[0]
+    assert np.abs(fan.axis()).max() < 20
+    assert fan.texts[0].get_text() == "2 of 500 rows out of view"

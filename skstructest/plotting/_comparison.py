@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from skstructest.oracles import TableComparison, compare_tables
-from skstructest.plotting._canvas import Axes, ink, legend, panels, plain, pyplot
+from skstructest.plotting._canvas import Axes, ink, legend, note, panels, plain, pyplot
+from skstructest.plotting._ticks import percent_ticks
 
 # The bars in a panel, and the characters in a column's name.
-MOST_BARS, NAME_WIDTH = 8, 14
+MOST_BARS, NAME_WIDTH = 8, 24
 
 
 @dataclass(eq=False, repr=False)
@@ -91,16 +92,21 @@ class ComparisonDisplay:
         return self
 
 
+def _label(names: tuple[str, ...]) -> str:
+    joint = ", " if len("".join(names)) < NAME_WIDTH else ",\n"
+    return joint.join(plain(name, NAME_WIDTH, 1) for name in names)
+
+
 def _bars(ax: Axes, distances: dict[Any, tuple[float, float]]) -> Any:
     """Draw the synthetic rows' distances as bars, and mark those of fresh rows."""
     names = list(distances)[:MOST_BARS]
     synthetic, fresh = np.reshape([distances[one] for one in names], (-1, 2)).T
     places = np.arange(len(names))
     bars = ax.barh(places, synthetic, color="C0")
-    ax.vlines(fresh, places - 0.4, places + 0.4, ink(), label="fresh rows")
-    labels = [", ".join(plain(name, NAME_WIDTH, 1) for name in one) for one in names]
-    ax.set_yticks(places, labels, fontsize="small")
+    ax.vlines(fresh, places - 0.4, places + 0.4, ink())
+    note(ax, "marks: fresh rows")
+    labels = [_label(one) for one in names]
+    ax.set_yticks(places, labels, fontsize="x-small")
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
-    ax.xaxis.set_major_formatter(pyplot().matplotlib.ticker.PercentFormatter(1))
-    ax.locator_params("x", nbins=4)
+    percent_ticks(ax.xaxis)
     return bars

@@ -13,6 +13,7 @@ from skstructest._typing import Array
 from skstructest._validation import check_count
 from skstructest.plotting._canvas import Axes, axes, colour_bar, dots, frame, hidden_rows, note
 from skstructest.plotting._inputs import final_model, final_names, final_rows
+from skstructest.plotting._ticks import value_ticks
 from skstructest.plotting._time import limits_in_days, time_ticks
 from skstructest.plotting._view import mesh, mesh_limits, near_rows, some_rows, views
 
@@ -137,8 +138,9 @@ class DirectionDisplay:
         self.ax_ = ax = axes(ax)
         self.figure_ = ax.figure
         limits = frame(ax, mesh_limits(self.grid), self.feature_names)
-        for axis, clock in zip((ax.xaxis, ax.yaxis), self.clocks, strict=True):
+        for axis, clock, column in zip((ax.xaxis, ax.yaxis), self.clocks, self.rows.T, strict=True):
             time_ticks(axis, clock)
+            value_ticks(axis, column)
         near = near_rows(self.grid, self.rows)
         surface = np.ma.masked_where(~near, self.prediction)
         self.contours_ = ax.contourf(

@@ -10,6 +10,7 @@ from skstructest._pipelines import flattened
 from skstructest.datasets import IndexModel, KnownDensity
 from skstructest.oracles import compare_with_oracle
 from skstructest.plotting._canvas import Axes, axes, ink, label_axes, legend, legend_label, pyplot
+from skstructest.plotting._ticks import log_ticks
 
 # Ratios that differ by more than this factor get a logarithmic axis, or those near 1 would merge.
 LINEAR_RANGE = 10
@@ -108,6 +109,8 @@ class RiskDisplay:
         heights = [row[key] for row in self.results]
         linear = relative and max(heights) < LINEAR_RANGE * min(heights)
         ax.set(xscale="log", yscale="linear" if linear else "log")
+        if not linear:
+            log_ticks(ax.yaxis)
         sizes = sorted({row["n"] for row in self.results})
         ax.set_xticks(sizes, _size_labels(sizes))
         ax.set_xticks([], minor=True)

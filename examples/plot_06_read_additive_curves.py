@@ -14,7 +14,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import train_test_split
 
 from skstructest import AdditiveIndexLepskiRegressor
-from skstructest.plotting import AdditiveDisplay
+from skstructest.plotting import AdditiveDisplay, WaterfallDisplay
 
 deliveries = data("modeldata", "deliveries").drop(columns="rownames")
 deliveries["day"] = Categorical(
@@ -35,9 +35,8 @@ AdditiveDisplay.from_estimator(model, X, y, terms=5)
 plt.show()
 
 # %%
-# ``explain`` splits any row's index among the terms.
+# ``explain`` splits any row's index among the terms, and a waterfall draws them.
 
-parts = dict(zip(model.term_names_, model.explain(X_test[:1])[0], strict=True))
-print(f"The first test order is predicted to take {model.predict(X_test[:1])[0]:.1f} minutes.")
-for name in sorted(parts, key=lambda name: -abs(parts[name]))[:4]:
-    print(f"  {name:<20}{parts[name]:+.2f}")
+print(model.explain(X_test[:1], as_frame=True).iloc[0].sort_values(key=abs).tail(4))
+WaterfallDisplay.from_estimator(model, X_test, row=0, max_terms=7)
+plt.show()

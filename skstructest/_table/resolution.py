@@ -128,7 +128,7 @@ def read_values(
         if len((rest := layer.part(layer.counts - excess)).values):
             layers.append(_discounted(rest, cluster))
 
-    heaps, spread = whole.part(heaped), _spread(values)
+    heaps, spread = whole.part(heaped), spread_of(values)
     mass = others[0] + sum(layer.masses.sum() for layer in layers)
     variance = others[1] + sum(layer.variances.sum() for layer in layers)
     is_atom = _large(heaps.masses, mass, variance) | np.isin(heaps.values, limits)
@@ -261,7 +261,7 @@ def _roughness(layer: Layer) -> float:
     return float(max(min(found, default=0), 0))
 
 
-def _spread(values: Array) -> float:
+def spread_of(values: Array) -> float:
     """Return the interquartile range of distinct values. A constant has only its unit."""
     quarter = len(values) // 4
     return float(values[-1 - quarter] - values[quarter]) or 1.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skstructest._table import grids
-from skstructest._table.resolution import Reading, read_values
+from skstructest._table.resolution import HEAP_STEP, Layer, Reading, read_values, spread_of
 from skstructest._typing import Array
 
 # Fewer values than this cannot show a grid: any two lie on one.
@@ -37,10 +37,16 @@ def rounding_cells(x: Array) -> Cells:
         # A small fold may show a grid and no ties, while the training rows have them.
         widths += grids.even_grid(values, np.ones(len(x)), grids.QUORUM)[0]
     # A value that was rounded in several ways takes the step of most of its rows.
-    for layer in reading.layers + reading.heaps:
+    for layer in reading.layers + [_narrowed(heaps, values) for heaps in reading.heaps]:
         own = np.searchsorted(values, layer.values)
         leads = (layer.counts > most[own]) & (layer.steps > 0)
         widths[own[leads]], most[own[leads]] = layer.steps[leads], layer.counts[leads]
     is_atom = np.isin(values, reading.atoms.values)
     widths[is_atom] = reading.atoms.widths
     return Cells(widths[places], is_atom[places])
+
+
+def _narrowed(heaps: Layer, values: Array) -> Layer:
+    """End wide cells at the next heaps. Among many, each would otherwise span half the column."""
+    lows, highs = grids.cells(heaps.values, heaps.steps)
+    return heaps.with_step(np.clip(highs - lows, HEAP_STEP * spread_of(values), heaps.steps))

@@ -147,3 +147,13 @@ def test_a_frozen_pipeline_keeps_its_jacobian(scorer):
 def test_an_outlier_detector_is_refused(scorer):
     with pytest.raises(TypeError, match="not log densities"):
         scorer(IsolationForest(n_estimators=2).fit(train), test)
+
+
+def test_many_uneven_heaps_are_scored_about_as_the_exact_values_are():
+    rng = np.random.default_rng(0)
+    exact = rng.choice([-2, 2], (12_000, 1)) + rng.normal(size=(12_000, 1))
+    marks = np.sort(rng.uniform(-7, 7, 200))
+    heaped = marks[np.abs(exact - marks).argmin(axis=1), None]
+    model = KernelDensity(bandwidth=0.25).fit(exact[:300])
+    expected = model.score_samples(exact).mean()
+    assert mean_log_density(model, heaped) == pytest.approx(expected, abs=0.02)

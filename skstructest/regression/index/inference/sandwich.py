@@ -81,7 +81,11 @@ def fit_sandwich(fit: Fit) -> Sandwich | None:
     # A few very noisy rows would otherwise carry the estimate, and their errors are poorly known.
     noise = link.read(link.noise, fit.index) ** 2
     noise /= np.average(noise, weights=fit.sample.weights)
-    whole = replace(fit, robustness=1 / np.maximum(noise, 1))
+    # The slopes ignore detail finer than the index's error, so the residuals must too. Otherwise a
+    # column that moves rows within that detail is credited with a far larger move.
+    detail = link.read(link.values - link.blurred(fit.index_variances.reach[0]), fit.index)
+    smooth = replace(fit.smooth, values=fit.smooth.values - detail)
+    whole = replace(fit, smooth=smooth, robustness=1 / np.maximum(noise, 1))
     (working, rows), sample = whole.working.standing_in(), fit.sample
     part, index, values = working.sample, fit.index[:, rows], working.smooth.values
     level = np.average(values, weights=working.weights)

@@ -15,6 +15,8 @@ from skstructest._typing import Array
 
 # A link is half straight when its line has this many times the variance of its bends.
 BEND_RATIO = 50.0
+# A link is blurred at these places in a window. None is its middle, where a spike would remain.
+BLUR_POINTS = (np.arange(8) + 0.5) / 8
 
 
 @record("continuation")
@@ -107,6 +109,15 @@ class Link:
                 np.subtract(*np.split(self.value(np.c_[high, low]), 2)) / (high - low)[axis]
             )
         return slopes.reshape(len(steps), *self.values.shape)
+
+    def blurred(self, step: float) -> Array:
+        """Return the values at the nodes of one index, without the detail that `rises` misses."""
+        (knots,) = self.knots
+        low, high = self.clip(knots + np.array([[-step], [step]]))
+        points = low + np.outer(BLUR_POINTS, high - low)
+        means = self.value(points.reshape(1, -1)).reshape(points.shape).mean(axis=0)
+        # Near an end, a node is not in the middle of its window.
+        return means + self.rises(np.array([step]))[0] * (knots - (low + high) / 2)
 
     def read(self, field: Array, points: Array) -> Array:
         """Interpolate a field linearly, holding it constant beyond the grid."""

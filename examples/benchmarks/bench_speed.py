@@ -113,6 +113,8 @@ def index_jobs():
         yield f"{name}, a real frame", ours, "Boosting", theirs, houses
     wide = make_friedman1(4000, 20, noise=1, random_state=0)
     yield "Additive, no remainder, 4,000 rows by 20", readable, "Boosting", job(boosting), wide
+    weather = load_task("nycflights13/weather")
+    yield "Additive, no remainder, a frame with many pairs", readable, "Boosting", theirs, weather
     quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
     ours, theirs = job(sk.AdditiveIndexLepskiClassifier()), job(CatBoostClassifier(**quiet))
     for n in 4000, 20_000:

@@ -324,3 +324,38 @@ def test_a_curve_takes_no_step_at_a_heap():
     model = Additive(link_function="identity").fit(years[:, None], y)
     slopes = np.gradient(model.predict(grid[:, None]), grid)
     assert np.abs(slopes - np.cosh((grid - 13) / 3) ** -2 / 3).max() < 0.08
+
+
+def small_groups(n_levels, seed):
+    """300 training rows and 1,000 fresh ones, in groups that differ far more than the noise."""
+    rng = np.random.default_rng(seed)
+    groups, x = rng.integers(n_levels, size=1300), rng.normal(size=1300)
+    X = pd.DataFrame({"shop": [f"shop {group}" for group in groups], "x": x})
+    return X, 3 * rng.normal(size=n_levels)[groups] + x, 0.5 * rng.normal(size=1300)
+
+
+@regressors
+@pytest.mark.parametrize("n_levels", [150, 240, 330])
+def test_intervals_cover_with_a_row_or_two_at_each_level(Regressor, n_levels):
+    covered, is_new = [], []
+    for X, means, noise in (small_groups(n_levels, seed) for seed in range(4)):
+        y = means + noise
+        low, high = Regressor().fit(X[:300], y[:300]).predict_interval(X[300:], 0.9).T
+        covered.extend((low <= y[300:]) & (y[300:] <= high))
+        is_new.extend(~X.shop[300:].isin(X.shop[:300]))
+    shares = pd.Series(covered).groupby(is_new).mean()
+    assert shares[False] == pytest.approx(0.9, abs=0.06)
+    assert shares[True] > 0.87
+
+
+def test_an_added_curve_leaves_the_errors_of_many_levels_whole():
+    X, means, noise = small_groups(150, 0)
+    X, y = X[:300], (means + noise)[:300]
+    with_curve, without = (
+        np.diff(model.fit(X, y).predict_interval(X, 0.9, kind="mean")).mean()
+        for model in (Additive(), Additive(linear_features=["x"]))
+    )
+    # A level's mean of k rows has the standard error 0.5 / sqrt(k).
+    expected = 2 * stats.norm.ppf(0.95) * np.mean(0.5 / np.sqrt(X.shop.map(X.shop.value_counts())))
+    assert with_curve == pytest.approx(without, rel=0.02)
+    assert 1 < with_curve / expected < 1.3  # the allowance for bias

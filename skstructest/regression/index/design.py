@@ -13,6 +13,7 @@ from skstructest.regression.index.remote import without_codes
 from skstructest.regression.index.terms import basis
 from skstructest.regression.index.terms.base import Term
 from skstructest.regression.index.terms.basis import Reader
+from skstructest.regression.index.terms.levels import Levels
 from skstructest.regression.index.terms.linear import Linear
 
 
@@ -121,9 +122,10 @@ class Design:
         return np.hstack([term.collect(reader, weights) for term in self.terms])
 
     def guesses(self, reader: Reader, directions: Array) -> Array:
-        """Return the standard error of each index from values that no training row was near."""
-        errors = np.zeros((directions.shape[1], reader.values.shape[1]))
+        """Return each index's standard error from far values, and then that from new levels."""
+        errors = np.zeros((2, directions.shape[1], reader.values.shape[1]))
         beyond = self.linear.beyond(reader)
         for term, span in self.spans():
-            errors = np.hypot(errors, term.guess(reader, directions[span].T, beyond))
+            own = errors[int(isinstance(term, Levels))]
+            np.hypot(own, term.guess(reader, directions[span].T, beyond), out=own)
         return errors

@@ -89,9 +89,8 @@ class IndexModel:
     def mean_interval(self, index: Array, X: Any, coverage: float) -> Array:
         """Return confidence limits for the mean. Without X, the directions count as exact."""
         values, ends = self.link.value(index), ndtri((1 - coverage) / 2) * np.array([1, -1])
-        moved = self.in_units(
-            values[:, None] + self._errors(index, self._narrow_batches(X))[:, None] * ends
-        )
+        errors = np.hypot(*self._errors(index, self._narrow_batches(X)))
+        moved = self.in_units(values[:, None] + errors[:, None] * ends)
         changes = moved - self.in_units(values)[:, None]
         return (self.mean(index)[:, None] + changes).clip(*self.bounds)
 
@@ -101,8 +100,8 @@ class IndexModel:
         noise = (
             loss.scale * link.read(link.noise, index) * np.sqrt(loss.variance(loss.mean(values)))
         )
-        errors = loss.scale * self._errors(index, batches) * loss.mean.derivative(values)
-        return Forecast(self.mean(index), noise, errors, exposures)
+        errors, novelty = loss.scale * self._errors(index, batches) * loss.mean.derivative(values)
+        return Forecast(self.mean(index), noise, errors, novelty, exposures)
 
     def distribution(
         self, index: Array, X: Any, exposures: Array | None = None
@@ -121,12 +120,13 @@ class IndexModel:
         return noise.law(np.hstack(readings), forecast)
 
     def _errors(self, index: Array, batches: Iterable[Array] | None) -> Array:
-        """Return the standard error of the link's value."""
+        """Return the standard error of the link's value, and what new levels add to it."""
         link = self.link
         errors = np.hypot(self.bias_allowance * link.read(link.errors, index), link.guess(index))
+        parts = np.array([errors, np.zeros(len(errors))])
         if batches is None:
-            return errors
-        return np.hypot(errors, np.sqrt(self._turning_variance(batches, link.evaluate(index)[1])))
+            return parts
+        return np.hypot(parts, np.sqrt(self._turning_variances(batches, link.evaluate(index)[1])))
 
     def in_units(self, working: Array) -> Array:
         """Turn the link's values into means of y, without limits."""
@@ -136,17 +136,16 @@ class IndexModel:
         """Return runs of rows whose design matrix is small."""
         return None if X is None else self.batches(X, max(self.directions.size, X.shape[1]))
 
-    def _turning_variance(self, batches: Iterable[Array], slopes: Array) -> Array:
+    def _turning_variances(self, batches: Iterable[Array], slopes: Array) -> Array:
         variances, start = [], 0
         for values in batches:
             own, reader = slopes[:, start : (start := start + values.shape[1])], Reader(values)
             gradients = self.design.jacobian(reader, own, own[:0])
             errors = (self.error_factor.T @ gradients).clip(-FAR, FAR)
             guesses = (own * self.design.guesses(reader, self.directions)).clip(-FAR, FAR)
-            variances.append(
-                np.sum(self.error_shares * errors**2, axis=0) + np.sum(guesses**2, axis=0)
-            )
-        return np.concatenate(variances)
+            far, novel = np.sum(guesses**2, axis=1)
+            variances.append([np.sum(self.error_shares * errors**2, axis=0) + far, novel])
+        return np.hstack(variances)
 
 
 def against_the_rest(scores: Array) -> Array:

@@ -30,6 +30,7 @@ class Forecast(NamedTuple):
     means: Array
     noise: Array  # the standard deviation that the loss expects at the mean
     errors: Array  # of the means
+    novelty: Array  # their further errors, from levels that no training row held
     exposures: Array
 
     def take(self, rows: Array | slice) -> Self:
@@ -40,9 +41,11 @@ class Forecast(NamedTuple):
         """Return the scale of y, given the log of a factor on the noise.
 
         A factor below one also shrinks the prediction's error, as less noise makes for less error.
-        One above leaves it alone, since far from the data that error is mostly not noise.
+        One above leaves it alone, since far from the data that error is mostly not noise. Neither
+        changes how much a new level may differ.
         """
-        return np.hypot(self.noise * np.exp(scores), self.errors * np.exp(np.minimum(scores, 0)))
+        errors = np.hypot(self.errors * np.exp(np.minimum(scores, 0)), self.novelty)
+        return np.hypot(self.noise * np.exp(scores), errors)
 
 
 @record("noise")
@@ -70,7 +73,10 @@ class Noise:
         if not self.is_confined:
             return forecast
         rooms = np.abs(forecast.means - np.array(self.support.ends)[:, None]).min(axis=0)
-        return forecast._replace(errors=np.minimum(forecast.errors, rooms / 2 + forecast.noise))
+        errors, novelty = np.minimum(
+            [forecast.errors, forecast.novelty], rooms / 2 + forecast.noise
+        )
+        return forecast._replace(errors=errors, novelty=novelty)
 
     def log_odds(self, values: Array | None, forecast: Forecast) -> Array:
         """Return a row for each atom, and a last for the smooth part."""

@@ -16,12 +16,16 @@ from skstructest.regression.index.solver.growth import MOST_CURVES
 from skstructest.regression.index.solver.state import Fit
 from skstructest.regression.index.terms.basis import Reader
 from skstructest.regression.index.terms.curve import Curve, waves
+from skstructest.regression.index.terms.levels import Indicators
 from skstructest.regression.index.terms.linear import Linear
 
 # Waves in the curve of a column of X, and in that of a clue. Noise shows less detail than a mean.
 COLUMN_WAVES, CLUE_WAVES = 4, 8
 # More rounds of the solver hardly change the held-out scores.
 ROUNDS = 4
+# A level needs this many rows for a score of its own. The two residuals of a pair mirror each
+# other, so each would seem to predict the other's size.
+GROUP_ROWS = 5
 
 
 @record("score")
@@ -81,5 +85,16 @@ def _design(sample: Sample, values: Array) -> Design:
         if len(np.unique(values[column][~np.isnan(values[column])])) > 2
     )
     curves = (Curve(basis) for basis in bases if len(basis.table))
-    groups = (term for term in sample.design.others if term.is_parametric)
-    return Design(Linear.of(values, sample.weights, np.r_[numbers, clues]), (*groups, *curves))
+    groups = (
+        _large_groups(one, sample) for one in sample.design.others if isinstance(one, Indicators)
+    )
+    terms = tuple(term for term in (*groups, *curves) if term.size)
+    return Design(Linear.of(values, sample.weights, np.r_[numbers, clues]), terms)
+
+
+def _large_groups(term: Indicators, sample: Sample) -> Indicators:
+    """Keep the dummies of the groups whose residuals are nearly independent."""
+    table, sizes = term.basis.table, sample.reader().totals(term.basis, sample.counts)
+    return replace(
+        term, basis=term.basis.with_table(table[sizes[table.argmax(axis=1)] >= GROUP_ROWS])
+    )

@@ -14,6 +14,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from skstructest._parallel import Workers
+from skstructest.regression.index.link.lepski import Lepski
 from skstructest.regression.index.link.series import STIFF_SERIES, Series
 from skstructest.regression.index.losses import Gamma, LogLoss, Loss, Poisson, SquaredError
 from skstructest.regression.index.means import Exponential
@@ -23,6 +24,7 @@ from skstructest.regression.index.solver.criterion import (
     held_out_loss,
     held_out_values,
     merited_share,
+    shrunk_to_plain,
 )
 from skstructest.regression.index.solver.descent import minimise, objective, plain_fit, relinked
 from skstructest.regression.index.solver.growth import extended
@@ -75,6 +77,18 @@ def test_a_general_optimiser_cannot_lower_the_objective(kind, mean, y):
         return objective(replace(fit, directions=point[1:, None], smooth=smooth), fit.working)
 
     assert objective(fit, fit.working) == pytest.approx(minimize(at, np.zeros(4)).fun, abs=0.3)
+
+
+def test_a_flat_link_leaves_the_plain_fit_its_prior():
+    plain = fitted(INDEX + NOISE).scaled(np.array([1.3]))  # so that shrinking it gains
+    plain = replace(plain, smooth=plain.smooth.at(plain.index))
+    # A rising link along a falling index is flat.
+    flat = relinked(plain.scaled(np.array([-1.0])), Lepski(monotonic=True))
+    assert 0 < merited_share(flat, plain, 0) < 0.5
+    mixed = shrunk_to_plain(flat, plain, 0)
+    assert_allclose(
+        mixed.variances / mixed.directions.T**2, plain.variances / plain.directions.T**2
+    )
 
 
 def test_held_out_values_are_those_of_refits():

@@ -101,10 +101,11 @@ def shrunk_to_plain(flexible: Fit, plain: Fit, n_choices: float) -> Fit:
         return flexible
     if not has_seen_all:  # it is in the running, so it is worth a fit on every row
         return shrunk_to_plain(flexible, minimise(plain, FULL_ROUNDS), n_choices)
-    fit = plain
-    if share > 0:
-        # Indices mix on the working scale, where each is as large as its effect.
-        fit = flexible.scaled(np.average(flexible.smooth.slopes**2, axis=1, weights=weights) ** 0.5)
+    # Indices mix on the working scale, where each is as large as its effect.
+    fit = flexible.scaled(np.average(flexible.smooth.slopes**2, axis=1, weights=weights) ** 0.5)
+    if share == 0 or not fit.is_spread:  # a flat link leaves no index to mix
+        fit, share = plain, 0.0
+    else:
         directions = np.pad(
             plain.directions, ((0, len(fit.directions) - len(plain.directions)), (0, 0))
         )

@@ -359,3 +359,13 @@ def test_an_added_curve_leaves_the_errors_of_many_levels_whole():
     expected = 2 * stats.norm.ppf(0.95) * np.mean(0.5 / np.sqrt(X.shop.map(X.shop.value_counts())))
     assert with_curve == pytest.approx(without, rel=0.02)
     assert 1 < with_curve / expected < 1.3  # the allowance for bias
+
+
+@regressors
+def test_levels_of_four_rows_keep_their_own_noise(Regressor):
+    rng = np.random.default_rng(0)
+    groups, x = np.arange(400) % 100, rng.normal(size=400)
+    X = pd.DataFrame({"shop": [f"shop {group}" for group in groups], "x": x})
+    y = x + np.where(groups < 20, 3, 0.3) * rng.normal(size=400)
+    widths = np.diff(Regressor().fit(X, y).predict_interval(X, 0.9))
+    assert np.median(widths[groups < 20]) > 4 * np.median(widths[groups >= 20])

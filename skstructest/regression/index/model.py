@@ -137,6 +137,7 @@ class IndexModel:
         return None if X is None else self.batches(X, max(self.directions.size, X.shape[1]))
 
     def _turning_variances(self, batches: Iterable[Array], slopes: Array) -> Array:
+        """Return the variance that the directions pass on, and that from new levels."""
         variances, start = [], 0
         for values in batches:
             own, reader = slopes[:, start : (start := start + values.shape[1])], Reader(values)

@@ -25,7 +25,7 @@ COLUMN_WAVES, CLUE_WAVES = 4, 8
 ROUNDS = 4
 # A level needs this many rows for a score of its own. The two residuals of a pair mirror each
 # other, so each would seem to predict the other's size.
-GROUP_ROWS = 5
+LEVEL_ROWS = 3
 
 
 @record("score")
@@ -86,15 +86,15 @@ def _design(sample: Sample, values: Array) -> Design:
     )
     curves = (Curve(basis) for basis in bases if len(basis.table))
     groups = (
-        _large_groups(one, sample) for one in sample.design.others if isinstance(one, Indicators)
+        _large_levels(one, sample) for one in sample.design.others if isinstance(one, Indicators)
     )
     terms = tuple(term for term in (*groups, *curves) if term.size)
     return Design(Linear.of(values, sample.weights, np.r_[numbers, clues]), terms)
 
 
-def _large_groups(term: Indicators, sample: Sample) -> Indicators:
-    """Keep the dummies of the groups whose residuals are nearly independent."""
+def _large_levels(term: Indicators, sample: Sample) -> Indicators:
+    """Keep the dummies of the levels that have rows enough."""
     table, sizes = term.basis.table, sample.reader().totals(term.basis, sample.counts)
     return replace(
-        term, basis=term.basis.with_table(table[sizes[table.argmax(axis=1)] >= GROUP_ROWS])
+        term, basis=term.basis.with_table(table[sizes[table.argmax(axis=1)] >= LEVEL_ROWS])
     )

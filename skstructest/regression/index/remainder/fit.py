@@ -97,7 +97,6 @@ def _with_term(training: Training, values: Array) -> list[Fit]:
     for k, fit in enumerate(training.fits):
         index = rows.scores[[k]] + values[k] - (len(values) > 1) * training.indices[k].level
         fit = extended(fit, [RemainderTerm(len(rows.sample.values) + k)])
-        fit = replace(fit, former_dof=0.0)  # held-out residuals lack none
         fit.directions[-2] = 1
         smooth = fit.smooth.at(index)
         fits.append(replace(fit, index=index, offset=0.0, smooth=smooth, index_variances=known))

@@ -17,6 +17,9 @@ MOST_ROUNDS = 12
 # Rounds stop once one lowers the objective by less than this, and as much again for every ten
 # degrees of freedom.
 SMALL_GAIN = 0.5
+# They go on if a step's degrees of freedom raise the estimate of the noise variance by this factor,
+# because its posterior is then too narrow. That happens after each change of terms.
+NOISE_RISE = 1.1
 STEP_LENGTHS = np.array([1.0, 0.4, 0.1])
 # No residual pulls on the directions harder than one of this many standard deviations.
 PULL_LIMIT = 3.0
@@ -45,7 +48,8 @@ def minimise(fit: Fit, rounds: int = MOST_ROUNDS) -> Fit:
         working = fit.working
         fit, target = newton_step(fit)
         fit, gain = advanced(fit, target, working)
-        if gain < SMALL_GAIN * (1 + (fit.smooth.dof + fit.direction_dof) / 10):
+        is_small = gain < SMALL_GAIN * (1 + (fit.smooth.dof + fit.direction_dof) / 10)
+        if is_small and fit.working.optimism < NOISE_RISE * working.optimism:
             break
     return fit
 

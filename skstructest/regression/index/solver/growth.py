@@ -135,7 +135,6 @@ def extended(fit: Fit, terms: Sequence[Term]) -> Fit:
         directions=np.pad(fit.directions, ((0, sum(term.size for term in terms)), (0, 0))),
         variances=np.pad(fit.variances, ((0, 0), (0, len(terms))), constant_values=variance),
         posterior=None,
-        former_dof=fit.direction_dof,
     )
 
 
@@ -152,10 +151,8 @@ def pruned(fit: Fit, plain: Fit) -> Fit:
     sample = replace(fit.sample, design=replace(design, others=others))
     directions, variances = fit.directions[kept.repeat(sizes)], fit.variances[:, kept]
     index = sample.index(directions) + fit.offset
-    fit = replace(fit, posterior=None, former_dof=fit.direction_dof, variances=variances)
-    return replace(
-        fit, sample=sample, directions=directions, index=index, smooth=fit.smooth.at(index)
-    )
+    fit = replace(fit, sample=sample, directions=directions, variances=variances, posterior=None)
+    return replace(fit, index=index, smooth=fit.smooth.at(index))
 
 
 def tapered(fit: Fit, sample: Sample, straight: frozenset[int]) -> Fit:

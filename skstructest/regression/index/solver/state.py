@@ -41,8 +41,6 @@ class Fit:
     variances: Array  # of the prior, (indices, groups)
     index_variances: IndexVariances
     posterior: Posterior | None = None  # of the last step
-    # A change of terms voids the posterior, but the residuals still lack its degrees of freedom.
-    former_dof: float = 0.0
     design_effect: float = 1.0
     least_variances: Array | float = 0.0
     clustering: float = 1.0  # the design effect on the link
@@ -67,9 +65,7 @@ class Fit:
     @property
     def direction_dof(self) -> float:
         """The degrees of freedom of the directions, less their lengths, which the link counts."""
-        if self.posterior is None:
-            return self.former_dof
-        return max(self.posterior.dof.sum() - len(self.index), 0)
+        return 0 if self.posterior is None else max(self.posterior.dof.sum() - len(self.index), 0)
 
     @cached_property
     def deviance(self) -> float:
